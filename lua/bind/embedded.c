@@ -1,0 +1,32 @@
+#include "lua/bind/embedded.h"
+
+#include <lauxlib.h>
+
+#include "wick_lua.h"
+
+static int run_embedded(lua_State *L) {
+  const wk_embedded *entry = lua_touserdata(L, lua_upvalueindex(1));
+  if (luaL_loadbufferx(L, (const char *)entry->source, entry->size, entry->chunk_name, "t"))
+    return lua_error(L);
+  lua_pushstring(L, entry->module);
+  lua_call(L, 1, 1);
+  return 1;
+}
+
+void wk_preload(lua_State *L, const wk_embedded *modules) {
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+  for (const wk_embedded *entry = modules; entry->module; entry++) {
+    lua_pushlightuserdata(L, (void *)entry);
+    lua_pushcclosure(L, run_embedded, 1);
+    lua_setfield(L, -2, entry->module);
+  }
+  lua_pop(L, 1);
+}
+
+int wk_open_submodule(lua_State *L, const char *module) {
+  luaL_requiref(L, "wick", luaopen_wick, 0);
+  lua_getglobal(L, "require");
+  lua_pushstring(L, module);
+  lua_call(L, 1, 1);
+  return 1;
+}

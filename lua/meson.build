@@ -1,0 +1,28 @@
+lua = dependency('lua5.4', 'lua-5.4', 'lua54', 'lua', version: ['>=5.4', '<5.5'])
+embed_lua = files('../scripts/generate/embed_lua.py')
+
+subdir('wick')
+
+binding_sources = files(
+  'bind/embedded.c',
+  'bind/module.c',
+)
+
+# It takes Lua's symbols from its host, so only the headers are used here.
+binding = static_library(
+  'binding',
+  binding_sources,
+  custom_target(
+    input: lua_modules,
+    output: 'library_modules.c',
+    command: [python, embed_lua, '@OUTPUT@', 'wk_library_modules', '@INPUT@'],
+    depend_files: embed_lua,
+  ),
+  dependencies: [
+    core.partial_dependency(compile_args: true, includes: true, sources: true),
+    lua.partial_dependency(compile_args: true, includes: true),
+  ],
+  pic: true,
+)
+
+subdir('cli')

@@ -1,0 +1,3 @@
+lua_modules = files(
+  'init.lua',
+)

@@ -1,0 +1,34 @@
+#include "base/context.h"
+
+#include <sys/random.h>
+#include <time.h>
+
+#include "base/threads.h"
+
+/* Short enough to be typed back in, and exact in any Lua's numbers. */
+static uint32_t fresh_seed(void) {
+  uint32_t seed;
+  return getentropy(&seed, sizeof seed) == 0 ? seed : (uint32_t)time(NULL);
+}
+
+wk_status wk_context_new(wk_context **ctx) {
+  wk_heap *heap = wk_heap_new();
+  if (!heap) return WK_ERR_MEMORY;
+  *ctx = wk_alloc_zeroed(heap, 1, sizeof **ctx);
+  if (!*ctx) {
+    wk_heap_close(heap);
+    return WK_ERR_MEMORY;
+  }
+  (*ctx)->heap = heap;
+  (*ctx)->modes.grad = true;
+  (*ctx)->generator.seed = fresh_seed();
+  (*ctx)->threads = wk_default_threads();
+  return WK_OK;
+}
+
+void wk_context_free(wk_context *ctx) {
+  if (!ctx) return;
+  wk_heap *heap = ctx->heap;
+  wk_free(ctx);
+  wk_heap_close(heap);
+}

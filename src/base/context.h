@@ -1,0 +1,47 @@
+/* What every core call needs to know besides its arguments. */
+#ifndef WK_BASE_CONTEXT_H
+#define WK_BASE_CONTEXT_H
+
+#include <stdatomic.h>
+
+#include "base/heap.h"
+
+/* A place in the random sequence. Each random kernel takes one draw, however many numbers it
+ * makes, so the draws of a whole program can be handed out before it runs. */
+typedef struct wk_random {
+  uint64_t seed, draw;
+} wk_random;
+
+/* Settings that last for the extent of a function. */
+typedef struct wk_modes {
+  bool grad;
+  int grad_depth; /* how many enclosing functions have set `grad` */
+} wk_modes;
+
+/* How much of an op dispatch carries out. */
+typedef enum wk_stage {
+  WK_STAGE_RUN,
+  WK_STAGE_PLAN,   /* sizes and strides are real, data is absent, kernels go to the planner */
+  WK_STAGE_SHAPES, /* only shapes and dtypes, and sizes may be unknown */
+} wk_stage;
+
+struct wk_context {
+  wk_heap *heap;
+  wk_modes modes;
+  wk_random generator;
+  int threads;
+  atomic_bool interrupted; /* any thread may set it; the next kernel call then fails */
+
+  wk_stage stage;
+  bool needed_data; /* set in the shapes stage by an op whose sizes depend on values */
+  struct wk_tracer *tracer;
+  struct wk_planner *planner;
+};
+
+static inline wk_status wk_check_interrupt(wk_context *ctx) {
+  if (!atomic_load_explicit(&ctx->interrupted, memory_order_relaxed)) return WK_OK;
+  atomic_store(&ctx->interrupted, false);
+  return wk_fail(WK_ERR_INTERRUPTED, "interrupted");
+}
+
+#endif

@@ -1,0 +1,220 @@
+#include "base/heap.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  CACHE_SLOTS = 256,
+  CACHE_BYTES = 256 << 20,
+  SMALLEST_CACHED = 32 << 10, /* malloc keeps smaller blocks itself */
+};
+
+/* Larger requests cannot succeed, and refusing them keeps later sums from overflowing. */
+static const int64_t LARGEST_BLOCK = INT64_C(1) << 40;
+
+typedef struct block {
+  _Alignas(16) wk_heap *heap;
+  int64_t size;
+  int64_t data_bytes;
+} block;
+
+struct wk_heap {
+  _Atomic int64_t total_bytes; /* plus one while open, so that zero means "unreachable" */
+  _Atomic int64_t live_bytes, peak_bytes, allocations, limit, fail_countdown;
+
+  /* Whoever finds the cache busy goes to malloc, so nothing waits here, even after a fork. */
+  atomic_flag cache_busy;
+  bool closed;
+  int cached_count;
+  int64_t cached_bytes;
+  block *cached[CACHE_SLOTS]; /* oldest first */
+};
+
+#define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+#define ADD(field, amount) (atomic_fetch_add(&(field), amount) + (amount))
+
+static bool enter_cache(wk_heap *heap) { return !atomic_flag_test_and_set(&heap->cache_busy); }
+static void leave_cache(wk_heap *heap) { atomic_flag_clear(&heap->cache_busy); }
+
+static block *take_cached(wk_heap *heap, int slot) {
+  block *taken = heap->cached[slot];
+  heap->cached_bytes -= taken->size;
+  heap->cached_count--;
+  for (int i = slot; i < heap->cached_count; i++) heap->cached[i] = heap->cached[i + 1];
+  return taken;
+}
+
+static void shrink_cache(wk_heap *heap, int count, int64_t bytes) {
+  while (heap->cached_count > count || (heap->cached_count > 0 && heap->cached_bytes > bytes))
+    free(take_cached(heap, 0));
+}
+
+/* Cached blocks count against the limit too, and never exceed what was once in use. */
+static int64_t cache_allowance(const wk_heap *heap) {
+  int64_t allowance = wk_min(CACHE_BYTES, 2 * LOAD(heap->peak_bytes));
+  int64_t limit = LOAD(heap->limit);
+  return limit > 0 ? wk_min(allowance, limit - LOAD(heap->live_bytes)) : allowance;
+}
+
+/* The newest block of that size, which is the likeliest to be in the processor's cache. */
+static block *reuse(wk_heap *heap, int64_t size) {
+  if (!enter_cache(heap)) return NULL;
+  block *found = NULL;
+  for (int i = heap->cached_count - 1; i >= 0 && !found; i--)
+    if (heap->cached[i]->size == size) found = take_cached(heap, i);
+  if (!found) shrink_cache(heap, CACHE_SLOTS, cache_allowance(heap) - size);
+  leave_cache(heap);
+  return found;
+}
+
+static bool keep(wk_heap *heap, block *freed) {
+  if (!enter_cache(heap)) return false;
+  int64_t room = cache_allowance(heap) - freed->size;
+  bool kept = !heap->closed && room >= 0;
+  if (kept) {
+    shrink_cache(heap, CACHE_SLOTS - 1, room);
+    heap->cached[heap->cached_count++] = freed;
+    heap->cached_bytes += freed->size;
+  }
+  leave_cache(heap);
+  return kept;
+}
+
+static void drop_cache(wk_heap *heap, bool closing) {
+  if (!enter_cache(heap)) return;
+  heap->closed |= closing;
+  shrink_cache(heap, 0, 0);
+  leave_cache(heap);
+}
+
+static void discharge(wk_heap *heap, int64_t bytes) {
+  if (ADD(heap->total_bytes, -bytes) != 0) return;
+  shrink_cache(heap, 0, 0);
+  free(heap);
+}
+
+wk_heap *wk_heap_new(void) {
+  wk_heap *heap = calloc(1, sizeof *heap);
+  if (heap)
+    STORE(heap->total_bytes, 1);
+  else
+    wk_set_error("out of memory");
+  return heap;
+}
+
+void wk_heap_close(wk_heap *heap) {
+  drop_cache(heap, true);
+  discharge(heap, 1);
+}
+
+int64_t wk_heap_total_bytes(const wk_heap *heap) { return LOAD(heap->total_bytes) - 1; }
+
+wk_heap_stats wk_heap_measure(const wk_heap *heap) {
+  return (wk_heap_stats){LOAD(heap->live_bytes), LOAD(heap->peak_bytes), LOAD(heap->allocations),
+                         wk_heap_total_bytes(heap), LOAD(heap->limit)};
+}
+
+void wk_heap_set_limit(wk_heap *heap, int64_t bytes) {
+  STORE(heap->limit, bytes);
+  drop_cache(heap, false);
+}
+
+int64_t wk_heap_fail_at(wk_heap *heap, int64_t count) {
+  return atomic_exchange(&heap->fail_countdown, count);
+}
+
+static void *refuse(uint64_t bytes) {
+  wk_set_error("out of memory: cannot allocate %" PRIu64 " bytes", bytes);
+  return NULL;
+}
+
+static bool is_cacheable(int64_t size, int64_t data_bytes) {
+  return data_bytes > 0 && size >= SMALLEST_CACHED;
+}
+
+static void *obtain(wk_heap *heap, int64_t size, int64_t data_bytes) {
+  if (LOAD(heap->fail_countdown) > 0 && ADD(heap->fail_countdown, -1) == 0) return refuse(size);
+  block *fresh = NULL;
+  if (is_cacheable(size, data_bytes)) {
+    /* Sixteen sizes to each doubling, so that nearly equal requests share blocks. */
+    size = wk_round_up(size, INT64_C(1) << (59 - __builtin_clzll(size)));
+    fresh = reuse(heap, size);
+  }
+  if (!fresh) fresh = malloc(size);
+  if (!fresh) {
+    drop_cache(heap, false);
+    fresh = malloc(size);
+  }
+  if (!fresh) return refuse(size);
+  *fresh = (block){heap, size, data_bytes};
+  atomic_fetch_add_explicit(&heap->total_bytes, size, memory_order_relaxed);
+  return fresh + 1;
+}
+
+void *wk_alloc(wk_heap *heap, size_t bytes) {
+  if (bytes > (size_t)LARGEST_BLOCK) return refuse(bytes);
+  return obtain(heap, (int64_t)(sizeof(block) + bytes), 0);
+}
+
+void *wk_alloc_zeroed(wk_heap *heap, size_t count, size_t item_size) {
+  size_t bytes;
+  if (__builtin_mul_overflow(count, item_size, &bytes)) return refuse(UINT64_MAX);
+  void *memory = wk_alloc(heap, bytes);
+  return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+char *wk_copy_string(wk_heap *heap, const char *text) {
+  size_t size = strlen(text) + 1;
+  char *copy = wk_alloc(heap, size);
+  return copy ? memcpy(copy, text, size) : NULL;
+}
+
+void *wk_alloc_data(wk_heap *heap, size_t header, int64_t bytes, void **data) {
+  if (bytes < 0 || bytes > LARGEST_BLOCK) return refuse(bytes);
+  int64_t live = ADD(heap->live_bytes, bytes), limit = LOAD(heap->limit);
+  char *memory = NULL;
+  if (limit > 0 && live > limit)
+    wk_set_error("out of memory: %" PRId64 " more bytes would pass the limit of %" PRId64, bytes,
+                 limit);
+  else
+    memory = obtain(heap, (int64_t)(sizeof(block) + header) + WK_ALIGNMENT + bytes, bytes);
+  if (!memory) {
+    atomic_fetch_sub(&heap->live_bytes, bytes);
+    return NULL;
+  }
+  /* Statistics: a lost update between threads is not worth a locked instruction. */
+  STORE(heap->allocations, LOAD(heap->allocations) + 1);
+  if (live > LOAD(heap->peak_bytes)) STORE(heap->peak_bytes, live);
+  *data = memory + header + (-(uintptr_t)(memory + header) & (WK_ALIGNMENT - 1));
+  return memory;
+}
+
+void wk_free(void *memory) {
+  if (!memory) return;
+  block *freed = (block *)memory - 1;
+  block was = *freed;
+  if (was.data_bytes > 0) atomic_fetch_sub(&was.heap->live_bytes, was.data_bytes);
+  if (!is_cacheable(was.size, was.data_bytes) || !keep(was.heap, freed)) free(freed);
+  discharge(was.heap, was.size);
+}
+
+wk_heap *wk_heap_of(const void *memory) { return ((const block *)memory - 1)->heap; }
+
+wk_status wk_reserve(wk_heap *heap, void *items_address, int *capacity, int64_t needed,
+                     size_t item_size) {
+  if (needed <= *capacity) return WK_OK;
+  if (needed > INT_MAX / 2) return wk_fail(WK_ERR_MEMORY, "out of memory: a list is too long");
+  int grown = (int)wk_max(wk_max(needed, 8), 2 * (int64_t)*capacity);
+  void *old, *items = wk_alloc_zeroed(heap, grown, item_size);
+  if (!items) return WK_ERR_MEMORY;
+  memcpy(&old, items_address, sizeof old);
+  if (old) memcpy(items, old, *capacity * item_size);
+  wk_free(old);
+  memcpy(items_address, &items, sizeof items);
+  *capacity = grown;
+  return WK_OK;
+}

@@ -1,0 +1,62 @@
+/* The one allocator. A block remembers its heap, so any thread may free it at any time. */
+#ifndef WK_BASE_HEAP_H
+#define WK_BASE_HEAP_H
+
+#include "base/status.h"
+
+enum { WK_ALIGNMENT = 64 };
+
+typedef struct wk_heap wk_heap;
+
+typedef struct wk_heap_stats {
+  int64_t live_bytes, peak_bytes, allocations; /* of tensor data */
+  int64_t total_bytes;                         /* of everything in use, data included */
+  int64_t limit;                               /* on live_bytes; 0 for none */
+} wk_heap_stats;
+
+wk_heap *wk_heap_new(void);
+
+/* Gives up the owner's hold. The heap goes with its last block. */
+void wk_heap_close(wk_heap *heap);
+
+wk_heap_stats wk_heap_measure(const wk_heap *heap);
+int64_t wk_heap_total_bytes(const wk_heap *heap);
+void wk_heap_set_limit(wk_heap *heap, int64_t bytes);
+
+/* For tests: the `count`th request from now fails (0 for none). Returns what was left of the
+ * earlier count, so 0 means that it fired. */
+int64_t wk_heap_fail_at(wk_heap *heap, int64_t count);
+
+/* These return NULL, with the message set, on failure. */
+void *wk_alloc(wk_heap *heap, size_t bytes);
+void *wk_alloc_zeroed(wk_heap *heap, size_t count, size_t item_size);
+char *wk_copy_string(wk_heap *heap, const char *text);
+
+/* A block of `header` bytes, followed by `bytes` of aligned tensor data at `*data`. */
+void *wk_alloc_data(wk_heap *heap, size_t header, int64_t bytes, void **data);
+
+void wk_free(void *block);
+wk_heap *wk_heap_of(const void *block);
+
+/* A growable array. A zeroed one is empty; wk_free(items) ends it. */
+#define WK_ARRAY(type)                                                                             \
+  struct {                                                                                         \
+    type *items;                                                                                   \
+    int count, capacity;                                                                           \
+  }
+
+/* Makes room for `extra` more items, which are zeroed. */
+#define WK_RESERVE(heap, array, extra)                                                             \
+  wk_reserve(heap, &(array).items, &(array).capacity, (int64_t)(array).count + (extra),            \
+             sizeof(__typeof__(*(array).items)))
+
+/* Appends the value of the last arguments, and gives a status. */
+#define WK_PUSH(heap, array, ...)                                                                  \
+  ((array).count < (array).capacity || WK_RESERVE(heap, array, 1) == WK_OK                         \
+       ? ((array).items[(array).count++] = (__VA_ARGS__), WK_OK)                                   \
+       : WK_ERR_MEMORY)
+
+wk_status wk_reserve(wk_heap *heap, void *items_address, int *capacity, int64_t needed,
+                     size_t item_size);
+
+#endif

@@ -1,0 +1,143 @@
+#include "base/threads.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SPIN_NANOSECONDS = 100000, SPINS_PER_CHECK = 64 };
+
+static struct {
+  atomic_flag in_use; /* guards the next five fields */
+  int workers;
+  wk_task *task;
+  void *job;
+  int parts;
+  int rounding;
+
+  atomic_int unclaimed, unfinished, sleepers;
+  pthread_mutex_t lock;
+  pthread_cond_t wake;
+} pool = {.in_use = ATOMIC_FLAG_INIT,
+          .lock = PTHREAD_MUTEX_INITIALIZER,
+          .wake = PTHREAD_COND_INITIALIZER};
+
+static void relax(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+}
+
+static int64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* A claimed part keeps the job alive, so its fields are read only after the claim. */
+static void run_unclaimed_parts(void) {
+  for (int left = atomic_load(&pool.unclaimed); left > 0;) {
+    if (!atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) continue;
+    if (fegetround() != pool.rounding) fesetround(pool.rounding);
+    pool.task(pool.job, pool.parts - left, pool.parts);
+    atomic_fetch_sub(&pool.unfinished, 1);
+    left = atomic_load(&pool.unclaimed);
+  }
+}
+
+static void await_work(void) {
+  for (int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;) {
+    for (int i = 0; i < SPINS_PER_CHECK; i++) {
+      if (atomic_load(&pool.unclaimed) > 0) return;
+      relax();
+    }
+  }
+  pthread_mutex_lock(&pool.lock);
+  atomic_fetch_add(&pool.sleepers, 1);
+  while (atomic_load(&pool.unclaimed) == 0) pthread_cond_wait(&pool.wake, &pool.lock);
+  atomic_fetch_sub(&pool.sleepers, 1);
+  pthread_mutex_unlock(&pool.lock);
+}
+
+static void *work(void *unused) {
+  for (;;) {
+    run_unclaimed_parts();
+    await_work();
+  }
+  return unused;
+}
+
+/* A child of fork has none of the workers. */
+static void forget_workers(void) {
+  pool.workers = 0;
+  atomic_store(&pool.unclaimed, 0);
+  atomic_store(&pool.sleepers, 0);
+  pthread_mutex_init(&pool.lock, NULL);
+  pthread_cond_init(&pool.wake, NULL);
+  atomic_flag_clear(&pool.in_use);
+}
+
+static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
+
+/* Failing to start a worker only costs speed. */
+static void start_workers(int wanted) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_for_fork);
+
+  /* Workers inherit this mask, so the host's signals never land on them. */
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  pthread_t worker;
+  while (pool.workers < wanted && pthread_create(&worker, NULL, work, NULL) == 0) {
+    pthread_detach(worker);
+    pool.workers++;
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+void wk_parallel(int parts, wk_task *task, void *job) {
+  if (parts <= 1 || atomic_flag_test_and_set(&pool.in_use)) {
+    for (int part = 0; part < parts; part++) task(job, part, parts);
+    return;
+  }
+  int wanted = (int)wk_min(parts, WK_MAX_THREADS) - 1;
+  if (pool.workers < wanted) start_workers(wanted);
+  pool.task = task;
+  pool.job = job;
+  pool.parts = parts;
+  pool.rounding = fegetround();
+  atomic_store(&pool.unfinished, parts);
+  atomic_store(&pool.unclaimed, parts);
+  if (atomic_load(&pool.sleepers) > 0) {
+    pthread_mutex_lock(&pool.lock);
+    pthread_cond_broadcast(&pool.wake);
+    pthread_mutex_unlock(&pool.lock);
+  }
+  run_unclaimed_parts();
+  for (int64_t spins = 0; atomic_load(&pool.unfinished) > 0; spins++) {
+    /* The worker that we wait for may need this very core. */
+    if (spins < 1024)
+      relax();
+    else
+      sched_yield();
+  }
+  atomic_flag_clear(&pool.in_use);
+}
+
+int wk_default_threads(void) {
+  const char *setting = getenv("WICK_THREADS");
+  long count = setting ? strtol(setting, NULL, 10) : 0;
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (count < 1 && sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+#endif
+  if (count < 1) count = sysconf(_SC_NPROCESSORS_ONLN);
+  return (int)wk_min(wk_max(count, 1), WK_MAX_THREADS);
+}

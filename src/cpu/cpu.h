@@ -1,0 +1,21 @@
+/* The hot loops, built once for each instruction set and picked at run time. */
+#ifndef WK_CPU_CPU_H
+#define WK_CPU_CPU_H
+
+/* One member for each file in isa/. */
+typedef struct wk_cpu {
+  const char *name;
+} wk_cpu;
+
+/* The best set that the processor has, or the lower one that WICK_ISA names. */
+const wk_cpu *wk_cpu_kernels(void);
+
+/* The sets that this processor can run, lowest first; NULL past the last. */
+const wk_cpu *wk_cpu_available(int index);
+
+/* In isa/, gives a symbol the suffix of the set being built. */
+#define WK_ISA_SYMBOL(name) WK_ISA_JOIN(name, WK_ISA)
+#define WK_ISA_JOIN(name, isa) WK_ISA_PASTE(name, isa)
+#define WK_ISA_PASTE(name, isa) name##_##isa
+
+#endif

@@ -1,0 +1,26 @@
+core_sources += files(
+  'cpu.c',
+)
+
+# Compiled once for each instruction set.
+isa_sources = files(
+  'isa/table.c',
+)
+
+isa_flags = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  isa_flags += {'avx2': ['-mavx2', '-mfma']}
+endif
+
+isa_libraries = []
+foreach isa, flags : isa_flags
+  isa_libraries += static_library(
+    isa,
+    isa_sources,
+    # Nothing reads the exception flags, and keeping them exact stops selects from vectorising.
+    c_args: flags + ['-DWK_ISA=' + isa, '-fno-trapping-math'],
+    include_directories: core_includes,
+    override_options: ['optimization=3'],
+    pic: true,
+  )
+endforeach

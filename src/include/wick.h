@@ -1,0 +1,113 @@
+/* wick from C. Calls return a status and never jump, abort or print. */
+#ifndef WICK_H
+#define WICK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WK_API __attribute__((visibility("default")))
+
+enum { WK_MAX_DIMS = 8 };
+
+typedef enum wk_status {
+  WK_OK = 0,
+  WK_ERR_ARGUMENT,    /* a wrong shape, dtype, index or option */
+  WK_ERR_MEMORY,      /* out of memory, or over the limit */
+  WK_ERR_STATE,       /* not allowed now, such as a second backward pass */
+  WK_ERR_IO,          /* the system refused to read or write */
+  WK_ERR_FORMAT,      /* a file is damaged or of another kind */
+  WK_ERR_UNSUPPORTED, /* a library or feature is missing */
+  WK_ERR_INTERRUPTED,
+} wk_status;
+
+typedef enum wk_dtype {
+  WK_BOOL,
+  WK_UINT8,
+  WK_INT8,
+  WK_INT16,
+  WK_INT32,
+  WK_INT64,
+  WK_FLOAT16,
+  WK_BFLOAT16,
+  WK_FLOAT32,
+  WK_FLOAT64,
+} wk_dtype;
+
+/* Modes, a generator and an allocator. One thread uses a context at a time. */
+typedef struct wk_context wk_context;
+typedef struct wk_tensor wk_tensor;
+
+WK_API const char *wk_version(void);
+
+/* The message of the latest failure on this thread. */
+WK_API const char *wk_last_error(void);
+
+WK_API wk_status wk_context_new(wk_context **ctx);
+
+/* Tensors may outlive the context that made them. */
+WK_API void wk_context_free(wk_context *ctx);
+
+/* A contiguous tensor with unset contents. */
+WK_API wk_status wk_tensor_new(wk_context *ctx, wk_dtype dtype, int ndim, const int64_t *shape,
+                               wk_tensor **tensor);
+
+/* A contiguous tensor over the caller's memory. `release(owner)`, which may be NULL, is called once
+ * no tensor uses that memory; it is not called when this function fails. */
+WK_API wk_status wk_tensor_borrow(wk_context *ctx, wk_dtype dtype, int ndim, const int64_t *shape,
+                                  void *data, void (*release)(void *owner), void *owner,
+                                  wk_tensor **tensor);
+
+/* Both accept NULL. */
+WK_API wk_tensor *wk_tensor_retain(wk_tensor *tensor);
+WK_API void wk_tensor_release(wk_tensor *tensor);
+
+WK_API wk_dtype wk_tensor_dtype(const wk_tensor *tensor);
+WK_API int wk_tensor_ndim(const wk_tensor *tensor);
+WK_API const int64_t *wk_tensor_shape(const wk_tensor *tensor);
+WK_API const int64_t *wk_tensor_strides(const wk_tensor *tensor); /* in elements */
+WK_API void *wk_tensor_data(const wk_tensor *tensor);
+
+typedef enum wk_kind {
+  WK_NONE,
+  WK_FLAG,
+  WK_INT,
+  WK_FLOAT,
+  WK_STRING,
+  WK_DTYPE,
+  WK_TENSOR,
+  WK_INTS,
+  WK_TENSORS,
+} wk_kind;
+
+/* An argument of an op. It owns nothing. */
+typedef struct wk_value {
+  wk_kind kind;
+  int count; /* of `ints` or `tensors` */
+  union {
+    bool flag;
+    int64_t integer;
+    double real;
+    const char *string;
+    wk_dtype dtype;
+    wk_tensor *tensor;
+    const int64_t *ints;
+    wk_tensor *const *tensors;
+  };
+} wk_value;
+
+/* Runs an op by name; "add_" is "add" in place. Arguments go by position, and those left out or of
+ * kind WK_NONE take their defaults. Positions count from 1. `*result_count` is the room in
+ * `results` on entry and the number of results on return; the caller releases each. */
+WK_API wk_status wk_run_op(wk_context *ctx, const char *name, const wk_value *args, int arg_count,
+                           wk_tensor **results, int *result_count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

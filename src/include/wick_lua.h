@@ -1,0 +1,26 @@
+/* wick inside a program that hosts Lua. */
+#ifndef WICK_LUA_H
+#define WICK_LUA_H
+
+#include "wick.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct lua_State;
+
+/* Opens the module, as in luaL_requiref(L, "wick", luaopen_wick, 0). */
+WK_API int luaopen_wick(struct lua_State *L);
+
+/* Pushes a tensor, which Lua then shares with the caller. The module must be open. */
+WK_API void wk_lua_push(struct lua_State *L, wk_tensor *tensor);
+
+/* The tensor at a stack index, valid while that value is; raises a Lua error for anything else. */
+WK_API wk_tensor *wk_lua_check(struct lua_State *L, int index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
