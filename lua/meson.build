@@ -6,6 +6,7 @@ subdir('wick')
 binding_sources = files(
   'bind/embedded.c',
   'bind/module.c',
+  'bind/terminal.c',
 )
 
 # It takes Lua's symbols from its host, so only the headers are used here.

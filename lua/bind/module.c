@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "lua/bind/embedded.h"
+#include "lua/bind/terminal.h"
 #include "wick_lua.h"
 
 static int clock_seconds(lua_State *L) {
@@ -17,6 +18,7 @@ static int open_core(lua_State *L) {
   lua_setfield(L, -2, "clock");
   lua_pushstring(L, wk_version());
   lua_setfield(L, -2, "version");
+  wk_open_terminal(L);
   return 1;
 }
 

@@ -1,0 +1,9 @@
+#ifndef WK_BIND_TERMINAL_H
+#define WK_BIND_TERMINAL_H
+
+#include <lua.h>
+
+/* Sets `stderr_columns` in the table on top of the stack. */
+void wk_open_terminal(lua_State *L);
+
+#endif
