@@ -5,6 +5,7 @@
 /* One member for each file in isa/. */
 typedef struct wk_cpu {
   const char *name;
+  const struct wk_gemm_kernels *gemm;
 } wk_cpu;
 
 /* The best set that the processor has, or the lower one that WICK_ISA names. */

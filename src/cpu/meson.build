@@ -1,9 +1,15 @@
 core_sources += files(
   'cpu.c',
+  'gemm.c',
+  'gemm_blas.c',
+  'gemm_float.c',
+  'openblas.c',
 )
 
 # Compiled once for each instruction set.
 isa_sources = files(
+  'isa/gemm.c',
+  'isa/gemm_pack.c',
   'isa/table.c',
 )
 

@@ -1,0 +1,156 @@
+/* float32 products: blocks for the caches, around the loops of isa/gemm.c. */
+#include "base/heap.h"
+#include "cpu/gemm_kernels.h"
+#include "cpu/gemm_methods.h"
+
+/* Sizes count floats, and suit a first cache of 32 KB and a second of 512 KB or more. */
+enum {
+  LINE = WK_ALIGNMENT / sizeof(float),
+  DEPTH = 256,
+  PACKED_B = 64 * 1024,
+  SMALL = 6 * 1024,   /* a matrix that spans no more is read where it lies */
+  FEW_ROWS = 12,      /* do not repay packing B */
+  STREAMED_ROWS = 16, /* of a large unpacked B, read side by side */
+  STREAMED_WIDTH = 2048,
+  COPIED_ROWS = 48, /* of A: whole tiles and whole cache lines */
+  DOT_DEPTH = 2048,
+};
+
+static bool is_small(int64_t runs, int64_t stride) {
+  return runs <= SMALL && stride >= 0 && stride <= SMALL && runs * stride <= SMALL;
+}
+
+/* Dot products need no packing and waste few lanes, but each ends in a sum across lanes. */
+static bool dots_are_faster(const wk_gemm_plan *plan, int64_t m, int64_t n) {
+  const wk_gemm_shape *shape = &plan->shape;
+  if (shape->a.column != 1 || shape->b.row != 1) return false;
+  double k = (double)shape->k, rows = (double)wk_max(m, 4);
+  int64_t lanes = plan->kernels->panel / 2, padded = (n + lanes - 1) & -lanes;
+  double dots = (double)m * (double)wk_round_up(n, 4) * (1.15 * k + 48);
+  double panels = (double)padded * k * (rows * (padded == lanes ? 1.4 : 1) + 8);
+  return dots < panels;
+}
+
+/* An odd number of cache lines, so that copied rows do not compete for the same sets. */
+static int64_t copied_row_stride(int64_t depth) { return wk_round_up(depth, LINE) | LINE; }
+
+void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n) {
+  const wk_gemm_shape *shape = &plan->shape;
+  int64_t k = shape->k, panel = plan->kernels->panel;
+  if (dots_are_faster(plan, m, n)) {
+    plan->method = WK_GEMM_DOTS;
+    plan->block_k = wk_even_block(k, m == 1 ? 8 * DOT_DEPTH : DOT_DEPTH, LINE);
+    return;
+  }
+  plan->method = WK_GEMM_PANELS;
+  bool small_b = is_small(k, shape->b.row);
+  plan->copy_b = shape->b.column != 1 || (m > FEW_ROWS && !small_b);
+  plan->copy_a = shape->a.column != 1 && n > 2 * panel && !is_small(k, shape->a.column);
+  plan->block_m = plan->copy_a ? wk_min(m, COPIED_ROWS) : m;
+  bool streamed = !plan->copy_b && !small_b;
+  plan->block_k = wk_even_block(k, streamed ? STREAMED_ROWS : DEPTH + DEPTH / 4, 8);
+  if (!plan->copy_b)
+    plan->block_n = wk_even_block(n, STREAMED_WIDTH, LINE * 4);
+  else if (m <= FEW_ROWS)
+    plan->block_n = wk_min(n, 2 * panel);
+  else if (n <= PACKED_B / DEPTH)
+    plan->block_n = n;
+  else
+    plan->block_n = wk_even_block(n, PACKED_B / wk_max(plan->block_k, 32), panel);
+
+  /* Even when B is read in place, its last columns are packed unless they fill their vectors. */
+  int64_t width = plan->copy_b                 ? (plan->block_n + panel - 1) & -panel
+                  : shape->n & (panel / 2 - 1) ? panel
+                                               : 0;
+  plan->a_scratch_at = wk_round_up(width * plan->block_k, LINE);
+  int64_t a_floats = plan->copy_a ? plan->block_m * copied_row_stride(plan->block_k) : 0;
+  plan->part_bytes = (plan->a_scratch_at + a_floats) * (int64_t)sizeof(float);
+}
+
+/* `block` holds the operands as the caller laid them out. */
+static void multiply_block(const wk_gemm_plan *plan, wk_gemm_block block, bool pack,
+                           float *scratch) {
+  const wk_gemm_kernels *kernels = plan->kernels;
+  const wk_gemm_shape *shape = &plan->shape;
+  if (pack) {
+    kernels->pack(scratch, block.b, shape->b.row, shape->b.column, block.depth, block.columns);
+    block.b = scratch;
+    block.b_depth = kernels->panel;
+    block.b_next = block.depth * kernels->panel;
+  }
+  if (!plan->copy_a) {
+    kernels->multiply(&block);
+    return;
+  }
+  const float *a = block.a;
+  float *c = block.c, *copied = scratch + plan->a_scratch_at;
+  block.a = copied;
+  block.a_row = copied_row_stride(plan->block_k);
+  block.a_depth = 1;
+  for (int64_t i = 0, m = block.rows; i < m; i += plan->block_m) {
+    block.rows = wk_min(plan->block_m, m - i);
+    block.c = c + i * block.c_row;
+    kernels->copy(copied, block.a_row, a + i * shape->a.row, shape->a.row, shape->a.column,
+                  block.rows, block.depth);
+    kernels->multiply(&block);
+  }
+}
+
+/* Adds up a stripe of columns, one block of depth after another. */
+static void multiply_stripe(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m,
+                            int64_t j, int64_t columns, bool pack, float *scratch) {
+  const wk_gemm_shape *shape = &plan->shape;
+  bool dots = plan->method == WK_GEMM_DOTS;
+  for (int64_t p = 0; p < shape->k; p += plan->block_k) {
+    wk_gemm_block block = {
+        .rows = m,
+        .columns = columns,
+        .depth = wk_min(plan->block_k, shape->k - p),
+        .a = (const float *)args->a + p * shape->a.column,
+        .b = (const float *)args->b + p * shape->b.row + j * shape->b.column,
+        .bias = p == 0 && args->bias && !plan->flipped ? (const float *)args->bias + j : NULL,
+        .c = (float *)args->c + j,
+        .a_row = shape->a.row,
+        .a_depth = shape->a.column,
+        .b_depth = shape->b.row,
+        .b_next = dots ? shape->b.column : plan->kernels->panel,
+        .c_row = shape->c_row,
+        .alpha = (float)args->alpha,
+        .beta = p == 0 ? (float)args->beta : 1,
+    };
+    if (dots)
+      plan->kernels->dot(&block);
+    else if (pack || plan->copy_a)
+      multiply_block(plan, block, pack, scratch);
+    else
+      plan->kernels->multiply(&block);
+  }
+}
+
+static void scale_and_add(const wk_gemm_plan *plan, const wk_gemm_args *args, float beta, int64_t m,
+                          int64_t n) {
+  const float *bias = args->bias;
+  for (int64_t i = 0; i < m; i++) {
+    float *c = (float *)args->c + i * plan->shape.c_row;
+    for (int64_t j = 0; j < n; j++)
+      c[j] = (beta != 0 ? beta * c[j] : 0) + (bias ? bias[plan->flipped ? 0 : j] : 0);
+  }
+}
+
+void wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m, int64_t n,
+                       void *scratch) {
+  if (plan->shape.k == 0) {
+    scale_and_add(plan, args, (float)args->beta, m, n);
+    return;
+  }
+  if (plan->method == WK_GEMM_DOTS) {
+    multiply_stripe(plan, args, m, 0, n, false, NULL);
+  } else {
+    int64_t panel = plan->kernels->panel;
+    int64_t body = plan->copy_b || (n & (panel / 2 - 1)) == 0 ? n : n & -panel;
+    for (int64_t j = 0; j < body; j += plan->block_n)
+      multiply_stripe(plan, args, m, j, wk_min(plan->block_n, body - j), plan->copy_b, scratch);
+    if (body < n) multiply_stripe(plan, args, m, body, n - body, true, scratch);
+  }
+  if (plan->flipped && args->bias) scale_and_add(plan, args, 1, m, n);
+}

@@ -1,0 +1,30 @@
+/* What the loops of matrix products and convolution share. */
+#ifndef WK_CPU_ISA_PANEL_H
+#define WK_CPU_ISA_PANEL_H
+
+#include "cpu/cpu.h"
+#include "cpu/gemm_kernels.h"
+#include "cpu/vec.h"
+
+enum { PANEL = 2 * VEC_LANES };
+
+/* Sums stay in registers only if every loop over them is unrolled. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
+/* Stops the compiler from loading a vector again for each of its uses. */
+#ifdef __x86_64__
+#define KEEP_IN_REGISTER(v) __asm__("" : "+x"(v))
+#else
+#define KEEP_IN_REGISTER(v) (void)(v)
+#endif
+
+VEC_INLINE vec load_some(const float *from, int count) {
+  return count == VEC_LANES ? vec_load(from) : vec_load_part(from, count);
+}
+
+void WK_ISA_SYMBOL(wk_copy_matrix)(float *to, int64_t to_row, const float *from, int64_t from_row,
+                                   int64_t from_column, int64_t rows, int64_t columns);
+void WK_ISA_SYMBOL(wk_pack_panels)(float *to, const float *from, int64_t from_row,
+                                   int64_t from_column, int64_t rows, int64_t columns);
+
+#endif
