@@ -1,15 +1,98 @@
+/* The command is the coroutine in main.lua. It yields each piece of the user's code, which then
+ * runs on the main thread with nothing under it, as it would in the stock interpreter. */
 #include <lauxlib.h>
 #include <lualib.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "lua/cli/cli.h"
 #include "wick_lua.h"
 
-int main(int argc, char **argv) {
-  lua_State *L = luaL_newstate();
+static lua_State *main_thread;
+
+static void raise_interrupt(lua_State *L, lua_Debug *where) {
+  (void)where;
+  lua_sethook(L, NULL, 0, 0);
+  luaL_error(L, "interrupted!");
+}
+
+/* Setting a hook is the one thing that Lua allows in a signal handler. */
+static void on_interrupt(int number) {
+  (void)number;
+  lua_sethook(main_thread, raise_interrupt, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
+}
+
+/* Replaces a message handler, a function and its arguments with what xpcall would return.
+ * Ctrl-C raises an error meanwhile, and a second one ends the process. */
+static void call_interruptibly(lua_State *L) {
+  struct sigaction catch = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND}, before;
+  sigaction(SIGINT, &catch, &before);
+  int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 1);
+  sigaction(SIGINT, &before, NULL);
+  if (lua_gethook(L) == raise_interrupt) lua_sethook(L, NULL, 0, 0);
+  luaL_checkstack(L, 1, "too many results");
+  lua_pushboolean(L, status == LUA_OK);
+  lua_replace(L, 1);
+}
+
+static void move_values(lua_State *L, lua_State *from, lua_State *to, int count) {
+  if (!lua_checkstack(to, count)) luaL_error(L, "too many values");
+  lua_xmove(from, to, count);
+}
+
+static void open_modules(lua_State *L) {
   luaL_openlibs(L);
   luaL_requiref(L, "wick", luaopen_wick, 1);
-  int failed = argc > 1 && luaL_dofile(L, argv[1]);
-  if (failed) fprintf(stderr, "wick: %s\n", lua_tostring(L, -1));
+  luaL_requiref(L, "wick.cli.system", wk_open_system, 0);
+  luaL_requiref(L, "wick.cli.editor", wk_open_editor, 0);
+  wk_preload(L, wk_command_modules);
+}
+
+/* Takes argv and returns the exit status. */
+static int run_command(lua_State *L) {
+  char **argv = lua_touserdata(L, 1);
+  open_modules(L);
+  lua_gc(L, LUA_GCGEN, 0, 0);
+
+  lua_State *command = lua_newthread(L);
+  luaL_ref(L, LUA_REGISTRYINDEX);
+  lua_settop(L, 0);
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "wick.cli.main");
+  lua_call(L, 1, 1);
+  lua_newtable(L);
+  for (int i = 0; argv[i]; i++) {
+    lua_pushstring(L, argv[i]);
+    lua_rawseti(L, -2, i);
+  }
+  move_values(L, L, command, 2);
+
+  int count = 1, status;
+  while ((status = lua_resume(command, L, count, &count)) == LUA_YIELD) {
+    move_values(L, command, L, count);
+    call_interruptibly(L);
+    count = lua_gettop(L);
+    move_values(L, L, command, count);
+  }
+  move_values(L, command, L, 1);
+  return status == LUA_OK ? 1 : lua_error(L);
+}
+
+int main(int argc, char **argv) {
+  (void)argc;
+  lua_State *L = main_thread = luaL_newstate();
+  if (!L) {
+    fputs("wick: not enough memory\n", stderr);
+    return EXIT_FAILURE;
+  }
+  lua_pushcfunction(L, run_command);
+  lua_pushlightuserdata(L, (void *)argv);
+  int status = EXIT_FAILURE;
+  if (lua_pcall(L, 1, 1, 0) == LUA_OK)
+    status = (int)lua_tointeger(L, -1);
+  else
+    fprintf(stderr, "wick: %s\n", lua_isstring(L, -1) ? lua_tostring(L, -1) : "unknown error");
   lua_close(L);
-  return failed;
+  return status;
 }

@@ -1,2 +1,23 @@
-command_sources = files('main.c')
-command_deps = []
+command_modules = files(
+  'errors.lua',
+  'main.lua',
+  'prompt.lua',
+  'test/discover.lua',
+  'test/init.lua',
+  'test/json.lua',
+  'test/options.lua',
+  'test/pool.lua',
+  'test/suite.lua',
+  'test/worker.lua',
+)
+
+command_sources = [
+  files('editor.c', 'main.c', 'system.c'),
+  custom_target(
+    input: command_modules,
+    output: 'command_modules.c',
+    command: [python, embed_lua, '@OUTPUT@', 'wk_command_modules', '@INPUT@'],
+    depend_files: embed_lua,
+  ),
+]
+command_deps = [dependency('libedit')]

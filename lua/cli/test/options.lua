@@ -1,0 +1,104 @@
+--- The command line of `wick test`.
+local options = {}
+
+options.usage = [[
+usage: wick test [OPTION...] [PATH...]
+
+Runs each file, and the files named *_spec.lua, *_test.lua or test_*.lua under each folder.
+With no PATH, it looks under the current folder.
+
+  --filter TEXT      only tests whose name holds TEXT, or matches it as a Lua pattern
+  --tags A,B         only tests with one of these #tags
+  --jobs N           run N files at a time (default 1)
+  --timeout SECONDS  fail a test that takes longer (default: no limit)
+  --seed N           seed the generators with N before each test (default 0)
+  --json FILE        write the results to FILE
+  -h, --help         print this help
+]]
+
+---@class wick.cli.TestOptions
+---@field paths string[]
+---@field filters string[]
+---@field tags table<string, true>
+---@field jobs integer
+---@field timeout number 0 for no limit
+---@field seed integer
+---@field json string?
+---@field help boolean?
+
+local MOST_JOBS = 256 -- each holds two files open
+local LONGEST_TIMEOUT = 1e9
+
+---@param text string
+---@param least integer
+---@param most integer
+---@return integer?
+local function whole_number(text, least, most)
+  local number = text:find "^%d+$" and tonumber(text)
+  return number and number >= least and number <= most and math.floor(number) or nil
+end
+
+--- Each stores a flag's value, or returns what the value should have been.
+---@type table<string, fun(parsed: table, text: string): string?>
+local FLAGS = {
+  ["--filter"] = function(parsed, text) table.insert(parsed.filters, text) end,
+  ["--tags"] = function(parsed, text)
+    if not text:find "[^,#%s]" then return "a list of tags" end
+    for tag in text:gmatch "[^,#%s]+" do
+      parsed.tags[tag] = true
+    end
+  end,
+  ["--jobs"] = function(parsed, text)
+    parsed.jobs = whole_number(text, 1, MOST_JOBS)
+    if not parsed.jobs then return "a whole number from 1 to " .. MOST_JOBS end
+  end,
+  ["--timeout"] = function(parsed, text)
+    local seconds = tonumber(text)
+    if not seconds or seconds <= 0 then return "a positive number of seconds" end
+    parsed.timeout = math.min(seconds, LONGEST_TIMEOUT)
+  end,
+  ["--seed"] = function(parsed, text)
+    parsed.seed = whole_number(text, 0, math.maxinteger)
+    if not parsed.seed then return "a whole number from 0 to 2^63 - 1" end
+  end,
+  ["--json"] = function(parsed, text)
+    if text == "" then return "a file's name" end
+    parsed.json = text
+  end,
+}
+
+---@param format string
+---@param ... string
+local function reject(format, ...) error(format:format(...) .. "; see wick test --help", 0) end
+
+--- Reads the arguments after `test`, and raises on a wrong one.
+---@param words string[]
+---@return wick.cli.TestOptions
+function options.parse(words)
+  local parsed = { paths = {}, filters = {}, tags = {}, jobs = 1, timeout = 0, seed = 0 }
+  local at, only_paths = 1, false
+  while words[at] do
+    local word = words[at]
+    at = at + 1
+    if only_paths or not word:find "^%-" then
+      table.insert(parsed.paths, word)
+    elseif word == "--" then
+      only_paths = true
+    elseif word == "-h" or word == "--help" then
+      parsed.help = true
+    else
+      local flag, value = word:match "^(.-)=(.*)$"
+      if not flag then
+        flag, value, at = word, words[at], at + 1
+      end
+      if not FLAGS[flag] then reject("unknown option '%s'", flag) end
+      if not value then reject("'%s' needs a value", flag) end
+      local expected = FLAGS[flag](parsed, value)
+      if expected then reject("'%s' needs %s, not '%s'", flag, expected, value) end
+    end
+  end
+  if #parsed.paths == 0 then parsed.paths[1] = "." end
+  return parsed
+end
+
+return options

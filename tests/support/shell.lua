@@ -1,0 +1,88 @@
+--- Runs the real command and other programs from a test.
+local shell = {}
+
+function shell.quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
+
+local command = assert(os.getenv "WICK_COMMAND", "run this through `wick test`")
+shell.wick = shell.quote(command)
+shell.build = command:match "^(.*)/"
+shell.root = debug.getinfo(1, "S").source:match "^@(.*)/support/shell%.lua$" .. "/.."
+
+function shell.read(path)
+  local file = assert(io.open(path, "rb"))
+  local text = file:read "*a"
+  file:close()
+  return text
+end
+
+--- Runs a line of shell, and returns its `out`, `err` and `status`.
+function shell.run(line, folder)
+  local errors = os.tmpname()
+  local pipe = assert(
+    io.popen(
+      ('cd %s && unset %s && (%s\n) 2>%s; echo " $?"'):format(
+        shell.quote(folder or "."),
+        "LUA_INIT LUA_INIT_5_4 WICK_TRACEBACK",
+        line,
+        errors
+      )
+    )
+  )
+  local out, status = pipe:read("*a"):match "^(.*) (%d+)\n$"
+  pipe:close()
+  local err = shell.read(errors)
+  os.remove(errors)
+  return { out = out, err = err, status = tonumber(status) }
+end
+
+--- Raises unless each field given is as the run left it.
+function shell.expect(run, expected)
+  for field, value in pairs(expected) do
+    if run[field] ~= value then
+      error(("%s: expected %q, got %q\n%s"):format(field, value, run[field], run.err), 2)
+    end
+  end
+  return run
+end
+
+--- The output of a line that must succeed.
+function shell.output(line, folder) return shell.expect(shell.run(line, folder), { status = 0 }).out end
+
+local Folder = {}
+Folder.__index = Folder
+
+function Folder:write(name, text)
+  local parent = name:match "^(.*)/"
+  if parent then shell.output("mkdir -p " .. shell.quote(parent), self.path) end
+  local file = assert(io.open(self.path .. "/" .. name, "wb"))
+  assert(file:write(text))
+  assert(file:close())
+end
+
+function Folder:read(name) return shell.read(self.path .. "/" .. name) end
+
+--- Runs a line of shell in the folder, where `wick` is the command under test.
+function Folder:run(line)
+  return shell.run(("PATH=%s:$PATH\n%s"):format(shell.quote(shell.build), line), self.path)
+end
+
+--- Runs a line on a terminal of its own; `out` is all that appeared there. `keys` is a line of
+--- shell whose output is typed.
+function Folder:run_on_terminal(line, keys)
+  return self:run(
+    ("(%s) | SHELL=/bin/sh TERM=xterm script -qec %s /dev/null"):format(
+      keys or ":",
+      shell.quote(line)
+    )
+  )
+end
+
+--- A folder that is new and empty for each test of the enclosing block.
+function shell.scratch_folder()
+  local folder = setmetatable({}, Folder)
+  before_each(function() folder.path = shell.output("mktemp -d"):match "[^\n]+" end)
+  after_each(function() shell.output("rm -rf " .. shell.quote(folder.path)) end)
+  return folder
+end
+
+return shell
