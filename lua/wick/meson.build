@@ -1,3 +1,4 @@
 lua_modules = files(
   'init.lua',
+  'progress.lua',
 )

@@ -67,10 +67,10 @@ function Folder:run(line)
 end
 
 --- Runs a line on a terminal of its own; `out` is all that appeared there. `keys` is a line of
---- shell whose output is typed.
+--- shell whose output is typed, and which can watch the file `screen`.
 function Folder:run_on_terminal(line, keys)
   return self:run(
-    ("(%s) | SHELL=/bin/sh TERM=xterm script -qec %s /dev/null"):format(
+    ("(%s) | SHELL=/bin/sh TERM=xterm script -qec %s /dev/null | tee screen"):format(
       keys or ":",
       shell.quote(line)
     )
