@@ -62,10 +62,9 @@ end
 ---@param options wick.cli.TestOptions
 ---@param journal file*
 local function run_file(path, first, options, journal)
-  local has_seed, manual_seed = pcall(function() return wick.manual_seed end)
   local function reseed()
     math.randomseed(options.seed)
-    if has_seed and manual_seed then manual_seed(options.seed) end
+    if wick.manual_seed then wick.manual_seed(options.seed) end
   end
 
   local folder = path:match "^(.*)/" or "."
