@@ -14,7 +14,8 @@ static lua_State *main_thread;
 static void raise_interrupt(lua_State *L, lua_Debug *where) {
   (void)where;
   lua_sethook(L, NULL, 0, 0);
-  luaL_error(L, "interrupted!");
+  lua_pushliteral(L, "interrupted!");
+  lua_error(L);
 }
 
 /* Setting a hook is the one thing that Lua allows in a signal handler. */

@@ -71,8 +71,7 @@ describe("the wick command", function()
 
   it("turns Ctrl-C into an error", function()
     folder:write("a.lua", 'io.popen("kill -INT $PPID") while true do end')
-    local run = expect(folder:run "wick a.lua", { status = 1 })
-    assert(run.err:find "^wick: [^\n]*interrupted!\n$", run.err)
+    expect(folder:run "wick a.lua", { err = "wick: interrupted!\n", status = 1 })
   end)
 
   describe("on an uncaught error", function()
