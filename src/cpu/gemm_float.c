@@ -6,7 +6,7 @@
 /* Sizes count floats, and suit a first cache of 32 KB and a second of 512 KB or more. */
 enum {
   LINE = WK_ALIGNMENT / sizeof(float),
-  DEPTH = 256,
+  DEPTH = 512,
   PACKED_B = 64 * 1024,
   SMALL = 6 * 1024,   /* a matrix that spans no more is read where it lies */
   FEW_ROWS = 12,      /* do not repay packing B */

@@ -4,6 +4,7 @@ enum {
   TILE_ROWS = 6,
   TILE_SUMS = 2 * TILE_ROWS,
   LONG_VECTORS = 8, /* a lone row needs this many sums to keep the multipliers busy */
+  PREFETCH_AHEAD = 8 * PANEL,
   DOT_ROWS = 3,
   DOT_COLUMNS = 4,
   DOT_STRIPE = 8 * DOT_ROWS,
@@ -55,8 +56,10 @@ VEC_INLINE void multiply_tile(const wk_gemm_block *block, int rows, int vectors,
     __builtin_prefetch(c + r * c_row, 1);
   }
 #pragma GCC unroll 2
-  for (int64_t left = block->depth, at = 0; left > 0; left--, at += a_depth, b += b_depth)
+  for (int64_t left = block->depth, at = 0; left > 0; left--, at += a_depth, b += b_depth) {
+    __builtin_prefetch(b + PREFETCH_AHEAD);
     add_outer_product(sums, rows, vectors, a, at, b);
+  }
 
   if (j + vectors * VEC_LANES > block->columns) {
     vec spilled[TILE_SUMS];
