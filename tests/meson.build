@@ -6,6 +6,7 @@ endif
 # Each is tests/c/NAME_test.c, which defines add_tests().
 c_tests = [
   'base',
+  'conv',
   'gemm',
 ]
 

@@ -1,4 +1,9 @@
 core_sources += files(
+  'conv.c',
+  'conv_columns.c',
+  'conv_direct.c',
+  'conv_weights.c',
+  'conv_winograd.c',
   'cpu.c',
   'gemm.c',
   'gemm_blas.c',
@@ -8,9 +13,11 @@ core_sources += files(
 
 # Compiled once for each instruction set.
 isa_sources = files(
+  'isa/conv.c',
   'isa/gemm.c',
   'isa/gemm_pack.c',
   'isa/table.c',
+  'isa/winograd.c',
 )
 
 isa_flags = {'baseline': []}

@@ -1,12 +1,15 @@
+#include "cpu/conv_kernels.h"
 #include "cpu/cpu.h"
 #include "cpu/gemm_kernels.h"
 
 #define QUOTE(word) #word
 #define NAME_OF(isa) QUOTE(isa)
 
+extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels);
 
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
+    .conv = &WK_ISA_SYMBOL(wk_conv_kernels),
     .gemm = &WK_ISA_SYMBOL(wk_gemm_kernels),
 };

@@ -1,0 +1,52 @@
+/* Two-dimensional convolution and its gradients, on contiguous data.
+ *
+ * Prepare once for given sizes, then run any number of times, from any thread. Nothing here
+ * allocates, and one plan always gives the same bits for the same data. */
+#ifndef WK_CPU_CONV_H
+#define WK_CPU_CONV_H
+
+#include "cpu/gemm.h"
+#include "cpu/window.h"
+
+/* input   [batch][in_channels][y.input][x.input]
+ * weight  [out_channels][in_channels / groups][y.kernel][x.kernel]
+ * bias    [out_channels]
+ * output  [batch][out_channels][y.output][x.output]
+ * Each must have a size in bytes that fits int64_t, and may be empty. */
+typedef struct wk_conv_shape {
+  wk_dtype dtype; /* WK_FLOAT32 or WK_FLOAT64 */
+  int64_t batch, in_channels, out_channels, groups;
+  wk_window y, x;
+} wk_conv_shape;
+
+typedef enum wk_conv_pass {
+  WK_CONV_FORWARD,
+  WK_CONV_INPUT_GRAD, /* which is also a transposed convolution */
+  WK_CONV_WEIGHT_GRAD,
+} wk_conv_pass;
+
+/* Plain data, which may be copied. Only `scratch_bytes` is for the caller. */
+typedef struct wk_conv_plan {
+  int64_t scratch_bytes;
+
+  wk_conv_shape shape;
+  wk_gemm_options options;
+  wk_conv_pass pass;
+  int method;
+  bool has_gaps; /* some inputs lie under no tap */
+} wk_conv_plan;
+
+/* Fails for impossible options, and when OpenBLAS is needed and missing. */
+wk_status wk_conv_prepare(wk_conv_plan *plan, const wk_conv_shape *shape, wk_conv_pass pass,
+                          wk_gemm_options options);
+
+/* Each takes a plan of its own pass, and overwrites its results. `scratch` is plan->scratch_bytes
+ * long and aligned to 64 bytes. `bias` and `bias_grad` may be NULL. */
+void wk_conv_forward(const wk_conv_plan *plan, const void *input, const void *weight,
+                     const void *bias, void *output, void *scratch);
+void wk_conv_input_grad(const wk_conv_plan *plan, const void *output_grad, const void *weight,
+                        void *input_grad, void *scratch);
+void wk_conv_weight_grad(const wk_conv_plan *plan, const void *input, const void *output_grad,
+                         void *weight_grad, void *bias_grad, void *scratch);
+
+#endif

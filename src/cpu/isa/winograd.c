@@ -1,0 +1,158 @@
+/* Winograd's F(2, 3) evaluates at 0, 1, -1 and infinity; F(4, 3) also at 2 and -2. The way from
+ * points is the transpose of the way to them, so the same transforms give the weight's gradient. */
+#include "cpu/conv_kernels.h"
+#include "cpu/isa/panel.h"
+
+enum { MOST_POINTS = 6 };
+
+VEC_INLINE vec add_scaled(vec base, float scale, vec v) {
+  return vec_fma(vec_splat(scale), v, base);
+}
+
+VEC_INLINE void sum_and_difference(vec *pair, vec even, vec odd) {
+  pair[0] = even + odd;
+  pair[1] = even - odd;
+}
+
+VEC_INLINE void source_to_points(int tile, const vec *d, vec *p) {
+  if (tile == 2) {
+    p[0] = d[0] - d[2];
+    sum_and_difference(p + 1, d[2], d[1]);
+    p[3] = d[3] - d[1];
+    return;
+  }
+  p[0] = add_scaled(add_scaled(d[4], -5, d[2]), 4, d[0]);
+  sum_and_difference(p + 1, add_scaled(d[4], -4, d[2]), add_scaled(d[3], -4, d[1]));
+  sum_and_difference(p + 3, d[4] - d[2], (d[3] - d[1]) * 2);
+  p[5] = add_scaled(add_scaled(d[5], -5, d[3]), 4, d[1]);
+}
+
+VEC_INLINE void weight_to_points(int tile, const vec *w, vec *p) {
+  float scale = tile == 2 ? 0.5f : -1.0f / 6;
+  p[0] = tile == 2 ? w[0] : w[0] * 0.25f;
+  sum_and_difference(p + 1, (w[0] + w[2]) * scale, w[1] * scale);
+  if (tile == 4)
+    sum_and_difference(p + 3, add_scaled(w[0], 4, w[2]) * (1.0f / 24), w[1] * (1.0f / 12));
+  p[tile + 1] = w[2];
+}
+
+VEC_INLINE void weight_from_points(int tile, const vec *p, vec *w) {
+  float scale = tile == 2 ? 0.5f : -1.0f / 6;
+  vec even = (p[1] + p[2]) * scale;
+  w[0] = add_scaled(even, tile == 2 ? 1 : 0.25f, p[0]);
+  w[1] = (p[1] - p[2]) * scale;
+  w[2] = even + p[tile + 1];
+  if (tile == 2) return;
+  w[0] = add_scaled(w[0], 1.0f / 24, p[3] + p[4]);
+  w[1] = add_scaled(w[1], 1.0f / 12, p[3] - p[4]);
+  w[2] = add_scaled(w[2], 1.0f / 6, p[3] + p[4]);
+}
+
+VEC_INLINE void target_to_points(int tile, const vec *y, vec *p) {
+  p[0] = y[0];
+  if (tile == 2) {
+    sum_and_difference(p + 1, y[0], y[1]);
+  } else {
+    sum_and_difference(p + 1, y[0] + y[2], y[1] + y[3]);
+    sum_and_difference(p + 3, add_scaled(y[0], 4, y[2]), add_scaled(y[1], 4, y[3]) * 2);
+  }
+  p[tile + 1] = y[tile - 1];
+}
+
+VEC_INLINE void target_from_points(int tile, const vec *p, vec *y) {
+  vec even = p[1] + p[2], odd = p[1] - p[2];
+  if (tile == 2) {
+    y[0] = p[0] + even;
+    y[1] = odd + p[3];
+    return;
+  }
+  vec far_even = p[3] + p[4], far_odd = p[3] - p[4];
+  y[0] = p[0] + even + far_even;
+  y[1] = add_scaled(odd, 2, far_odd);
+  y[2] = add_scaled(even, 4, far_even);
+  y[3] = add_scaled(odd, 8, far_odd) + p[5];
+}
+
+VEC_INLINE int side_of(wk_winograd_operand operand, int tile) {
+  return operand == WK_WINOGRAD_SOURCE ? tile + 2 : operand == WK_WINOGRAD_WEIGHT ? 3 : tile;
+}
+
+VEC_INLINE void line_to_points(wk_winograd_operand operand, int tile, const vec *line, vec *p) {
+  if (operand == WK_WINOGRAD_SOURCE) source_to_points(tile, line, p);
+  if (operand == WK_WINOGRAD_WEIGHT) weight_to_points(tile, line, p);
+  if (operand == WK_WINOGRAD_TARGET) target_to_points(tile, line, p);
+}
+
+VEC_INLINE void line_from_points(wk_winograd_operand operand, int tile, const vec *p, vec *line) {
+  if (operand == WK_WINOGRAD_WEIGHT) weight_from_points(tile, p, line);
+  if (operand == WK_WINOGRAD_TARGET) target_from_points(tile, p, line);
+}
+
+VEC_INLINE void to_points(const wk_winograd_square *square, wk_winograd_operand operand, int tile) {
+  int side = side_of(operand, tile), points = tile + 2;
+  int64_t stride = square->point_stride;
+  for (int64_t at = 0; at < square->channels; at += VEC_LANES) {
+    vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], done[MOST_POINTS];
+    UNROLLED for (int x = 0; x < side; x++) {
+      UNROLLED for (int y = 0; y < side; y++) line[y] = vec_load(square->cells[y * side + x] + at);
+      line_to_points(operand, tile, line, half[x]);
+    }
+    float *to = square->points + at;
+    UNROLLED for (int y = 0; y < points; y++) {
+      UNROLLED for (int x = 0; x < side; x++) line[x] = half[x][y];
+      line_to_points(operand, tile, line, done);
+      UNROLLED for (int x = 0; x < points; x++, to += stride) vec_store(to, done[x]);
+    }
+  }
+}
+
+VEC_INLINE void from_points(const wk_winograd_square *square, wk_winograd_operand operand,
+                            int tile) {
+  int side = side_of(operand, tile), points = tile + 2;
+  int64_t stride = square->point_stride;
+  for (int64_t at = 0; at < square->channels; at += VEC_LANES) {
+    vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], done[MOST_POINTS];
+    const float *from = square->points + at;
+    UNROLLED for (int y = 0; y < points; y++) {
+      UNROLLED for (int x = 0; x < points; x++, from += stride) line[x] = vec_load(from);
+      line_from_points(operand, tile, line, half[y]);
+    }
+    vec bias = square->bias ? vec_load(square->bias + at) : vec_zero();
+    UNROLLED for (int x = 0; x < side; x++) {
+      UNROLLED for (int y = 0; y < points; y++) line[y] = half[y][x];
+      line_from_points(operand, tile, line, done);
+      UNROLLED for (int y = 0; y < side; y++) {
+        vec_store(square->cells[y * side + x] + at, done[y] + bias);
+      }
+    }
+  }
+}
+
+VEC_INLINE void any_to_points(const wk_winograd_square *square, int tile) {
+  switch (square->operand) {
+  case WK_WINOGRAD_SOURCE: to_points(square, WK_WINOGRAD_SOURCE, tile); break;
+  case WK_WINOGRAD_WEIGHT: to_points(square, WK_WINOGRAD_WEIGHT, tile); break;
+  case WK_WINOGRAD_TARGET: to_points(square, WK_WINOGRAD_TARGET, tile); break;
+  }
+}
+
+VEC_INLINE void any_from_points(const wk_winograd_square *square, int tile) {
+  if (square->operand == WK_WINOGRAD_WEIGHT)
+    from_points(square, WK_WINOGRAD_WEIGHT, tile);
+  else
+    from_points(square, WK_WINOGRAD_TARGET, tile);
+}
+
+void WK_ISA_SYMBOL(wk_winograd_to_points)(const wk_winograd_square *square) {
+  if (square->tile == 2)
+    any_to_points(square, 2);
+  else
+    any_to_points(square, 4);
+}
+
+void WK_ISA_SYMBOL(wk_winograd_from_points)(const wk_winograd_square *square) {
+  if (square->tile == 2)
+    any_from_points(square, 2);
+  else
+    any_from_points(square, 4);
+}

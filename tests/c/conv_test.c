@@ -1,0 +1,183 @@
+#include "cpu/conv.h"
+#include "numbers.h"
+
+_Static_assert(sizeof(wk_conv_plan) <= 400, "a plan must fit an op's prepared state");
+
+enum { INPUT, WEIGHT, BIAS, OUTPUT, TENSORS };
+
+/* given[OUTPUT] is the output's gradient; expected[OUTPUT] is the output, and the rest of
+ * `expected` are gradients. */
+typedef struct {
+  wk_conv_shape shape;
+  int64_t count[TENSORS];
+  void *given[TENSORS];
+  double *expected[TENSORS];
+  bool biased;
+} example;
+
+static wk_window window(int64_t input, int64_t kernel, int64_t stride, int64_t padding,
+                        int64_t dilation) {
+  int64_t room = input + 2 * padding - (kernel - 1) * dilation - 1;
+  return (wk_window){input, room < 0 ? 0 : room / stride + 1, kernel, stride, padding, dilation};
+}
+
+static void visit_output(example *e, int64_t image, int64_t channel, int64_t row, int64_t column) {
+  const wk_conv_shape *s = &e->shape;
+  int64_t inputs = s->in_channels / s->groups, group = channel / (s->out_channels / s->groups);
+  int64_t o = ((image * s->out_channels + channel) * s->y.output + row) * s->x.output + column;
+  double gradient = get(s->dtype, e->given[OUTPUT], o);
+  double sum = e->biased ? get(s->dtype, e->given[BIAS], channel) : 0;
+  int64_t w = channel * inputs * s->y.kernel * s->x.kernel;
+  for (int64_t c = group * inputs; c < (group + 1) * inputs; c++) {
+    for (int64_t p = 0; p < s->y.kernel; p++) {
+      for (int64_t q = 0; q < s->x.kernel; q++, w++) {
+        int64_t y = row * s->y.stride - s->y.padding + p * s->y.dilation;
+        int64_t x = column * s->x.stride - s->x.padding + q * s->x.dilation;
+        if (y < 0 || y >= s->y.input || x < 0 || x >= s->x.input) continue;
+        int64_t i = ((image * s->in_channels + c) * s->y.input + y) * s->x.input + x;
+        double input = get(s->dtype, e->given[INPUT], i),
+               weight = get(s->dtype, e->given[WEIGHT], w);
+        sum += input * weight;
+        e->expected[INPUT][i] += gradient * weight;
+        e->expected[WEIGHT][w] += gradient * input;
+      }
+    }
+  }
+  e->expected[OUTPUT][o] = sum;
+  e->expected[BIAS][channel] += gradient;
+}
+
+static void check_pass(const example *e, wk_conv_pass pass, wk_gemm_options options, double error) {
+  const wk_conv_shape *s = &e->shape;
+  int made = pass == WK_CONV_FORWARD ? OUTPUT : pass == WK_CONV_INPUT_GRAD ? INPUT : WEIGHT;
+  wk_conv_plan plan;
+  ASSERT_OK(wk_conv_prepare(&plan, s, pass, options));
+  void *scratch = poisoned(plan.scratch_bytes), *const *given = e->given;
+  void *result = poisoned(bytes_of(s->dtype, e->count[made]));
+  void *bias_grad =
+      e->biased && made == WEIGHT ? poisoned(bytes_of(s->dtype, e->count[BIAS])) : NULL;
+  if (made == OUTPUT)
+    wk_conv_forward(&plan, given[INPUT], given[WEIGHT], e->biased ? given[BIAS] : NULL, result,
+                    scratch);
+  if (made == INPUT) wk_conv_input_grad(&plan, given[OUTPUT], given[WEIGHT], result, scratch);
+  if (made == WEIGHT)
+    wk_conv_weight_grad(&plan, given[INPUT], given[OUTPUT], result, bias_grad, scratch);
+  double largest = 0;
+  for (int64_t i = 0; i < e->count[made]; i++) largest = fmax(largest, fabs(e->expected[made][i]));
+  int64_t wrong =
+      first_difference(s->dtype, result, e->expected[made], e->count[made], error * largest);
+  ck_assert_msg(wrong < 0, "pass %d, %d to %d channels of %dx%d, %s, %d threads: %g for %g at %d",
+                pass, (int)s->in_channels, (int)s->out_channels, (int)s->y.input, (int)s->x.input,
+                options.cpu->name, options.threads, get(s->dtype, result, wrong),
+                e->expected[made][wrong], (int)wrong);
+  if (bias_grad)
+    ck_assert_int_eq(first_difference(s->dtype, bias_grad, e->expected[BIAS], e->count[BIAS], 0),
+                     -1);
+  free(scratch);
+  free(result);
+  free(bias_grad);
+}
+
+/* Checks every pass on every instruction set, and through OpenBLAS. `error` is relative to the
+ * largest result. */
+static void check(wk_conv_shape s, double error) {
+  example e = {.shape = s, .biased = draw(0, 3)};
+  e.count[INPUT] = s.batch * s.in_channels * s.y.input * s.x.input;
+  e.count[WEIGHT] = s.out_channels * s.in_channels / s.groups * s.y.kernel * s.x.kernel;
+  e.count[BIAS] = s.out_channels;
+  e.count[OUTPUT] = s.batch * s.out_channels * s.y.output * s.x.output;
+  for (int t = 0; t < TENSORS; t++) {
+    e.given[t] = whole_numbers(s.dtype, e.count[t]);
+    e.expected[t] = calloc(e.count[t], sizeof(double));
+  }
+  for (int64_t plane = 0; plane < s.batch * s.out_channels; plane++)
+    for (int64_t p = 0; p < s.y.output * s.x.output; p++)
+      visit_output(&e, plane / s.out_channels, plane % s.out_channels, p / s.x.output,
+                   p % s.x.output);
+  for (int isa = -1; isa < 0 || wk_cpu_available(isa); isa++) {
+    for (wk_conv_pass pass = WK_CONV_FORWARD; pass <= WK_CONV_WEIGHT_GRAD; pass++) {
+      wk_gemm_options options = {wk_cpu_available(isa < 0 ? 0 : isa), (int)draw(1, 4), isa < 0};
+      check_pass(&e, pass, options, error);
+    }
+  }
+  for (int t = 0; t < TENSORS; t++) {
+    free(e.given[t]);
+    free(e.expected[t]);
+  }
+}
+
+static wk_window any_window(void) {
+  int64_t input = draw(1, 19), kernel = draw(1, 4), stride = draw(1, 4), padding = draw(0, 4);
+  wk_window w = window(input, kernel, stride, padding, draw(1, 3));
+  w.output += draw(0, 4) == 0; /* more padding at the far end */
+  return w;
+}
+
+START_TEST(small_convolutions_match_plain_loops) {
+  for (int i = 0; i < 250; i++) {
+    wk_conv_shape s = {.dtype = _i ? WK_FLOAT32 : WK_FLOAT64, .groups = draw(1, 3)};
+    s.batch = draw(1, 2);
+    s.in_channels = s.groups * draw(1, i % 2 ? 3 : 18);
+    s.out_channels = s.groups * draw(1, i % 3 ? 18 : 3);
+    s.y = any_window();
+    s.x = any_window();
+    check(s, 0);
+  }
+}
+
+typedef struct {
+  int64_t batch, in_channels, out_channels, groups, height, width, kernel, stride, padding,
+      dilation;
+} layer;
+
+static void check_layer(layer l, double error) {
+  check((wk_conv_shape){WK_FLOAT32, l.batch, l.in_channels, l.out_channels, l.groups,
+                        window(l.height, l.kernel, l.stride, l.padding, l.dilation),
+                        window(l.width, l.kernel, l.stride, l.padding, l.dilation)},
+        error);
+}
+
+static const layer layers[] = {
+    {9, 1, 32, 1, 28, 28, 3, 1, 1, 1},      {1, 3, 20, 1, 111, 97, 7, 2, 3, 1},
+    {3, 40, 40, 40, 61, 50, 3, 1, 1, 1},    {1, 24, 48, 24, 101, 99, 5, 2, 2, 1},
+    {1, 350, 210, 1, 9, 11, 1, 1, 0, 1},    {2, 70, 33, 1, 30, 30, 1, 2, 0, 1},
+    {1, 45, 19, 1, 43, 37, 3, 1, 2, 2},     {2, 90, 90, 1, 9, 9, 3, 2, 1, 1},
+    {2, 3, 17, 1, 33, 33, 8, 8, 0, 1},      {1, 2, 5, 1, 1, 3000, 1, 1, 2, 1},
+    {1, 2, 5, 1, 4, 4, 3, 1, 90000, 90000}, {1, 2, 2, 1, 4, 4, 2, 1LL << 40, 1LL << 40, 1},
+    {0, 2, 3, 1, 4, 4, 3, 1, 1, 1},         {2, 0, 3, 1, 4, 4, 3, 1, 1, 1},
+    {2, 3, 0, 1, 4, 4, 3, 1, 1, 1},         {2, 3, 4, 1, 0, 4, 1, 1, 1, 1},
+};
+
+START_TEST(large_and_empty_convolutions_match_plain_loops) { check_layer(layers[_i], 0); }
+
+static const layer winograd_layers[] = {
+    {5, 32, 24, 1, 14, 14, 3, 1, 1, 1},  {1, 24, 40, 1, 45, 39, 3, 1, 0, 1},
+    {2, 16, 32, 1, 23, 30, 3, 1, 5, 1},  {9, 128, 16, 1, 5, 6, 3, 1, 1, 1},
+    {1, 16, 136, 1, 2, 250, 3, 1, 1, 1}, {3, 32, 32, 1, 16, 16, 3, 1, 1, 1},
+};
+
+START_TEST(winograd_stays_close_to_plain_loops) { check_layer(winograd_layers[_i], 1e-5); }
+
+START_TEST(impossible_options_are_refused) {
+  wk_conv_shape good = {WK_FLOAT32, 1, 4, 6, 2, window(5, 3, 1, 0, 1), window(5, 3, 1, 0, 1)};
+  wk_conv_shape bad[] = {good, good, good, good, good};
+  const char *causes[] = {"float32", "groups", "positive", "negative", "too large"};
+  bad[0].dtype = WK_INT64;
+  bad[1].groups = 4;
+  bad[2].x.stride = 0;
+  bad[3].y.padding = -1;
+  bad[4].y.dilation = INT64_MAX;
+  for (int i = 0; i < WK_LENGTH(bad); i++) {
+    wk_conv_plan plan;
+    ck_assert_int_eq(wk_conv_prepare(&plan, &bad[i], WK_CONV_FORWARD, wk_gemm_defaults(1)),
+                     WK_ERR_ARGUMENT);
+    ck_assert_ptr_nonnull(strstr(wk_last_error(), causes[i]));
+  }
+}
+
+void add_tests(TCase *tests) {
+  tcase_add_loop_test(tests, small_convolutions_match_plain_loops, 0, 5);
+  tcase_add_loop_test(tests, large_and_empty_convolutions_match_plain_loops, 0, WK_LENGTH(layers));
+  tcase_add_loop_test(tests, winograd_stays_close_to_plain_loops, 0, WK_LENGTH(winograd_layers));
+  tcase_add_test(tests, impossible_options_are_refused);
+}
