@@ -8,6 +8,7 @@ c_tests = [
   'base',
   'conv',
   'gemm',
+  'pool',
 ]
 
 foreach name : c_tests

@@ -7,6 +7,7 @@ typedef struct wk_cpu {
   const char *name;
   const struct wk_conv_kernels *conv;
   const struct wk_gemm_kernels *gemm;
+  const struct wk_pool_kernels *pool;
 } wk_cpu;
 
 /* The best set that the processor has, or the lower one that WICK_ISA names. */

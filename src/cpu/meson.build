@@ -9,6 +9,7 @@ core_sources += files(
   'gemm_blas.c',
   'gemm_float.c',
   'openblas.c',
+  'pool.c',
 )
 
 # Compiled once for each instruction set.
@@ -16,6 +17,7 @@ isa_sources = files(
   'isa/conv.c',
   'isa/gemm.c',
   'isa/gemm_pack.c',
+  'isa/pool.c',
   'isa/table.c',
   'isa/winograd.c',
 )

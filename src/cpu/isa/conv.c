@@ -1,15 +1,7 @@
 #include "cpu/conv_kernels.h"
-#include "cpu/isa/panel.h"
+#include "cpu/isa/tiles.h"
 
 enum { TAPS_TOGETHER = 10 }; /* a 3 by 3 kernel and its bias */
-
-VEC_INLINE vec load_every(const float *from, int64_t step) {
-  if (step == 1) return vec_load(from);
-  if (step == 2) return vec_evens(vec_load(from), vec_load(from + VEC_LANES));
-  vec v = vec_zero();
-  UNROLLED for (int i = 0; i < VEC_LANES; i++) v[i] = from[i * step];
-  return v;
-}
 
 VEC_INLINE void correlate_by(const wk_pixel_runs *runs, int64_t step, const float *weights,
                              float *results) {

@@ -1,4 +1,4 @@
-#include "cpu/isa/panel.h"
+#include "cpu/isa/tiles.h"
 
 enum {
   TILE_ROWS = 6,

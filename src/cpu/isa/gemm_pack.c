@@ -1,4 +1,4 @@
-#include "cpu/isa/panel.h"
+#include "cpu/isa/tiles.h"
 
 /* Reads `columns` runs of `rows` floats, and writes `rows` runs of `width`. */
 VEC_INLINE void transpose_square(float *to, int64_t to_row, const float *from, int64_t from_column,

@@ -1,15 +1,18 @@
 #include "cpu/conv_kernels.h"
 #include "cpu/cpu.h"
 #include "cpu/gemm_kernels.h"
+#include "cpu/pool_kernels.h"
 
 #define QUOTE(word) #word
 #define NAME_OF(isa) QUOTE(isa)
 
 extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels);
+extern const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels);
 
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
     .conv = &WK_ISA_SYMBOL(wk_conv_kernels),
     .gemm = &WK_ISA_SYMBOL(wk_gemm_kernels),
+    .pool = &WK_ISA_SYMBOL(wk_pool_kernels),
 };

@@ -1,7 +1,7 @@
 /* Winograd's F(2, 3) evaluates at 0, 1, -1 and infinity; F(4, 3) also at 2 and -2. The way from
  * points is the transpose of the way to them, so the same transforms give the weight's gradient. */
 #include "cpu/conv_kernels.h"
-#include "cpu/isa/panel.h"
+#include "cpu/isa/tiles.h"
 
 enum { MOST_POINTS = 6 };
 

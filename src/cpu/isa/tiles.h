@@ -1,6 +1,6 @@
-/* What the loops of matrix products and convolution share. */
-#ifndef WK_CPU_ISA_PANEL_H
-#define WK_CPU_ISA_PANEL_H
+/* What the loops of matrix products, convolution and pooling share. */
+#ifndef WK_CPU_ISA_TILES_H
+#define WK_CPU_ISA_TILES_H
 
 #include "cpu/cpu.h"
 #include "cpu/gemm_kernels.h"
@@ -20,6 +20,15 @@ enum { PANEL = 2 * VEC_LANES };
 
 VEC_INLINE vec load_some(const float *from, int count) {
   return count == VEC_LANES ? vec_load(from) : vec_load_part(from, count);
+}
+
+/* May read step * VEC_LANES floats. */
+VEC_INLINE vec load_every(const float *from, int64_t step) {
+  if (step == 1) return vec_load(from);
+  if (step == 2) return vec_evens(vec_load(from), vec_load(from + VEC_LANES));
+  vec v = vec_zero();
+  UNROLLED for (int i = 0; i < VEC_LANES; i++) v[i] = from[i * step];
+  return v;
 }
 
 void WK_ISA_SYMBOL(wk_copy_matrix)(float *to, int64_t to_row, const float *from, int64_t from_row,

@@ -1,0 +1,149 @@
+#include "cpu/pool.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/threads.h"
+#include "cpu/pool_kernels.h"
+
+enum { GRAIN = 1 << 15, RUN_LENGTH = 256, FEWEST_LANES = 3 };
+
+typedef struct {
+  const wk_pool_plan *plan;
+  const void *input, *output_grad;
+  const int64_t *given_indices;
+  int64_t *indices;
+  void *result;
+  bool backward;
+  atomic_bool bad_index;
+} pool_job;
+
+/* The inputs under one average, and how many its divisor counts. */
+typedef struct {
+  int64_t first, length, counted;
+} extent;
+
+static inline extent extent_of(const wk_pool_shape *shape, const wk_window *window, int64_t output) {
+  if (shape->kind == WK_POOL_ADAPTIVE_AVERAGE) {
+    int64_t first = output * window->input / window->output;
+    int64_t length = wk_ceil_div((output + 1) * window->input, window->output) - first;
+    return (extent){first, length, length};
+  }
+  int64_t start = output * window->stride - window->padding;
+  int64_t end = wk_min(start + window->kernel, window->input + window->padding);
+  int64_t first = wk_min(wk_max(start, 0), window->input);
+  int64_t length = wk_max(wk_min(end, window->input) - first, 0);
+  return (extent){first, length, shape->count_include_pad ? end - start : length};
+}
+
+#define REAL float
+#define TYPED(name) name##_float
+#include "cpu/pool_typed.h"
+
+#define REAL double
+#define TYPED(name) name##_double
+#include "cpu/pool_typed.h"
+
+static wk_status check_window(wk_pool_kind kind, const wk_window *window) {
+  if (kind == WK_POOL_ADAPTIVE_AVERAGE) {
+    WK_REQUIRE(window->input >= 0 && window->output >= 0, "sizes must not be negative");
+    WK_REQUIRE((double)window->input * (double)window->output < 0x1p60, "the output size is too large");
+    return WK_OK;
+  }
+  WK_REQUIRE(kind == WK_POOL_MAX || window->dilation == 1, "average pooling has no dilation");
+  return wk_window_check(window);
+}
+
+static bool is_halving(const wk_window *w) {
+  return w->kernel == 2 && w->stride == 2 && w->padding == 0 && w->dilation == 1 &&
+         w->input == 2 * w->output;
+}
+
+/* Long kernels are left to the plain loops, which skip the padding instead of masking it. */
+static bool suits_vectors(const wk_pool_shape *shape) {
+  const wk_window *x = &shape->x;
+  double reach = (double)x->padding + (double)(x->output + 64) * (double)x->stride +
+                 (double)x->kernel * (double)x->dilation;
+  return shape->dtype == WK_FLOAT32 && shape->kind == WK_POOL_MAX && x->output >= FEWEST_LANES &&
+         x->kernel <= 2 * x->input && (double)shape->y.input * (double)x->input + reach < 0x1p30;
+}
+
+wk_status wk_pool_prepare(wk_pool_plan *plan, const wk_pool_shape *shape, const wk_cpu *cpu,
+                          int threads) {
+  WK_REQUIRE(shape->dtype == WK_FLOAT32 || shape->dtype == WK_FLOAT64,
+             "pooling is computed in float32 or float64");
+  WK_TRY(check_window(shape->kind, &shape->y));
+  WK_TRY(check_window(shape->kind, &shape->x));
+  *plan = (wk_pool_plan){.shape = *shape, .kernels = suits_vectors(shape) ? cpu->pool : NULL};
+  if (shape->kind != WK_POOL_AVERAGE) plan->shape.divisor_override = 0;
+  plan->halves = plan->kernels && is_halving(&shape->y) && is_halving(&shape->x);
+  if (shape->planes == 0) return WK_OK;
+  int64_t area = wk_max(shape->y.input * shape->x.input, shape->y.output * shape->x.output);
+  plan->parts = (int)wk_min(wk_parts(threads, shape->planes * area, GRAIN), area ? shape->planes : 0);
+  return WK_OK;
+}
+
+static void halve_planes(const pool_job *job, wk_range planes) {
+  const wk_pool_plan *plan = job->plan;
+  int64_t width = plan->shape.x.output, at = planes.begin * plan->shape.y.output * width;
+  int64_t pairs = (planes.end - planes.begin) * plan->shape.y.output;
+  const float *input = job->input, *output_grad = job->output_grad;
+  float *result = job->result;
+  if (pairs == 0) return;
+  if (job->backward)
+    plan->kernels->halve_grad(input + 4 * at, output_grad + at, pairs, width, result + 4 * at);
+  else
+    plan->kernels->halve(input + 4 * at, pairs, width, result + at);
+}
+
+static void pool_part(void *data, int part, int parts) {
+  pool_job *job = data;
+  const wk_pool_shape *shape = &job->plan->shape;
+  wk_range planes = wk_share(shape->planes, part, parts);
+  if (job->plan->halves && !job->indices && !job->given_indices) {
+    halve_planes(job, planes);
+    return;
+  }
+  bool single = shape->dtype == WK_FLOAT32;
+  int64_t bytes = shape->y.input * shape->x.input * (single ? 4 : 8), width = shape->x.output;
+  for (int64_t plane = planes.begin; plane < planes.end; plane++) {
+    if (job->backward && bytes) memset((char *)job->result + plane * bytes, 0, bytes);
+    for (int64_t row = 0; width > 0 && row < shape->y.output; row++) {
+      for (int64_t first = 0; first < width; first += RUN_LENGTH) {
+        wk_pool_run run = {plane, row, first, wk_min(RUN_LENGTH, width - first)};
+        int64_t at = (plane * shape->y.output + row) * width + first;
+        if (!(single ? pool_run_float(job, run, at) : pool_run_double(job, run, at)))
+          atomic_store(&job->bad_index, true);
+      }
+    }
+  }
+}
+
+static void pool(pool_job *job) { wk_parallel(job->plan->parts, pool_part, job); }
+
+void wk_max_pool(const wk_pool_plan *plan, const void *input, void *output, int64_t *indices) {
+  pool(&(pool_job){.plan = plan, .input = input, .indices = indices, .result = output});
+}
+
+void wk_max_pool_grad(const wk_pool_plan *plan, const void *input, const void *output_grad,
+                      void *input_grad) {
+  pool(&(pool_job){.plan = plan, .input = input, .output_grad = output_grad, .result = input_grad, .backward = true});
+}
+
+wk_status wk_max_pool_grad_from_indices(const wk_pool_plan *plan, const int64_t *indices,
+                                        const void *output_grad, void *input_grad) {
+  pool_job job = {.plan = plan, .output_grad = output_grad, .given_indices = indices, .result = input_grad, .backward = true};
+  pool(&job);
+  WK_REQUIRE(!atomic_load(&job.bad_index), "an index lies outside the plane of %lld by %lld",
+             (long long)plan->shape.y.input, (long long)plan->shape.x.input);
+  return WK_OK;
+}
+
+void wk_average_pool(const wk_pool_plan *plan, const void *input, void *output) {
+  pool(&(pool_job){.plan = plan, .input = input, .result = output});
+}
+
+void wk_average_pool_grad(const wk_pool_plan *plan, const void *output_grad, void *input_grad) {
+  pool(&(pool_job){.plan = plan, .output_grad = output_grad, .result = input_grad, .backward = true});
+}

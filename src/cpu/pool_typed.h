@@ -1,0 +1,101 @@
+/* The plain loops of pooling. pool.c includes this once for each REAL, with TYPED naming them. */
+
+static void TYPED(maxima)(const wk_pool_plan *plan, const REAL *input, wk_pool_run run, REAL *values,
+                          int64_t *indices) {
+  const wk_pool_shape *shape = &plan->shape;
+  if (plan->kernels) {
+    plan->kernels->maxima(shape, (const void *)input, run, (void *)values, indices);
+    return;
+  }
+  int64_t width = shape->x.input, plane_at = run.plane * shape->y.input * width;
+  wk_pool_taps rows = wk_pool_taps_of(&shape->y, run.row);
+  for (int64_t o = 0; o < run.count; o++) {
+    wk_pool_taps columns = wk_pool_taps_of(&shape->x, run.first + o);
+    REAL best = -INFINITY;
+    int64_t found = 0;
+    for (int64_t y = rows.first; y < rows.end; y += shape->y.dilation) {
+      for (int64_t x = columns.first; x < columns.end; x += shape->x.dilation) {
+        REAL next = input[plane_at + y * width + x];
+        if (next <= best && found) continue;
+        if (isnan(best) && !isnan(next)) continue;
+        best = next;
+        found = y * width + x + 1;
+      }
+    }
+    values[o] = best;
+    if (indices) indices[o] = found;
+  }
+}
+
+/* Gives false for an index outside the plane. */
+static bool TYPED(scatter)(const pool_job *job, wk_pool_run run, int64_t at, const int64_t *indices) {
+  int64_t area = job->plan->shape.y.input * job->plan->shape.x.input;
+  const REAL *grad = (const REAL *)job->output_grad + at;
+  REAL *result = job->result;
+  for (int64_t o = 0; o < run.count; o++) {
+    if (indices[o] < 0 || indices[o] > area) return false;
+    if (indices[o]) result[run.plane * area + indices[o] - 1] += grad[o];
+  }
+  return true;
+}
+
+static double TYPED(sum)(const REAL *from, int64_t count) {
+  double a = 0, b = 0, c = 0, d = 0;
+  for (; count >= 4; count -= 4, from += 4) {
+    a += from[0];
+    b += from[1];
+    c += from[2];
+    d += from[3];
+  }
+  for (; count > 0; count--) a += *from++;
+  return (a + b) + (c + d);
+}
+
+static void TYPED(average)(const pool_job *job, wk_pool_run run, int64_t at) {
+  const wk_pool_shape *shape = &job->plan->shape;
+  int64_t width = shape->x.input;
+  REAL *result = job->result;
+  extent rows = extent_of(shape, &shape->y, run.row);
+  int64_t top = (run.plane * shape->y.input + rows.first) * width;
+  for (int64_t o = 0; o < run.count; o++) {
+    extent columns = extent_of(shape, &shape->x, run.first + o);
+    double divisor = shape->divisor_override ? (double)shape->divisor_override
+                                             : (double)rows.counted * (double)columns.counted;
+    /* Whole rows are one long row. */
+    int64_t lines = columns.length == width ? 1 : rows.length;
+    int64_t length = columns.length == width ? width * rows.length : columns.length;
+    if (rows.length == 0 || columns.length == 0) {
+      if (!job->backward) result[at + o] = 0;
+    } else if (job->backward) {
+      REAL share = (REAL)(((const REAL *)job->output_grad)[at + o] / divisor);
+      for (int64_t y = 0; y < lines; y++)
+        for (int64_t x = 0; x < length; x++) result[top + y * width + columns.first + x] += share;
+    } else {
+      const REAL *corner = (const REAL *)job->input + top + columns.first;
+      double sum = 0;
+      for (int64_t y = 0; y < lines; y++) sum += TYPED(sum)(corner + y * width, length);
+      result[at + o] = (REAL)(sum / divisor);
+    }
+  }
+}
+
+/* `at` is the place of the run in the output. */
+static bool TYPED(pool_run)(const pool_job *job, wk_pool_run run, int64_t at) {
+  if (job->plan->shape.kind != WK_POOL_MAX) {
+    TYPED(average)(job, run, at);
+    return true;
+  }
+  if (!job->backward) {
+    TYPED(maxima)(job->plan, job->input, run, (REAL *)job->result + at,
+                  job->indices ? job->indices + at : NULL);
+    return true;
+  }
+  if (job->given_indices) return TYPED(scatter)(job, run, at, job->given_indices + at);
+  REAL values[RUN_LENGTH];
+  int64_t indices[RUN_LENGTH];
+  TYPED(maxima)(job->plan, job->input, run, values, indices);
+  return TYPED(scatter)(job, run, at, indices);
+}
+
+#undef REAL
+#undef TYPED
