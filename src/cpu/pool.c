@@ -24,7 +24,8 @@ typedef struct {
   int64_t first, length, counted;
 } extent;
 
-static inline extent extent_of(const wk_pool_shape *shape, const wk_window *window, int64_t output) {
+static inline extent extent_of(const wk_pool_shape *shape, const wk_window *window,
+                               int64_t output) {
   if (shape->kind == WK_POOL_ADAPTIVE_AVERAGE) {
     int64_t first = output * window->input / window->output;
     int64_t length = wk_ceil_div((output + 1) * window->input, window->output) - first;
@@ -35,6 +36,12 @@ static inline extent extent_of(const wk_pool_shape *shape, const wk_window *wind
   int64_t first = wk_min(wk_max(start, 0), window->input);
   int64_t length = wk_max(wk_min(end, window->input) - first, 0);
   return (extent){first, length, shape->count_include_pad ? end - start : length};
+}
+
+/* A window of padding alone has a sum of zero, whatever divides it. */
+static inline double divisor_of(const wk_pool_shape *shape, extent rows, extent columns) {
+  if (shape->divisor_override) return (double)shape->divisor_override;
+  return rows.length && columns.length ? (double)rows.counted * (double)columns.counted : 1;
 }
 
 #define REAL float
@@ -48,7 +55,8 @@ static inline extent extent_of(const wk_pool_shape *shape, const wk_window *wind
 static wk_status check_window(wk_pool_kind kind, const wk_window *window) {
   if (kind == WK_POOL_ADAPTIVE_AVERAGE) {
     WK_REQUIRE(window->input >= 0 && window->output >= 0, "sizes must not be negative");
-    WK_REQUIRE((double)window->input * (double)window->output < 0x1p60, "the output size is too large");
+    WK_REQUIRE((double)window->input * (double)window->output < 0x1p60,
+               "the output size is too large");
     return WK_OK;
   }
   WK_REQUIRE(kind == WK_POOL_MAX || window->dilation == 1, "average pooling has no dilation");
@@ -65,8 +73,9 @@ static bool suits_vectors(const wk_pool_shape *shape) {
   const wk_window *x = &shape->x;
   double reach = (double)x->padding + (double)(x->output + 64) * (double)x->stride +
                  (double)x->kernel * (double)x->dilation;
-  return shape->dtype == WK_FLOAT32 && shape->kind == WK_POOL_MAX && x->output >= FEWEST_LANES &&
-         x->kernel <= 2 * x->input && (double)shape->y.input * (double)x->input + reach < 0x1p30;
+  return shape->dtype == WK_FLOAT32 && shape->kind != WK_POOL_ADAPTIVE_AVERAGE &&
+         x->output >= FEWEST_LANES && x->kernel <= 2 * x->input &&
+         (double)shape->y.input * (double)x->input + reach < 0x1p30;
 }
 
 wk_status wk_pool_prepare(wk_pool_plan *plan, const wk_pool_shape *shape, const wk_cpu *cpu,
@@ -77,10 +86,12 @@ wk_status wk_pool_prepare(wk_pool_plan *plan, const wk_pool_shape *shape, const 
   WK_TRY(check_window(shape->kind, &shape->x));
   *plan = (wk_pool_plan){.shape = *shape, .kernels = suits_vectors(shape) ? cpu->pool : NULL};
   if (shape->kind != WK_POOL_AVERAGE) plan->shape.divisor_override = 0;
-  plan->halves = plan->kernels && is_halving(&shape->y) && is_halving(&shape->x);
+  plan->halves = plan->kernels && is_halving(&shape->y) && is_halving(&shape->x) &&
+                 !plan->shape.divisor_override;
   if (shape->planes == 0) return WK_OK;
   int64_t area = wk_max(shape->y.input * shape->x.input, shape->y.output * shape->x.output);
-  plan->parts = (int)wk_min(wk_parts(threads, shape->planes * area, GRAIN), area ? shape->planes : 0);
+  plan->parts =
+      (int)wk_min(wk_parts(threads, shape->planes * area, GRAIN), area ? shape->planes : 0);
   return WK_OK;
 }
 
@@ -91,10 +102,31 @@ static void halve_planes(const pool_job *job, wk_range planes) {
   const float *input = job->input, *output_grad = job->output_grad;
   float *result = job->result;
   if (pairs == 0) return;
-  if (job->backward)
-    plan->kernels->halve_grad(input + 4 * at, output_grad + at, pairs, width, result + 4 * at);
+  if (!job->backward)
+    plan->kernels->halve(plan->shape.kind, input + 4 * at, pairs, width, result + at);
+  else if (plan->shape.kind == WK_POOL_MAX)
+    plan->kernels->halve_max_grad(input + 4 * at, output_grad + at, pairs, width, result + 4 * at);
   else
-    plan->kernels->halve(input + 4 * at, pairs, width, result + at);
+    plan->kernels->halve_average_grad(output_grad + at, pairs, width, result + 4 * at);
+}
+
+/* The same run of every row of every plane. */
+static void pool_stripe(pool_job *job, wk_range planes, int64_t first, int64_t count) {
+  const wk_pool_shape *shape = &job->plan->shape;
+  bool single = shape->dtype == WK_FLOAT32;
+  int64_t bytes = shape->y.input * shape->x.input * (single ? 4 : 8);
+  extent columns[RUN_LENGTH];
+  for (int64_t o = 0; shape->kind != WK_POOL_MAX && o < count; o++)
+    columns[o] = extent_of(shape, &shape->x, first + o);
+  for (int64_t plane = planes.begin; plane < planes.end; plane++) {
+    if (job->backward && first == 0 && bytes) memset((char *)job->result + plane * bytes, 0, bytes);
+    for (int64_t row = 0; count > 0 && row < shape->y.output; row++) {
+      wk_pool_run run = {plane, row, first, count};
+      int64_t at = (plane * shape->y.output + row) * shape->x.output + first;
+      if (!(single ? pool_run_float : pool_run_double)(job, run, at, columns))
+        atomic_store(&job->bad_index, true);
+    }
+  }
 }
 
 static void pool_part(void *data, int part, int parts) {
@@ -105,19 +137,10 @@ static void pool_part(void *data, int part, int parts) {
     halve_planes(job, planes);
     return;
   }
-  bool single = shape->dtype == WK_FLOAT32;
-  int64_t bytes = shape->y.input * shape->x.input * (single ? 4 : 8), width = shape->x.output;
-  for (int64_t plane = planes.begin; plane < planes.end; plane++) {
-    if (job->backward && bytes) memset((char *)job->result + plane * bytes, 0, bytes);
-    for (int64_t row = 0; width > 0 && row < shape->y.output; row++) {
-      for (int64_t first = 0; first < width; first += RUN_LENGTH) {
-        wk_pool_run run = {plane, row, first, wk_min(RUN_LENGTH, width - first)};
-        int64_t at = (plane * shape->y.output + row) * width + first;
-        if (!(single ? pool_run_float(job, run, at) : pool_run_double(job, run, at)))
-          atomic_store(&job->bad_index, true);
-      }
-    }
-  }
+  /* An empty output still has a gradient to clear. */
+  int64_t width = shape->y.output ? shape->x.output : 0;
+  for (int64_t first = 0; first == 0 || first < width; first += RUN_LENGTH)
+    pool_stripe(job, planes, first, wk_min(RUN_LENGTH, width - first));
 }
 
 static void pool(pool_job *job) { wk_parallel(job->plan->parts, pool_part, job); }
@@ -128,12 +151,20 @@ void wk_max_pool(const wk_pool_plan *plan, const void *input, void *output, int6
 
 void wk_max_pool_grad(const wk_pool_plan *plan, const void *input, const void *output_grad,
                       void *input_grad) {
-  pool(&(pool_job){.plan = plan, .input = input, .output_grad = output_grad, .result = input_grad, .backward = true});
+  pool(&(pool_job){.plan = plan,
+                   .input = input,
+                   .output_grad = output_grad,
+                   .result = input_grad,
+                   .backward = true});
 }
 
 wk_status wk_max_pool_grad_from_indices(const wk_pool_plan *plan, const int64_t *indices,
                                         const void *output_grad, void *input_grad) {
-  pool_job job = {.plan = plan, .output_grad = output_grad, .given_indices = indices, .result = input_grad, .backward = true};
+  pool_job job = {.plan = plan,
+                  .output_grad = output_grad,
+                  .given_indices = indices,
+                  .result = input_grad,
+                  .backward = true};
   pool(&job);
   WK_REQUIRE(!atomic_load(&job.bad_index), "an index lies outside the plane of %lld by %lld",
              (long long)plan->shape.y.input, (long long)plan->shape.x.input);
@@ -145,5 +176,6 @@ void wk_average_pool(const wk_pool_plan *plan, const void *input, void *output) 
 }
 
 void wk_average_pool_grad(const wk_pool_plan *plan, const void *output_grad, void *input_grad) {
-  pool(&(pool_job){.plan = plan, .output_grad = output_grad, .result = input_grad, .backward = true});
+  pool(&(pool_job){
+      .plan = plan, .output_grad = output_grad, .result = input_grad, .backward = true});
 }

@@ -1,4 +1,4 @@
-/* The float32 loops of max pooling. */
+/* The float32 loops of pooling. */
 #ifndef WK_CPU_POOL_KERNELS_H
 #define WK_CPU_POOL_KERNELS_H
 
@@ -17,18 +17,22 @@ typedef struct wk_pool_taps {
 static inline wk_pool_taps wk_pool_taps_of(const wk_window *window, int64_t output) {
   int64_t start = output * window->stride - window->padding;
   int64_t first = start >= 0 ? start : start + wk_round_up(-start, window->dilation);
-  return (wk_pool_taps){first, wk_min(start + (window->kernel - 1) * window->dilation + 1, window->input)};
+  return (wk_pool_taps){first,
+                        wk_min(start + (window->kernel - 1) * window->dilation + 1, window->input)};
 }
 
 typedef struct wk_pool_kernels {
-  /* For planes whose positions, padding included, fit 32 bits. `indices` may be NULL. */
-  void (*maxima)(const wk_pool_shape *shape, const float *input, wk_pool_run run, float *values,
+  /* Maxima, or the sums for averages, for planes whose positions, padding included, fit 32 bits.
+   * `indices` may be NULL. */
+  void (*reduce)(const wk_pool_shape *shape, const float *input, wk_pool_run run, float *values,
                  int64_t *indices);
 
   /* For 2 by 2 windows that tile the input, given as `pairs` of rows that are 2 * width long. */
-  void (*halve)(const float *input, int64_t pairs, int64_t width, float *output);
-  void (*halve_grad)(const float *input, const float *output_grad, int64_t pairs, int64_t width,
-                     float *input_grad);
+  void (*halve)(wk_pool_kind kind, const float *input, int64_t pairs, int64_t width, float *output);
+  void (*halve_max_grad)(const float *input, const float *output_grad, int64_t pairs, int64_t width,
+                         float *input_grad);
+  void (*halve_average_grad)(const float *output_grad, int64_t pairs, int64_t width,
+                             float *input_grad);
 } wk_pool_kernels;
 
 #endif

@@ -1,10 +1,10 @@
 /* The plain loops of pooling. pool.c includes this once for each REAL, with TYPED naming them. */
 
-static void TYPED(maxima)(const wk_pool_plan *plan, const REAL *input, wk_pool_run run, REAL *values,
-                          int64_t *indices) {
+static void TYPED(maxima)(const wk_pool_plan *plan, const REAL *input, wk_pool_run run,
+                          REAL *values, int64_t *indices) {
   const wk_pool_shape *shape = &plan->shape;
   if (plan->kernels) {
-    plan->kernels->maxima(shape, (const void *)input, run, (void *)values, indices);
+    plan->kernels->reduce(shape, (const void *)input, run, (void *)values, indices);
     return;
   }
   int64_t width = shape->x.input, plane_at = run.plane * shape->y.input * width;
@@ -28,7 +28,8 @@ static void TYPED(maxima)(const wk_pool_plan *plan, const REAL *input, wk_pool_r
 }
 
 /* Gives false for an index outside the plane. */
-static bool TYPED(scatter)(const pool_job *job, wk_pool_run run, int64_t at, const int64_t *indices) {
+static bool TYPED(scatter)(const pool_job *job, wk_pool_run run, int64_t at,
+                           const int64_t *indices) {
   int64_t area = job->plan->shape.y.input * job->plan->shape.x.input;
   const REAL *grad = (const REAL *)job->output_grad + at;
   REAL *result = job->result;
@@ -51,43 +52,52 @@ static double TYPED(sum)(const REAL *from, int64_t count) {
   return (a + b) + (c + d);
 }
 
-static void TYPED(average)(const pool_job *job, wk_pool_run run, int64_t at) {
+static void TYPED(average)(const pool_job *job, wk_pool_run run, int64_t at,
+                           const extent *columns) {
   const wk_pool_shape *shape = &job->plan->shape;
-  int64_t width = shape->x.input;
-  REAL *result = job->result;
   extent rows = extent_of(shape, &shape->y, run.row);
-  int64_t top = (run.plane * shape->y.input + rows.first) * width;
+  REAL *result = (REAL *)job->result + at;
+  if (job->plan->kernels) {
+    job->plan->kernels->reduce(shape, job->input, run, (void *)result, NULL);
+    for (int64_t o = 0; o < run.count; o++) result[o] /= (REAL)divisor_of(shape, rows, columns[o]);
+    return;
+  }
+  int64_t width = shape->x.input, top = (run.plane * shape->y.input + rows.first) * width;
   for (int64_t o = 0; o < run.count; o++) {
-    extent columns = extent_of(shape, &shape->x, run.first + o);
-    double divisor = shape->divisor_override ? (double)shape->divisor_override
-                                             : (double)rows.counted * (double)columns.counted;
     /* Whole rows are one long row. */
-    int64_t lines = columns.length == width ? 1 : rows.length;
-    int64_t length = columns.length == width ? width * rows.length : columns.length;
-    if (rows.length == 0 || columns.length == 0) {
-      if (!job->backward) result[at + o] = 0;
-    } else if (job->backward) {
-      REAL share = (REAL)(((const REAL *)job->output_grad)[at + o] / divisor);
-      for (int64_t y = 0; y < lines; y++)
-        for (int64_t x = 0; x < length; x++) result[top + y * width + columns.first + x] += share;
-    } else {
-      const REAL *corner = (const REAL *)job->input + top + columns.first;
-      double sum = 0;
-      for (int64_t y = 0; y < lines; y++) sum += TYPED(sum)(corner + y * width, length);
-      result[at + o] = (REAL)(sum / divisor);
-    }
+    int64_t together = columns[o].length == width ? rows.length : 1;
+    double sum = 0;
+    for (int64_t y = 0; columns[o].length && y < rows.length; y += together)
+      sum += TYPED(sum)((const REAL *)job->input + top + y * width + columns[o].first,
+                        columns[o].length * together);
+    result[o] = (REAL)(sum / divisor_of(shape, rows, columns[o]));
   }
 }
 
-/* `at` is the place of the run in the output. */
-static bool TYPED(pool_run)(const pool_job *job, wk_pool_run run, int64_t at) {
+static void TYPED(spread)(const pool_job *job, wk_pool_run run, int64_t at, const extent *columns) {
+  const wk_pool_shape *shape = &job->plan->shape;
+  extent rows = extent_of(shape, &shape->y, run.row);
+  int64_t width = shape->x.input, top = (run.plane * shape->y.input + rows.first) * width;
+  const REAL *grad = (const REAL *)job->output_grad + at;
+  REAL *result = job->result;
+  for (int64_t o = 0; o < run.count; o++) {
+    REAL share = grad[o] / (REAL)divisor_of(shape, rows, columns[o]);
+    int64_t corner = top + columns[o].first, length = columns[o].length;
+    for (int64_t y = 0; y < rows.length; y++, corner += width)
+      for (int64_t x = 0; x < length; x++) result[corner + x] += share;
+  }
+}
+
+/* `at` is the place of the run in the output. Only averages read `columns`. */
+static bool TYPED(pool_run)(const pool_job *job, wk_pool_run run, int64_t at,
+                            const extent *columns) {
   if (job->plan->shape.kind != WK_POOL_MAX) {
-    TYPED(average)(job, run, at);
+    (job->backward ? TYPED(spread) : TYPED(average))(job, run, at, columns);
     return true;
   }
   if (!job->backward) {
-    TYPED(maxima)(job->plan, job->input, run, (REAL *)job->result + at,
-                  job->indices ? job->indices + at : NULL);
+    TYPED(maxima)
+    (job->plan, job->input, run, (REAL *)job->result + at, job->indices ? job->indices + at : NULL);
     return true;
   }
   if (job->given_indices) return TYPED(scatter)(job, run, at, job->given_indices + at);

@@ -155,11 +155,20 @@ VEC_INLINE vec vec_min(vec a, vec b) {
 #endif
 }
 
-/* The lanes numbered 0, 2, 4... or 1, 3, 5... of `a` followed by `b`. */
+/* `evens` and `odds` give the lanes numbered 0, 2, 4... or 1, 3, 5... of `a` followed by `b`. The
+ * zips give the first or second half of a[0], b[0], a[1], b[1]... */
+#if VEC_LANES == 8
+/* Spelled out, since GCC's choice crosses the halves of a register twice. */
+VEC_INLINE vec vec_evens(vec a, vec b) {
+  return (vec)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(a, b, 0x88), 0xd8);
+}
+VEC_INLINE vec vec_odds(vec a, vec b) {
+  return (vec)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(a, b, 0xdd), 0xd8);
+}
+#else
 VEC_INLINE vec vec_evens(vec a, vec b) { return VEC_SHUFFLE(a, b, VEC_PICK_EVEN); }
 VEC_INLINE vec vec_odds(vec a, vec b) { return VEC_SHUFFLE(a, b, VEC_PICK_ODD); }
-
-/* The first or second half of a[0], b[0], a[1], b[1]... */
+#endif
 VEC_INLINE vec vec_zip_low(vec a, vec b) { return VEC_SHUFFLE(a, b, VEC_PICK_ZIP_LOW); }
 VEC_INLINE vec vec_zip_high(vec a, vec b) { return VEC_SHUFFLE(a, b, VEC_PICK_ZIP_HIGH); }
 

@@ -36,7 +36,8 @@ typedef struct {
 } example;
 
 static void visit_output(const wk_pool_shape *s, example *e, int64_t o) {
-  int64_t rows[64], columns[64], plane_at = o / (s->y.output * s->x.output) * s->y.input * s->x.input;
+  int64_t rows[64], columns[64],
+      plane_at = o / (s->y.output * s->x.output) * s->y.input * s->x.input;
   int down, across;
   int height = list_inputs(s, &s->y, o / s->x.output % s->y.output, rows, &down);
   int width = list_inputs(s, &s->x, o % s->x.output, columns, &across);
@@ -58,7 +59,8 @@ static void visit_output(const wk_pool_shape *s, example *e, int64_t o) {
 }
 
 /* Also spoils the data again, for the next call. */
-static void expect(wk_dtype dtype, void *data, const double *expected, int64_t count, double error) {
+static void expect(wk_dtype dtype, void *data, const double *expected, int64_t count,
+                   double error) {
   ck_assert_int_eq(first_difference(dtype, data, expected, count, error), -1);
   if (count) memset(data, 0xff, bytes_of(dtype, count));
 }
@@ -95,7 +97,8 @@ static void check(wk_pool_shape s) {
     wk_max_pool_grad(&plan, e.input, e.output_grad, grad);
     expect(s.dtype, grad, e.input_grad, inputs, 0);
   }
-  void *buffers[] = {e.input, e.output_grad, e.output, e.indices, e.input_grad, output, grad, indices};
+  void *buffers[] = {e.input,      e.output_grad, e.output, e.indices,
+                     e.input_grad, output,        grad,     indices};
   for (int i = 0; i < WK_LENGTH(buffers); i++) free(buffers[i]);
 }
 
@@ -119,7 +122,7 @@ START_TEST(pooling_matches_plain_loops) {
 
 START_TEST(halving_matches_plain_loops_at_every_width) {
   for (int64_t width = 1; width <= 70; width++)
-    check((wk_pool_shape){WK_POOL_MAX, WK_FLOAT32, 3, window(4, 2, 2, 0, 1, false),
+    check((wk_pool_shape){_i, WK_FLOAT32, 3, window(4, 2, 2, 0, 1, false),
                           window(width, 2, 2, 0, 1, false), false, 0});
 }
 
@@ -137,16 +140,20 @@ START_TEST(bad_indices_and_options_are_refused) {
   wk_pool_plan plan;
   ASSERT_OK(wk_pool_prepare(&plan, &shape, wk_cpu_kernels(), 1));
   float one = 1, grad[4];
-  ck_assert_int_eq(wk_max_pool_grad_from_indices(&plan, &(int64_t){5}, &one, grad), WK_ERR_ARGUMENT);
-  ck_assert_int_eq(wk_max_pool_grad_from_indices(&plan, &(int64_t){-1}, &one, grad), WK_ERR_ARGUMENT);
+  ck_assert_int_eq(wk_max_pool_grad_from_indices(&plan, &(int64_t){5}, &one, grad),
+                   WK_ERR_ARGUMENT);
+  ck_assert_int_eq(wk_max_pool_grad_from_indices(&plan, &(int64_t){-1}, &one, grad),
+                   WK_ERR_ARGUMENT);
   ck_assert_ptr_nonnull(strstr(wk_last_error(), "outside the plane"));
   shape.x.stride = 0;
   ck_assert_int_eq(wk_pool_prepare(&plan, &shape, wk_cpu_kernels(), 1), WK_ERR_ARGUMENT);
 }
 
 void add_tests(TCase *tests) {
-  tcase_add_loop_test(tests, pooling_matches_plain_loops, WK_POOL_MAX, WK_POOL_ADAPTIVE_AVERAGE + 1);
-  tcase_add_test(tests, halving_matches_plain_loops_at_every_width);
+  tcase_add_loop_test(tests, pooling_matches_plain_loops, WK_POOL_MAX,
+                      WK_POOL_ADAPTIVE_AVERAGE + 1);
+  tcase_add_loop_test(tests, halving_matches_plain_loops_at_every_width, WK_POOL_MAX,
+                      WK_POOL_AVERAGE + 1);
   tcase_add_test(tests, long_rows_and_many_planes_match_plain_loops);
   tcase_add_test(tests, bad_indices_and_options_are_refused);
 }

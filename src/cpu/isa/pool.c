@@ -19,12 +19,51 @@ static __attribute__((noinline)) vec load_lanes(const float *input, int64_t at, 
   return v;
 }
 
-/* Lanes that fall on padding read a neighbouring row, and are then masked. */
-VEC_INLINE void maxima_by(const wk_pool_shape *shape, const float *input, wk_pool_run run,
+/* One tap of a vector of outputs. Lanes on padding read a neighbouring row, and must be masked. */
+VEC_INLINE vec load_tap(const float *input, int64_t total, int64_t at, int64_t step,
+                        vec_int inside) {
+  if (at >= 0 && at + step * VEC_LANES <= total) return load_every(input + at, step);
+  return load_lanes(input, at, step, inside);
+}
+
+VEC_INLINE vec_int columns_from(int64_t column, int64_t step) {
+  return vec_lane_numbers() * (int32_t)step + (int32_t)column;
+}
+
+/* Maxima or sums. Each column of taps is reduced first, so that it is masked only once. */
+VEC_INLINE void reduce_by(const wk_pool_shape *shape, const float *input, wk_pool_run run,
+                          int64_t step, bool sum, float *values) {
+  const wk_window x = shape->x;
+  int64_t area = shape->y.input * x.input, total = shape->planes * area, down = shape->y.dilation;
+  wk_pool_taps rows = wk_pool_taps_of(&shape->y, run.row);
+  vec nothing = vec_splat(sum ? 0 : -INFINITY);
+  for (int64_t o = 0; o < run.count; o += VEC_LANES) {
+    int64_t column = (run.first + o) * step - x.padding;
+    vec result = nothing;
+    for (int64_t tap = 0; tap < x.kernel; tap++, column += x.dilation) {
+      vec_int columns = columns_from(column, step);
+      vec_int inside = (columns >= 0) & (columns < (int32_t)x.input);
+      vec part = nothing, nans = vec_zero();
+      for (int64_t y = rows.first; y < rows.end; y += down) {
+        vec next = load_tap(input, total, run.plane * area + y * x.input + column, step, inside);
+        part = sum ? part + next : vec_max(next, part);
+        nans = (vec)((vec_int)nans | (next != next));
+      }
+      if (sum)
+        result += vec_keep(inside, part);
+      else
+        result = better(
+            vec_select(inside, vec_select((vec_int)nans, vec_splat(NAN), part), nothing), result);
+    }
+    vec_store_part(values + o, result, (int)wk_min(VEC_LANES, run.count - o));
+  }
+}
+
+VEC_INLINE void locate_by(const wk_pool_shape *shape, const float *input, wk_pool_run run,
                           int64_t step, float *values, int64_t *indices) {
   const wk_window x = shape->x;
-  int64_t area = shape->y.input * x.input, plane_at = run.plane * area;
-  int64_t last_load = shape->planes * area - step * VEC_LANES, reach = x.kernel * x.dilation;
+  int64_t area = shape->y.input * x.input, total = shape->planes * area,
+          reach = x.kernel * x.dilation;
   wk_pool_taps rows = wk_pool_taps_of(&shape->y, run.row);
   for (int64_t o = 0; o < run.count; o += VEC_LANES) {
     int64_t left = (run.first + o) * step - x.padding;
@@ -32,32 +71,38 @@ VEC_INLINE void maxima_by(const wk_pool_shape *shape, const float *input, wk_poo
     vec_int found = {0};
     for (int64_t y = rows.first; y < rows.end; y += shape->y.dilation) {
       for (int64_t column = left; column < left + reach; column += x.dilation) {
-        vec_int columns = vec_lane_numbers() * (int32_t)step + (int32_t)column;
+        vec_int columns = columns_from(column, step);
         vec_int inside = (columns >= 0) & (columns < (int32_t)x.input);
-        int64_t at = plane_at + y * x.input + column;
-        vec next = at >= 0 && at <= last_load ? load_every(input + at, step)
-                                              : load_lanes(input, at, step, inside);
-        if (indices) {
-          vec_int wins = inside & (beats(next, best) | (found == 0));
-          found = (vec_int)vec_select(wins, (vec)(columns + (int32_t)(y * x.input + 1)), (vec)found);
-        }
-        best = better(vec_select(inside, next, vec_splat(-INFINITY)), best);
+        vec next = load_tap(input, total, run.plane * area + y * x.input + column, step, inside);
+        vec_int wins = inside & (beats(next, best) | (found == 0));
+        found = (vec_int)vec_select(wins, (vec)(columns + (int32_t)(y * x.input + 1)), (vec)found);
+        best = vec_select(wins, next, best);
       }
     }
     int count = (int)wk_min(VEC_LANES, run.count - o);
     vec_store_part(values + o, best, count);
-    for (int i = 0; indices && i < count; i++) indices[o + i] = found[i];
+    for (int i = 0; i < count; i++) indices[o + i] = found[i];
   }
 }
 
-static void maxima(const wk_pool_shape *shape, const float *input, wk_pool_run run, float *values,
+VEC_INLINE void pool_by(const wk_pool_shape *shape, const float *input, wk_pool_run run,
+                        int64_t step, float *values, int64_t *indices) {
+  if (indices)
+    locate_by(shape, input, run, step, values, indices);
+  else if (shape->kind == WK_POOL_MAX)
+    reduce_by(shape, input, run, step, false, values);
+  else
+    reduce_by(shape, input, run, step, true, values);
+}
+
+static void reduce(const wk_pool_shape *shape, const float *input, wk_pool_run run, float *values,
                    int64_t *indices) {
   if (shape->x.stride == 1)
-    maxima_by(shape, input, run, 1, values, indices);
+    pool_by(shape, input, run, 1, values, indices);
   else if (shape->x.stride == 2)
-    maxima_by(shape, input, run, 2, values, indices);
+    pool_by(shape, input, run, 2, values, indices);
   else
-    maxima_by(shape, input, run, shape->x.stride, values, indices);
+    pool_by(shape, input, run, shape->x.stride, values, indices);
 }
 
 /* The corners of `count` windows, in reading order. Reads on past them while before `end`. */
@@ -74,16 +119,19 @@ VEC_INLINE void load_corners(vec *corners, const float *top, int64_t width, int 
   }
 }
 
-static void halve(const float *input, int64_t pairs, int64_t width, float *output) {
+static void halve(wk_pool_kind kind, const float *input, int64_t pairs, int64_t width,
+                  float *output) {
   const float *end = input + 4 * pairs * width;
   for (int64_t pair = 0; pair < pairs; pair++, input += 4 * width, output += width) {
     for (int64_t x = 0; x < width; x += VEC_LANES) {
       int count = (int)wk_min(VEC_LANES, width - x);
       vec c[4];
       load_corners(c, input + 2 * x, width, count, end);
-      vec best = better(better(c[3], c[2]), better(c[1], c[0]));
+      vec result = kind == WK_POOL_MAX ? better(better(c[3], c[2]), better(c[1], c[0]))
+                                       : (c[0] + c[1] + c[2] + c[3]) * 0.25f;
       /* Spare lanes spill into rows that are yet to be written. */
-      vec_store_part(output + x, best, (pairs - pair) * width - x < VEC_LANES ? count : VEC_LANES);
+      vec_store_part(output + x, result,
+                     (pairs - pair) * width - x < VEC_LANES ? count : VEC_LANES);
     }
   }
 }
@@ -94,8 +142,8 @@ VEC_INLINE void store_zipped(float *to, vec left, vec right, int count) {
     vec_store_part(to + VEC_LANES, vec_zip_high(left, right), 2 * count - VEC_LANES);
 }
 
-static void halve_grad(const float *input, const float *output_grad, int64_t pairs, int64_t width,
-                       float *input_grad) {
+static void halve_max_grad(const float *input, const float *output_grad, int64_t pairs,
+                           int64_t width, float *input_grad) {
   const float *end = input + 4 * pairs * width;
   for (int64_t pair = 0; pair < pairs; pair++) {
     for (int64_t x = 0; x < width; x += VEC_LANES) {
@@ -104,7 +152,8 @@ static void halve_grad(const float *input, const float *output_grad, int64_t pai
       vec c[4], grad = load_some(output_grad + pair * width + x, count);
       load_corners(c, input + at, width, count, end);
       vec_int top_right = beats(c[1], c[0]), bottom_right = beats(c[3], c[2]);
-      vec_int bottom = beats(vec_select(bottom_right, c[3], c[2]), vec_select(top_right, c[1], c[0]));
+      vec_int bottom =
+          beats(vec_select(bottom_right, c[3], c[2]), vec_select(top_right, c[1], c[0]));
       vec above = vec_keep(~bottom, grad), below = vec_keep(bottom, grad);
       store_zipped(input_grad + at, vec_keep(~top_right, above), vec_keep(top_right, above), count);
       store_zipped(input_grad + at + 2 * width, vec_keep(~bottom_right, below),
@@ -113,8 +162,21 @@ static void halve_grad(const float *input, const float *output_grad, int64_t pai
   }
 }
 
+static void halve_average_grad(const float *output_grad, int64_t pairs, int64_t width,
+                               float *input_grad) {
+  for (int64_t pair = 0; pair < pairs; pair++, output_grad += width, input_grad += 4 * width) {
+    for (int64_t x = 0; x < width; x += VEC_LANES) {
+      int count = (int)wk_min(VEC_LANES, width - x);
+      vec share = load_some(output_grad + x, count) * 0.25f;
+      store_zipped(input_grad + 2 * x, share, share, count);
+      store_zipped(input_grad + 2 * (x + width), share, share, count);
+    }
+  }
+}
+
 const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels) = {
-    .maxima = maxima,
+    .reduce = reduce,
     .halve = halve,
-    .halve_grad = halve_grad,
+    .halve_max_grad = halve_max_grad,
+    .halve_average_grad = halve_average_grad,
 };
