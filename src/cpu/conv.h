@@ -1,7 +1,11 @@
 /* Two-dimensional convolution and its gradients, on contiguous data.
  *
  * Prepare once for given sizes, then run any number of times, from any thread. Nothing here
- * allocates, and one plan always gives the same bits for the same data. */
+ * allocates, and one plan always gives the same bits for the same data.
+ *
+ * Large float32 layers with 3 by 3 kernels use Winograd's method. Its error is relative to the
+ * largest result nearby, and an infinity or NaN may turn a whole tile of 4 by 4 results into NaN.
+ */
 #ifndef WK_CPU_CONV_H
 #define WK_CPU_CONV_H
 

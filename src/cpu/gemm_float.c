@@ -12,7 +12,7 @@ enum {
   FEW_ROWS = 12,      /* do not repay packing B */
   STREAMED_ROWS = 16, /* of a large unpacked B, read side by side */
   STREAMED_WIDTH = 2048,
-  COPIED_ROWS = 48, /* of A: whole tiles and whole cache lines */
+  COPIED_ROWS = 24, /* of A: whole tiles and whole vectors */
   DOT_DEPTH = 2048,
 };
 

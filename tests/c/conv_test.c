@@ -158,6 +158,24 @@ static const layer winograd_layers[] = {
 
 START_TEST(winograd_stays_close_to_plain_loops) { check_layer(winograd_layers[_i], 1e-5); }
 
+/* The weight's gradient is the one result that threads add up together. */
+START_TEST(threaded_weight_gradients_repeat_bit_for_bit) {
+  enum { BATCH = 8, CHANNELS = 32, SIDE = 16, IMAGES = BATCH * CHANNELS * SIDE * SIDE };
+  wk_window w = window(SIDE, _i ? 3 : 5, 1, _i ? 1 : 2, 1);
+  wk_conv_shape shape = {WK_FLOAT32, BATCH, CHANNELS, CHANNELS, 1, w, w};
+  wk_conv_plan plan;
+  ASSERT_OK(wk_conv_prepare(&plan, &shape, WK_CONV_WEIGHT_GRAD, wk_gemm_defaults(4)));
+  size_t bytes = bytes_of(WK_FLOAT32, w.kernel * w.kernel * CHANNELS * CHANNELS);
+  void *input = fractions(IMAGES), *gradient = fractions(IMAGES);
+  void *first = poisoned(bytes), *again = poisoned(bytes), *scratch = poisoned(plan.scratch_bytes);
+  for (int i = 0; i < 5; i++) {
+    wk_conv_weight_grad(&plan, input, gradient, i ? again : first, NULL, scratch);
+    if (i) ck_assert_mem_eq(again, first, bytes);
+  }
+  void *buffers[] = {input, gradient, first, again, scratch};
+  for (int i = 0; i < WK_LENGTH(buffers); i++) free(buffers[i]);
+}
+
 START_TEST(impossible_options_are_refused) {
   wk_conv_shape good = {WK_FLOAT32, 1, 4, 6, 2, window(5, 3, 1, 0, 1), window(5, 3, 1, 0, 1)};
   wk_conv_shape bad[] = {good, good, good, good, good};
@@ -179,5 +197,6 @@ void add_tests(TCase *tests) {
   tcase_add_loop_test(tests, small_convolutions_match_plain_loops, 0, 5);
   tcase_add_loop_test(tests, large_and_empty_convolutions_match_plain_loops, 0, WK_LENGTH(layers));
   tcase_add_loop_test(tests, winograd_stays_close_to_plain_loops, 0, WK_LENGTH(winograd_layers));
+  tcase_add_loop_test(tests, threaded_weight_gradients_repeat_bit_for_bit, 0, 2);
   tcase_add_test(tests, impossible_options_are_refused);
 }

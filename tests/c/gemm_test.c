@@ -1,6 +1,8 @@
 #include <dirent.h>
+#include <dlfcn.h>
 
 #include "cpu/gemm.h"
+#include "cpu/openblas.h"
 #include "numbers.h"
 
 _Static_assert(sizeof(wk_gemm_plan) <= 400, "a plan must fit an op's prepared state");
@@ -125,6 +127,21 @@ START_TEST(batches_match_plain_loops) {
     check(dtypes[_i], draw(40, 70), draw(40, 70), 80, any_layout(), any_layout(), draw(1, 3), 4);
 }
 
+START_TEST(threaded_products_repeat_bit_for_bit) {
+  enum { SIDE = 200, AREA = SIDE * SIDE };
+  float *a = fractions(AREA), *b = fractions(AREA), *first = fractions(AREA), *c = fractions(AREA);
+  wk_gemm_shape shape = {WK_FLOAT32, 0, SIDE, SIDE, SIDE, {SIDE, 1}, {1, SIDE}, SIDE, {{0}}};
+  for (int i = 0; i < 10; i++) {
+    run(&shape, wk_gemm_defaults(4),
+        (wk_gemm_args){.a = a, .b = b, .c = i ? c : first, .alpha = 1});
+    if (i) ck_assert_mem_eq(c, first, AREA * sizeof(float));
+  }
+  free(a);
+  free(b);
+  free(first);
+  free(c);
+}
+
 START_TEST(an_empty_batch_touches_nothing) {
   wk_gemm_shape shape = {WK_FLOAT32, 1, 2, 2, 2, {2, 1}, {2, 1}, 2, {{0, 4, 4, 4}}};
   float c = 7;
@@ -164,15 +181,28 @@ START_TEST(openblas_starts_no_thread) {
   free(a);
   free(c);
 }
+
+START_TEST(a_hosts_openblas_keeps_its_settings) {
+  void *library = dlopen("libopenblas.so.0", RTLD_LAZY);
+  ck_assert_ptr_nonnull(library);
+  __typeof__(openblas_set_num_threads) *set_threads = dlsym(library, "openblas_set_num_threads");
+  __typeof__(openblas_get_num_threads) *threads = dlsym(library, "openblas_get_num_threads");
+  set_threads(2);
+  int before = threads();
+  check(WK_FLOAT64, 130, 140, 150, ROW_MAJOR, COLUMN_MAJOR, 1, 1);
+  ck_assert_int_eq(threads(), before);
+}
 #endif
 
 void add_tests(TCase *tests) {
 #ifdef __linux__
   tcase_add_test(tests, openblas_starts_no_thread);
+  tcase_add_test(tests, a_hosts_openblas_keeps_its_settings);
 #endif
   tcase_add_loop_test(tests, small_products_match_plain_loops, 0, WK_LENGTH(dtypes));
   tcase_add_loop_test(tests, large_products_match_plain_loops, 0, WK_LENGTH(large));
   tcase_add_loop_test(tests, batches_match_plain_loops, 0, WK_LENGTH(dtypes));
+  tcase_add_test(tests, threaded_products_repeat_bit_for_bit);
   tcase_add_test(tests, an_empty_batch_touches_nothing);
   tcase_add_test(tests, integers_wrap_around);
   tcase_add_test(tests, other_dtypes_are_refused);

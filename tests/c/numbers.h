@@ -41,6 +41,13 @@ static inline void *whole_numbers(wk_dtype dtype, int64_t count) {
   return data;
 }
 
+/* From -1 to 1 with every bit in use, so that the order of a sum shows in its result. */
+static inline float *fractions(int64_t count) {
+  float *data = malloc(count * sizeof(float));
+  for (int64_t i = 0; i < count; i++) data[i] = (float)draw(-999999999, 999999999) * 1e-9f;
+  return data;
+}
+
 /* Aligned and full of NaN, which spreads to any result that depends on it. */
 static inline void *poisoned(size_t bytes) {
   void *data = NULL;

@@ -4,7 +4,7 @@ enum {
   TILE_ROWS = 6,
   TILE_SUMS = 2 * TILE_ROWS,
   LONG_VECTORS = 8, /* a lone row needs this many sums to keep the multipliers busy */
-  PREFETCH_AHEAD = 8 * PANEL,
+  PREFETCH_AHEAD = 4 * PANEL,
   DOT_ROWS = 3,
   DOT_COLUMNS = 4,
   DOT_STRIPE = 8 * DOT_ROWS,
@@ -55,7 +55,7 @@ VEC_INLINE void multiply_tile(const wk_gemm_block *block, int rows, int vectors,
     a[r] = block->a + (i + r) * block->a_row;
     __builtin_prefetch(c + r * c_row, 1);
   }
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (int64_t left = block->depth, at = 0; left > 0; left--, at += a_depth, b += b_depth) {
     __builtin_prefetch(b + PREFETCH_AHEAD);
     add_outer_product(sums, rows, vectors, a, at, b);
@@ -117,7 +117,7 @@ VEC_INLINE void gathered_tile(const wk_gather_block *block, int rows, int vector
     sums[s] = block->bias ? vec_load(block->bias + s % vectors * VEC_LANES) : vec_zero();
   }
   UNROLLED for (int r = 0; r < rows; r++) a[r] = block->a + block->row_at[i + r];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (const int32_t *at = block->depth_at, *end = at + block->depth; at < end; at++, b += PANEL)
     add_outer_product(sums, rows, vectors, a, *at, b);
   if (block->accumulate) {
