@@ -117,6 +117,20 @@ static void aim(wk_winograd_square *square, const image *im, float *pixels, wk_r
   }
 }
 
+static void add_to_bias_sums(const layout *l, int64_t pixels, float *own) {
+  static const float one = 1;
+  l->c->cpu->gemm->multiply(&(wk_gemm_block){.rows = 1,
+                                             .columns = l->c->targets,
+                                             .depth = pixels,
+                                             .a = &one,
+                                             .b = own + l->pixels_at,
+                                             .c = own + l->bias_sums_at,
+                                             .b_depth = l->c->targets,
+                                             .b_next = l->panel,
+                                             .alpha = 1,
+                                             .beta = 1});
+}
+
 /* Takes strips of `from` to points, or else takes points to strips of `to`. */
 static void transform(const layout *l, const image *im, wk_range strips, const float *from,
                       float *to, float *own) {
@@ -134,6 +148,7 @@ static void transform(const layout *l, const image *im, wk_range strips, const f
     int64_t length = rows.end > rows.begin ? (rows.end - rows.begin) * im->width : 0;
     int64_t at = length ? strip / l->down * im->channels * area + rows.begin * im->width : 0;
     if (from) cpu->gemm->copy(pixels, im->channels, from + at, 1, area, length, im->channels);
+    if (im == &l->target && l->data->bias_grad) add_to_bias_sums(l, length, own);
     for (int64_t y = 0; y < count; y++) {
       for (int64_t x = 0; x < l->across; x++, square.points += im->pitch) {
         aim(&square, im, pixels, rows, top + y * l->tile, im->left + x * l->tile, outside);
@@ -209,14 +224,6 @@ static void sum_point_gradients(const layout *l, int64_t tiles, bool first, floa
     block.c = sums + point * l->weight_stride;
     c->cpu->gemm->multiply(&block);
   }
-  /* The point (1, 1) is the total of a tile's pixels, which is what the bias's gradient needs. */
-  static const float one = 1;
-  block.rows = 1;
-  block.a = &one;
-  block.a_depth = 0;
-  block.b = own + l->target.points_at + (l->tile + 3) * l->target.point_stride;
-  block.c = own + l->bias_sums_at;
-  c->cpu->gemm->multiply(&block);
 }
 
 static void pack_gradients(const layout *l, float *sums, const float *bias_sums, float *packed) {
@@ -236,6 +243,7 @@ static void run_part(void *job, int part, int parts) {
   bool gradient = l->c->pass == WK_CONV_WEIGHT_GRAD;
   float *scratch = l->data->scratch, *own = scratch + l->parts_at + part * l->part_floats;
   float *sums = gradient ? scratch + l->weights_at + part * l->points * l->weight_stride : NULL;
+  memset(own + l->bias_sums_at, 0, l->c->targets * sizeof(float));
   wk_range share = wk_share(l->c->batch * l->down, part, parts);
   int64_t blocks = wk_ceil_div(share.end - share.begin, l->block_strips);
   int64_t step = wk_ceil_div(share.end - share.begin, blocks);

@@ -1,60 +1,85 @@
-/* Winograd's F(2, 3) evaluates at 0, 1, -1 and infinity; F(4, 3) also at 2 and -2. The way from
- * points is the transpose of the way to them, so the same transforms give the weight's gradient. */
+/* Winograd's F(2, 3) evaluates at 0, 1, -1 and infinity; F(4, 3) at 0, A, -A, B, -B and infinity.
+ * The way from points is the transpose of the way to them, which gives the weight's gradient. */
 #include "cpu/conv_kernels.h"
 #include "cpu/isa/tiles.h"
 
 enum { MOST_POINTS = 6 };
 
+/* These round several times better than the usual 1 and 2, and their powers are exact. */
+static const float A = 0.625f, B = 1.5f;
+
 VEC_INLINE vec add_scaled(vec base, float scale, vec v) {
   return vec_fma(vec_splat(scale), v, base);
 }
 
-VEC_INLINE void sum_and_difference(vec *pair, vec even, vec odd) {
-  pair[0] = even + odd;
-  pair[1] = even - odd;
+/* The values of a polynomial at x and -x, from its even part and its odd part over x. */
+VEC_INLINE void evaluate_pair(vec *pair, float x, vec even, vec odd) {
+  pair[0] = add_scaled(even, x, odd);
+  pair[1] = add_scaled(even, -x, odd);
+}
+
+/* One over the product of the distances from x to the other finite points of F(4, 3). */
+VEC_INLINE float lagrange_scale(float x, float other) {
+  return 1 / (2 * x * x * (x * x - other * other));
 }
 
 VEC_INLINE void source_to_points(int tile, const vec *d, vec *p) {
   if (tile == 2) {
     p[0] = d[0] - d[2];
-    sum_and_difference(p + 1, d[2], d[1]);
+    p[1] = d[2] + d[1];
+    p[2] = d[2] - d[1];
     p[3] = d[3] - d[1];
     return;
   }
-  p[0] = add_scaled(add_scaled(d[4], -5, d[2]), 4, d[0]);
-  sum_and_difference(p + 1, add_scaled(d[4], -4, d[2]), add_scaled(d[3], -4, d[1]));
-  sum_and_difference(p + 3, d[4] - d[2], (d[3] - d[1]) * 2);
-  p[5] = add_scaled(add_scaled(d[5], -5, d[3]), 4, d[1]);
+  float a2 = A * A, b2 = B * B;
+  p[0] = add_scaled(add_scaled(d[4], -a2 - b2, d[2]), a2 * b2, d[0]);
+  evaluate_pair(p + 1, A, add_scaled(d[4], -b2, d[2]), add_scaled(d[3], -b2, d[1]));
+  evaluate_pair(p + 3, B, add_scaled(d[4], -a2, d[2]), add_scaled(d[3], -a2, d[1]));
+  p[5] = add_scaled(add_scaled(d[5], -a2 - b2, d[3]), a2 * b2, d[1]);
+}
+
+VEC_INLINE void weight_to_pair(vec *pair, float x, float scale, const vec *w) {
+  evaluate_pair(pair, x * scale, add_scaled(w[0], x * x, w[2]) * scale, w[1]);
 }
 
 VEC_INLINE void weight_to_points(int tile, const vec *w, vec *p) {
-  float scale = tile == 2 ? 0.5f : -1.0f / 6;
-  p[0] = tile == 2 ? w[0] : w[0] * 0.25f;
-  sum_and_difference(p + 1, (w[0] + w[2]) * scale, w[1] * scale);
-  if (tile == 4)
-    sum_and_difference(p + 3, add_scaled(w[0], 4, w[2]) * (1.0f / 24), w[1] * (1.0f / 12));
+  if (tile == 2) {
+    p[0] = w[0];
+    weight_to_pair(p + 1, 1, 0.5f, w);
+  } else {
+    p[0] = w[0] * (1 / (A * A * B * B));
+    weight_to_pair(p + 1, A, lagrange_scale(A, B), w);
+    weight_to_pair(p + 3, B, lagrange_scale(B, A), w);
+  }
   p[tile + 1] = w[2];
 }
 
+VEC_INLINE void add_pair_to_weight(const vec *pair, float x, float scale, vec *w) {
+  w[0] = add_scaled(w[0], scale, pair[0] + pair[1]);
+  w[1] = add_scaled(w[1], scale * x, pair[0] - pair[1]);
+  w[2] = add_scaled(w[2], scale * x * x, pair[0] + pair[1]);
+}
+
 VEC_INLINE void weight_from_points(int tile, const vec *p, vec *w) {
-  float scale = tile == 2 ? 0.5f : -1.0f / 6;
-  vec even = (p[1] + p[2]) * scale;
-  w[0] = add_scaled(even, tile == 2 ? 1 : 0.25f, p[0]);
-  w[1] = (p[1] - p[2]) * scale;
-  w[2] = even + p[tile + 1];
-  if (tile == 2) return;
-  w[0] = add_scaled(w[0], 1.0f / 24, p[3] + p[4]);
-  w[1] = add_scaled(w[1], 1.0f / 12, p[3] - p[4]);
-  w[2] = add_scaled(w[2], 1.0f / 6, p[3] + p[4]);
+  w[0] = tile == 2 ? p[0] : p[0] * (1 / (A * A * B * B));
+  w[1] = vec_zero();
+  w[2] = p[tile + 1];
+  if (tile == 2) {
+    add_pair_to_weight(p + 1, 1, 0.5f, w);
+  } else {
+    add_pair_to_weight(p + 1, A, lagrange_scale(A, B), w);
+    add_pair_to_weight(p + 3, B, lagrange_scale(B, A), w);
+  }
 }
 
 VEC_INLINE void target_to_points(int tile, const vec *y, vec *p) {
   p[0] = y[0];
   if (tile == 2) {
-    sum_and_difference(p + 1, y[0], y[1]);
+    p[1] = y[0] + y[1];
+    p[2] = y[0] - y[1];
   } else {
-    sum_and_difference(p + 1, y[0] + y[2], y[1] + y[3]);
-    sum_and_difference(p + 3, add_scaled(y[0], 4, y[2]), add_scaled(y[1], 4, y[3]) * 2);
+    evaluate_pair(p + 1, A, add_scaled(y[0], A * A, y[2]), add_scaled(y[1], A * A, y[3]));
+    evaluate_pair(p + 3, B, add_scaled(y[0], B * B, y[2]), add_scaled(y[1], B * B, y[3]));
   }
   p[tile + 1] = y[tile - 1];
 }
@@ -68,9 +93,9 @@ VEC_INLINE void target_from_points(int tile, const vec *p, vec *y) {
   }
   vec far_even = p[3] + p[4], far_odd = p[3] - p[4];
   y[0] = p[0] + even + far_even;
-  y[1] = add_scaled(odd, 2, far_odd);
-  y[2] = add_scaled(even, 4, far_even);
-  y[3] = add_scaled(odd, 8, far_odd) + p[5];
+  y[1] = add_scaled(odd * A, B, far_odd);
+  y[2] = add_scaled(even * (A * A), B * B, far_even);
+  y[3] = add_scaled(add_scaled(p[5], A * A * A, odd), B * B * B, far_odd);
 }
 
 VEC_INLINE int side_of(wk_winograd_operand operand, int tile) {
