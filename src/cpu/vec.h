@@ -130,6 +130,8 @@ VEC_INLINE vec vec_select(vec_int mask, vec yes, vec no) {
 #endif
 }
 
+VEC_INLINE vec_int vec_is_nan(vec v) { return v != v; } // NOLINT(misc-redundant-expression)
+
 /* `v` where `mask` holds, and zero elsewhere. */
 VEC_INLINE vec vec_keep(vec_int mask, vec v) { return (vec)(mask & (vec_int)v); }
 

@@ -4,10 +4,10 @@
 #include "cpu/pool_kernels.h"
 
 /* Where `next` replaces `best`. */
-VEC_INLINE vec_int beats(vec next, vec best) { return (next > best) | (next != next); }
+VEC_INLINE vec_int beats(vec next, vec best) { return (next > best) | vec_is_nan(next); }
 
 VEC_INLINE vec better(vec next, vec best) {
-  return vec_select(next != next, next, vec_max(next, best));
+  return vec_select(vec_is_nan(next), next, vec_max(next, best));
 }
 
 /* For the two ends of the tensor, where a whole vector would reach outside it. */
@@ -47,7 +47,7 @@ VEC_INLINE void reduce_by(const wk_pool_shape *shape, const float *input, wk_poo
       for (int64_t y = rows.first; y < rows.end; y += down) {
         vec next = load_tap(input, total, run.plane * area + y * x.input + column, step, inside);
         part = sum ? part + next : vec_max(next, part);
-        nans = (vec)((vec_int)nans | (next != next));
+        nans = (vec)((vec_int)nans | vec_is_nan(next));
       }
       if (sum)
         result += vec_keep(inside, part);

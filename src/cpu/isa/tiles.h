@@ -8,8 +8,26 @@
 
 enum { PANEL = 2 * VEC_LANES };
 
-/* Sums stay in registers only if every loop over them is unrolled. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SANITIZED
+#endif
+#endif
+
+/* Sums stay in registers only if every loop over them is unrolled. Given a count, clang would
+ * unroll before inlining has made the loop's length known. */
+#if defined(SANITIZED)
+/* Instrumenting every unrolled and inlined copy would take minutes. */
+#define UNROLLED _Pragma("GCC unroll 1")
+#undef VEC_INLINE
+#define VEC_INLINE static inline
+#elif defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* Stops the compiler from loading a vector again for each of its uses. */
 #ifdef __x86_64__
