@@ -36,6 +36,7 @@ core_includes = include_directories('src', 'src/include', '.')
 # Pool workers may outlive lua_close, so the code they run must stay mapped.
 stay_loaded = cc.get_supported_link_arguments('-Wl,-z,nodelete')
 
+subdir('ops')
 subdir('src')
 
 libwick = both_libraries(
@@ -50,6 +51,7 @@ libwick = both_libraries(
 )
 core = declare_dependency(
   link_with: libwick.get_static_lib(),
+  sources: generated_headers,
   include_directories: core_includes,
   dependencies: core_deps,
 )

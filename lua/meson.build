@@ -4,8 +4,17 @@ embed_lua = files('../scripts/generate/embed_lua.py')
 subdir('wick')
 
 binding_sources = files(
+  'bind/arguments.c',
+  'bind/data.c',
   'bind/embedded.c',
+  'bind/errors.c',
+  'bind/index.c',
   'bind/module.c',
+  'bind/nested.c',
+  'bind/ops.c',
+  'bind/settings.c',
+  'bind/state.c',
+  'bind/tensor.c',
   'bind/terminal.c',
 )
 

@@ -1,23 +1,17 @@
-#include <lauxlib.h>
-#include <time.h>
-
+/* Opens wick.core, the C half of the module, and hands over to wick/init.lua. */
 #include "lua/bind/embedded.h"
+#include "lua/bind/state.h"
 #include "lua/bind/terminal.h"
 #include "wick_lua.h"
 
-static int clock_seconds(lua_State *L) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  lua_pushnumber(L, (double)now.tv_sec + 1e-9 * (double)now.tv_nsec);
-  return 1;
-}
-
 static int open_core(lua_State *L) {
+  wk_lua_state *state = wk_lua_open_state(L);
   lua_newtable(L);
-  lua_pushcfunction(L, clock_seconds);
-  lua_setfield(L, -2, "clock");
-  lua_pushstring(L, wk_version());
-  lua_setfield(L, -2, "version");
+  wk_open_errors(L, state);
+  wk_open_settings(L, state);
+  wk_open_tensor(L, state);
+  wk_open_data(L, state);
+  wk_open_ops(L, state);
   wk_open_terminal(L);
   return 1;
 }

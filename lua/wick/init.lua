@@ -1,6 +1,72 @@
 --- Tensors and neural networks for Lua.
 local core = require "wick.core"
 
-local wick = { version = core.version, clock = core.clock }
+---@class wick
+---@field [string] any
+local wick = { version = core.version }
 
-return wick
+for _, part in ipairs { core.functions, (require "wick.tensor"), (require "wick.gradients") } do
+  for name, value in pairs(part) do
+    wick[name] = value
+  end
+end
+
+--- Seconds on a clock that never goes back.
+---@return number
+function wick.clock() return core.clock() end
+
+--- Restarts the random sequence, so that what follows can be repeated.
+---@param seed integer
+function wick.manual_seed(seed) core.manual_seed(seed) end
+
+--- The latest seed: the one given to `manual_seed`, or the one drawn at the start.
+---@return integer
+function wick.initial_seed() return core.initial_seed() end
+
+--- Sets how many threads share an op's work. Results repeat bit for bit for a given count.
+---@param count integer
+function wick.set_num_threads(count) core.set_num_threads(count) end
+
+--- The thread count, which starts as `WICK_THREADS` or the number of processors.
+---@return integer
+function wick.get_num_threads() return core.get_num_threads() end
+
+--- The bytes of tensor storage now and at most, and how many times it was asked for.
+---@return {live_bytes: integer, peak_bytes: integer, allocations: integer}
+function wick.memory_stats() return core.memory_stats() end
+
+--- Caps tensor storage; going past it is an error. `nil` lifts the cap.
+---@param bytes integer?
+function wick.set_memory_limit(bytes) core.set_memory_limit(bytes) end
+
+--- Sets the `precision` (4), `threshold` (1000), `edgeitems` (3) and `linewidth` (80) of printing.
+---@param ... any
+function wick.set_printoptions(...) require("wick.printing").set_options(...) end
+
+--- The version, the instruction set in use, the thread count and the devices.
+---@return {version: string, isa: string, threads: integer, devices: string[]}
+function wick.info()
+  return {
+    version = core.version,
+    isa = core.isa,
+    threads = core.get_num_threads(),
+    devices = { "cpu" },
+  }
+end
+
+-- Loaded at first use: submodules, and the functions that live in one.
+local SUBMODULES = {
+  progress = true,
+}
+local HOMES = {}
+
+return setmetatable(wick, {
+  __index = function(_, name)
+    if SUBMODULES[name] then
+      wick[name] = require("wick." .. name)
+    elseif HOMES[name] then
+      wick[name] = require(HOMES[name])[name]
+    end
+    return rawget(wick, name)
+  end,
+})

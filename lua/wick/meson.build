@@ -1,4 +1,9 @@
 lua_modules = files(
+  'arguments.lua',
+  'gradients.lua',
   'init.lua',
+  'printing.lua',
   'progress.lua',
+  'tensor.lua',
+  'watch.lua',
 )

@@ -7,6 +7,7 @@ typedef struct wk_cpu {
   const char *name;
   const struct wk_conv_kernels *conv;
   const struct wk_gemm_kernels *gemm;
+  const struct wk_map_loops *map; /* one for each row of the elementwise table */
   const struct wk_pool_kernels *pool;
 } wk_cpu;
 

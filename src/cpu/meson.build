@@ -8,6 +8,7 @@ core_sources += files(
   'gemm.c',
   'gemm_blas.c',
   'gemm_float.c',
+  'map.c',
   'openblas.c',
   'pool.c',
 )
@@ -17,6 +18,7 @@ isa_sources = files(
   'isa/conv.c',
   'isa/gemm.c',
   'isa/gemm_pack.c',
+  'isa/map.c',
   'isa/pool.c',
   'isa/table.c',
   'isa/winograd.c',
@@ -32,6 +34,7 @@ foreach isa, flags : isa_flags
   isa_libraries += static_library(
     isa,
     isa_sources,
+    generated_headers,
     # Nothing reads the exception flags, and keeping them exact stops selects from vectorising.
     c_args: flags + ['-DWK_ISA=' + isa, '-fno-trapping-math'],
     include_directories: core_includes,

@@ -1,6 +1,7 @@
 #include "cpu/conv_kernels.h"
 #include "cpu/cpu.h"
 #include "cpu/gemm_kernels.h"
+#include "cpu/map.h"
 #include "cpu/pool_kernels.h"
 
 #define QUOTE(word) #word
@@ -8,11 +9,13 @@
 
 extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels);
+extern const wk_map_loops WK_ISA_SYMBOL(wk_map_table)[];
 extern const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels);
 
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
     .conv = &WK_ISA_SYMBOL(wk_conv_kernels),
     .gemm = &WK_ISA_SYMBOL(wk_gemm_kernels),
+    .map = WK_ISA_SYMBOL(wk_map_table),
     .pool = &WK_ISA_SYMBOL(wk_pool_kernels),
 };

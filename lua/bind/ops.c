@@ -1,0 +1,208 @@
+/* The one Lua function behind every op. */
+#include "generated/ops.h"
+#include "lua/bind/arguments.h"
+#include "lua/bind/nested.h"
+#include "op/dispatch.h"
+#include "op/registry.h"
+
+/* The second upvalue of each op's function. */
+typedef struct op_form {
+  const wk_op *op;
+  bool in_place;
+  int most_arguments; /* Lua gives a unary metamethod its operand twice */
+  char function[];
+} op_form;
+
+/* With numbers alone the result would be a number, but the user asked for a tensor. */
+static void ensure_a_tensor(wk_lua_call *call) {
+  const wk_schema *schema = call->op->schema;
+  if (!(call->op->flags & WK_OP_ELEMENTWISE) || !wk_is_number(call->args[0]) ||
+      wk_count_tensors(schema->param_count, call->args) > 0)
+    return;
+  wk_lua_push_number(call->L, call->args[0]);
+  wk_survey survey = wk_lua_survey(call->L, call->state, call->function, -1);
+  call->args[0] = wk_operand(wk_lua_push_data(call->L, call->state, call->function, -1, &survey,
+                                              wk_survey_dtype(&survey, false)));
+}
+
+static wk_status dispatch(const wk_lua_call *call, wk_tensors *results) {
+  lua_State *L = call->L;
+  wk_tensor *dest = call->dest_index
+                        ? wk_lua_check_tensor(L, call->state, call->function, call->dest_index)
+                        : NULL;
+  wk_context *ctx = wk_lua_context(L, call->state);
+  wk_lua_note_place(L, ctx);
+  WK_TRY(wk_dispatch(ctx, call->op, call->op->schema->param_count, call->args, dest, results));
+  if (!call->requires_grad) return WK_OK;
+  wk_scope s;
+  wk_scope_open(&s, ctx, NULL);
+  op_requires_grad_(&s, results->items[0], true);
+  return wk_scope_close(&s);
+}
+
+static wk_status call_for_list(const wk_lua_call *call) {
+  wk_tensors *holder = wk_lua_push_holder(call->L);
+  wk_status status = dispatch(call, holder);
+  if (status == WK_OK)
+    wk_lua_push_held(call->L, call->state, holder);
+  else
+    wk_tensors_clear(holder);
+  return status;
+}
+
+/* A result that is an argument comes back as the same Lua value, so that it can key a table. */
+static int index_of_argument(const wk_lua_call *call, const wk_tensor *result) {
+  if (call->dest_index) return call->dest_index;
+  if (result->refs == 1 || call->args[0].kind != WK_TENSOR || call->args[0].tensor != result)
+    return 0;
+  return wk_lua_to_box(call->L, call->state, 1) ? 1 : 0;
+}
+
+static wk_status call_for_values(const wk_lua_call *call, int count) {
+  lua_State *L = call->L;
+  wk_tensor **boxes[WK_MAX_OUTPUTS];
+  for (int i = 0; i < count; i++) boxes[i] = wk_lua_push_box(L, call->state);
+  wk_tensors results;
+  wk_tensors_init(&results);
+  wk_status status = dispatch(call, &results);
+  for (int i = 0; status == WK_OK && i < count; i++) {
+    wk_tensor *result = i < results.count ? results.items[i] : NULL;
+    int same = result ? index_of_argument(call, result) : 0;
+    if (result && !same) {
+      *boxes[i] = result;
+      results.items[i] = NULL;
+      continue;
+    }
+    if (same)
+      lua_pushvalue(L, same);
+    else
+      lua_pushnil(L);
+    lua_replace(L, i - count - 1);
+  }
+  wk_tensors_clear(&results);
+  return status;
+}
+
+static bool can_repeat(const wk_lua_call *call) {
+  return !call->op->schema->writes && !(call->op->flags & WK_OP_AUTOGRAD) && !call->dest_index &&
+         !call->state->ctx->tracer;
+}
+
+static int call_op(lua_State *L) {
+  const op_form *form = lua_touserdata(L, lua_upvalueindex(2));
+  const wk_schema *schema = form->op->schema;
+  int count = (int)wk_min(lua_gettop(L), form->most_arguments);
+  int result_count = schema->returns == WK_RETURNS_VALUES ? schema->result_count : 1;
+  wk_lua_call call;
+  call.L = L;
+  call.state = wk_lua_enter(L);
+  call.op = form->op;
+  call.function = form->function;
+  for (bool first_try = true;; first_try = false) {
+    wk_lua_read_arguments(&call, count);
+    if (form->in_place && call.dest_index) wk_lua_fail(L, call.function, "takes no out");
+    if (form->in_place) call.dest_index = 1;
+    ensure_a_tensor(&call);
+    if (lua_gettop(L) > count) luaL_checkstack(L, LUA_MINSTACK, NULL);
+    wk_status status = schema->returns == WK_RETURNS_LIST ? call_for_list(&call)
+                                                          : call_for_values(&call, result_count);
+    if (status == WK_OK) return result_count;
+    if (status != WK_ERR_MEMORY || !first_try || !can_repeat(&call) ||
+        !wk_lua_reclaim(L, call.state))
+      wk_lua_raise(L, call.function);
+    lua_settop(L, count);
+  }
+}
+
+static const char *push_op(lua_State *L, wk_lua_state *state, const wk_op *op, bool in_place,
+                           int most_arguments) {
+  size_t length = strlen(op->name);
+  lua_pushlightuserdata(L, state);
+  op_form *form = lua_newuserdatauv(L, sizeof *form + length + 2, 0);
+  *form = (op_form){op, in_place, most_arguments};
+  memcpy(form->function, op->name, length);
+  memcpy(form->function + length, in_place ? "_" : "\0", 2);
+  lua_pushcclosure(L, call_op, 2);
+  return form->function;
+}
+
+static const char *home_of(const wk_op *op) {
+  return op->flags & WK_OP_INTERNAL ? "internal" : op->flags & WK_OP_NN ? "nn" : "functions";
+}
+
+static bool is_method(const wk_op *op) {
+  return !(op->flags & (WK_OP_INTERNAL | WK_OP_NN)) &&
+         op->schema->params[0].type == WK_PARAM_TENSOR;
+}
+
+static void add_op(lua_State *L, wk_lua_state *state, const wk_op *op, bool in_place) {
+  int core = lua_gettop(L);
+  const char *name = push_op(L, state, op, in_place, INT32_MAX);
+  const char *tables[] = {home_of(op), is_method(op) ? "methods" : NULL};
+  for (int i = 0; i < WK_LENGTH(tables) && tables[i]; i++) {
+    luaL_getsubtable(L, core, tables[i]);
+    lua_pushvalue(L, core + 1);
+    lua_setfield(L, -2, name);
+  }
+  lua_settop(L, core);
+}
+
+static void add_operators(lua_State *L, wk_lua_state *state) {
+  static const struct {
+    const char *event;
+    const wk_op *op;
+    int operands;
+  } OPERATORS[] = {
+      {"__add", &wk_op_add, 2}, {"__sub", &wk_op_sub, 2},           {"__mul", &wk_op_mul, 2},
+      {"__div", &wk_op_div, 2}, {"__idiv", &wk_op_floor_divide, 2}, {"__mod", &wk_op_remainder, 2},
+      {"__pow", &wk_op_pow, 2}, {"__unm", &wk_op_neg, 1},
+  };
+  lua_getfield(L, -1, "metamethods");
+  for (int i = 0; i < WK_LENGTH(OPERATORS); i++) {
+    push_op(L, state, OPERATORS[i].op, false, OPERATORS[i].operands);
+    lua_setfield(L, -2, OPERATORS[i].event);
+  }
+  lua_pop(L, 1);
+}
+
+static void set_text(lua_State *L, const char *name, const char *text) {
+  lua_pushstring(L, text);
+  lua_setfield(L, -2, name);
+}
+
+static void set_flag(lua_State *L, const char *name, bool flag) {
+  lua_pushboolean(L, flag);
+  lua_setfield(L, -2, name);
+}
+
+/* core.list_ops() describes each op, for help, the reference and the tests. */
+static int list_ops(lua_State *L) {
+  lua_createtable(L, wk_op_count, 0);
+  for (int i = 0; i < wk_op_count; i++) {
+    const wk_op *op = wk_ops[i];
+    lua_newtable(L);
+    set_text(L, "name", op->name);
+    set_text(L, "signature", op->signature);
+    set_text(L, "doc", op->doc);
+    set_text(L, "family", op->schema->family);
+    set_text(L, "home", home_of(op));
+    set_flag(L, "method", is_method(op));
+    set_flag(L, "in_place", op->flags & WK_OP_IN_PLACE);
+    set_flag(L, "random", op->flags & WK_OP_RANDOM);
+    set_flag(L, "no_gradient", op->flags & WK_OP_NO_GRADIENT);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+void wk_open_ops(lua_State *L, wk_lua_state *state) {
+  lua_newtable(L);
+  lua_setfield(L, -2, "nn");
+  for (int i = 0; i < wk_op_count; i++) {
+    add_op(L, state, wk_ops[i], false);
+    if (wk_ops[i]->flags & WK_OP_IN_PLACE) add_op(L, state, wk_ops[i], true);
+  }
+  add_operators(L, state);
+  lua_pushcfunction(L, list_ops);
+  lua_setfield(L, -2, "list_ops");
+}

@@ -1,0 +1,153 @@
+/* Modes, the generator, threads and memory. */
+#include <time.h>
+
+#include "base/threads.h"
+#include "cpu/cpu.h"
+#include "lua/bind/state.h"
+
+static wk_context *context(lua_State *L) { return wk_lua_context(L, wk_lua_state_of(L)); }
+
+static lua_Integer whole_number(lua_State *L, const char *function, int index) {
+  int is_whole;
+  lua_Integer value = lua_tointegerx(L, index, &is_whole);
+  if (!is_whole || lua_type(L, index) != LUA_TNUMBER)
+    wk_lua_fail(L, function, "expected a whole number, got %s",
+                lua_type(L, index) == LUA_TNUMBER ? "a fraction" : luaL_typename(L, index));
+  return value;
+}
+
+static int clock_seconds(lua_State *L) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  lua_pushnumber(L, (double)now.tv_sec + 1e-9 * (double)now.tv_nsec);
+  return 1;
+}
+
+static wk_modes *modes_of_coroutine(lua_State *L, const wk_lua_state *state) {
+  lua_rawgeti(L, LUA_REGISTRYINDEX, state->modes_ref);
+  lua_pushthread(L);
+  if (lua_rawget(L, -2) == LUA_TUSERDATA) return lua_touserdata(L, -1);
+  lua_pushthread(L);
+  wk_modes *modes = lua_newuserdatauv(L, sizeof *modes, 0);
+  *modes = (wk_modes){.grad = true};
+  lua_rawset(L, -4);
+  return modes;
+}
+
+/* core.shift_grad_mode(enabled, 1) enters a region and gives the old setting, and
+ * core.shift_grad_mode(old, -1) leaves it. */
+static int shift_grad_mode(lua_State *L) {
+  wk_lua_state *state = wk_lua_state_of(L);
+  int step = luaL_checkinteger(L, 2) > 0 ? 1 : -1;
+  wk_modes *modes = modes_of_coroutine(L, state);
+  lua_pushboolean(L, modes->grad);
+  modes->grad = lua_toboolean(L, 1);
+  modes->grad_depth += step;
+  state->mode_depth += step;
+  return 1;
+}
+
+static int is_grad_enabled(lua_State *L) {
+  lua_pushboolean(L, context(L)->modes.grad);
+  return 1;
+}
+
+static int is_tracing(lua_State *L) {
+  lua_pushboolean(L, context(L)->tracer != NULL);
+  return 1;
+}
+
+/* core.untraced(fn, ...) calls `fn` with tracing suspended, to make state that lasts. */
+static int untraced(lua_State *L) {
+  wk_context *ctx = context(L);
+  wk_tracer *tracer = ctx->tracer;
+  luaL_checkany(L, 1);
+  ctx->tracer = NULL;
+  int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
+  ctx->tracer = tracer;
+  return status == LUA_OK ? lua_gettop(L) : lua_error(L);
+}
+
+static int manual_seed(lua_State *L) {
+  lua_Integer seed = whole_number(L, "manual_seed", 1);
+  if (context(L)->tracer)
+    wk_lua_fail(L, "manual_seed", "a program cannot record this; seed before calling it");
+  context(L)->generator = (wk_random){.seed = (uint64_t)seed};
+  return 0;
+}
+
+static int initial_seed(lua_State *L) {
+  lua_pushinteger(L, (lua_Integer)context(L)->generator.seed);
+  return 1;
+}
+
+static int set_num_threads(lua_State *L) {
+  lua_Integer count = whole_number(L, "set_num_threads", 1);
+  if (count < 1 || count > WK_MAX_THREADS)
+    wk_lua_fail(L, "set_num_threads", "expected 1 to %d, got %lld", WK_MAX_THREADS, count);
+  context(L)->threads = (int)count;
+  return 0;
+}
+
+static int get_num_threads(lua_State *L) {
+  lua_pushinteger(L, context(L)->threads);
+  return 1;
+}
+
+static void set_count(lua_State *L, const char *name, int64_t count) {
+  lua_pushinteger(L, count);
+  lua_setfield(L, -2, name);
+}
+
+static int memory_stats(lua_State *L) {
+  wk_heap_stats stats = wk_heap_measure(context(L)->heap);
+  lua_createtable(L, 0, 3);
+  set_count(L, "live_bytes", stats.live_bytes);
+  set_count(L, "peak_bytes", stats.peak_bytes);
+  set_count(L, "allocations", stats.allocations);
+  return 1;
+}
+
+static int set_memory_limit(lua_State *L) {
+  lua_Integer bytes = lua_isnoneornil(L, 1) ? 0 : whole_number(L, "set_memory_limit", 1);
+  if (bytes < 1 && !lua_isnoneornil(L, 1))
+    wk_lua_fail(L, "set_memory_limit", "expected a positive number of bytes, or nil for no limit");
+  wk_heap_set_limit(context(L)->heap, bytes);
+  wk_lua_state_of(L)->garbage_budget = 1; /* the next call works it out anew */
+  return 0;
+}
+
+/* For tests: every byte in use, and a request that fails. */
+static int heap_bytes(lua_State *L) {
+  lua_pushinteger(L, wk_heap_total_bytes(context(L)->heap));
+  return 1;
+}
+
+static int fail_allocation(lua_State *L) {
+  lua_pushinteger(L, wk_heap_fail_at(context(L)->heap, luaL_checkinteger(L, 1)));
+  return 1;
+}
+
+void wk_open_settings(lua_State *L, wk_lua_state *state) {
+  static const luaL_Reg FUNCTIONS[] = {
+      {"clock", clock_seconds},
+      {"shift_grad_mode", shift_grad_mode},
+      {"is_grad_enabled", is_grad_enabled},
+      {"is_tracing", is_tracing},
+      {"untraced", untraced},
+      {"manual_seed", manual_seed},
+      {"initial_seed", initial_seed},
+      {"set_num_threads", set_num_threads},
+      {"get_num_threads", get_num_threads},
+      {"memory_stats", memory_stats},
+      {"set_memory_limit", set_memory_limit},
+      {"heap_bytes", heap_bytes},
+      {"fail_allocation", fail_allocation},
+      {NULL, NULL},
+  };
+  wk_lua_set_functions(L, state, FUNCTIONS);
+  lua_pushstring(L, wk_version());
+  lua_setfield(L, -2, "version");
+  lua_pushstring(L, wk_cpu_kernels()->name);
+  lua_setfield(L, -2, "isa");
+}

@@ -1,0 +1,122 @@
+--- The calling rules of ops, for functions that are written in Lua.
+local core = require "wick.core"
+
+local arguments = {}
+
+--- Raises an error at the line of the innermost caller outside wick.
+---@param name string the function that the user called
+---@param format string
+---@param ... any
+function arguments.fail(name, format, ...)
+  error(core.caller() .. name .. ": " .. format:format(...), 0)
+end
+
+--- What to call a value in a message.
+---@param value any
+---@return string
+function arguments.describe(value)
+  if core.is_tensor(value) then return "a tensor (" .. (core.describe(value) or "freed") .. ")" end
+  if type(value) == "string" then return '"' .. value .. '"' end
+  if type(value) == "number" or type(value) == "boolean" or value == nil then
+    return tostring(value)
+  end
+  return "a " .. type(value)
+end
+
+--- Raises "`what` must be `expected`, got ..." unless `ok`.
+---@param ok any
+---@param name string
+---@param what string
+---@param expected string
+---@param value any
+function arguments.expect(ok, name, what, expected, value)
+  if ok then return end
+  arguments.fail(name, "%s must be %s, got %s", what, expected, arguments.describe(value))
+end
+
+--- Whether a value is a function, a module or the like.
+---@param value any
+---@return boolean
+function arguments.is_callable(value)
+  local metatable = getmetatable(value)
+  return type(value) == "function" or (type(metatable) == "table" and metatable.__call ~= nil)
+end
+
+--- Whether a last argument gives others by name.
+---@param value any
+---@return boolean
+function arguments.is_options(value)
+  return type(value) == "table" and getmetatable(value) == nil and type(next(value)) == "string"
+end
+
+---@class wick.Signature
+---@field [integer] string names in order; those after "*" go only by name
+---@field defaults? table<string, any>
+---@field required? integer how many of the first must be given
+---@field lists? table<string, boolean> parameters for which an empty table is data
+
+---@param signature wick.Signature
+---@return string[] names, integer positional
+local function names_of(signature)
+  local names, positional = {}, nil
+  for _, name in ipairs(signature) do
+    if name == "*" then
+      positional = #names
+    else
+      names[#names + 1] = name
+    end
+  end
+  return names, positional or #names
+end
+
+---@param name string
+---@param names string[]
+---@param values table<string, any>
+---@param options table
+local function add_options(name, names, values, options)
+  local known = {}
+  for _, key in ipairs(names) do
+    known[key] = true
+  end
+  for key, value in pairs(options) do
+    if type(key) ~= "string" then arguments.fail(name, "a table has both items and names") end
+    if not known[key] then core.unknown_option(name, key, names) end
+    if values[key] ~= nil then arguments.fail(name, "%s is given twice", key) end
+    values[key] = value
+  end
+end
+
+--- Gives a call's arguments by name, from their positions and a last table of options.
+---@param name string the function that the user called
+---@param signature wick.Signature
+---@param ... any
+---@return table<string, any>
+function arguments.parse(name, signature, ...)
+  local names, positional = names_of(signature)
+  local given, count, values = { ... }, select("#", ...), {}
+  while count > 0 and given[count] == nil do
+    count = count - 1
+  end
+  local last, options = given[count], {}
+  local is_empty = type(last) == "table" and getmetatable(last) == nil and next(last) == nil
+  local list_is_due = count <= positional and signature.lists and signature.lists[names[count]]
+  if arguments.is_options(last) or (is_empty and not list_is_due) then
+    options, count = last, count - 1
+  end
+  if count > positional then
+    arguments.fail(name, "takes at most %d arguments by position, got %d", positional, count)
+  end
+  for i = 1, count do
+    values[names[i]] = given[i]
+  end
+  add_options(name, names, values, options)
+  for i = 1, signature.required or 0 do
+    if values[names[i]] == nil then arguments.fail(name, "argument %s is missing", names[i]) end
+  end
+  for key, default in pairs(signature.defaults or {}) do
+    if values[key] == nil then values[key] = default end
+  end
+  return values
+end
+
+return arguments

@@ -1,0 +1,175 @@
+--- Making tensors from Lua values, and the methods that are not plain ops.
+local arguments = require "wick.arguments"
+local core = require "wick.core"
+
+local internal, ops = core.internal, core.functions
+
+---@class wick.Tensor
+---@field shape integer[]
+---@field dtype string
+---@field device string
+---@field ndim integer
+---@field requires_grad boolean
+---@field is_leaf boolean
+---@field grad wick.Tensor?
+---@field [any] any
+local Tensor = core.methods
+
+local wick = {}
+
+--- A constant in a program is copied on each run, since the run may change it.
+---@param constant wick.Tensor
+---@return wick.Tensor
+local function fresh(constant) return core.is_tracing() and constant:clone() or constant end
+
+local TENSOR =
+  { "data", "*", "dtype", "device", "requires_grad", required = 1, lists = { data = true } }
+
+--- A new tensor from a number, a boolean, a nested table of them, or another tensor. Numbers give
+--- float32 and booleans give bool, unless `dtype` is given.
+---@param data number|boolean|table|wick.Tensor
+---@param options? {dtype?: string, device?: string, requires_grad?: boolean}
+---@return wick.Tensor
+function wick.tensor(data, options)
+  if options == nil and not core.is_tensor(data) then return fresh(core.from_table(data)) end
+  local given = arguments.parse("tensor", TENSOR, data, options)
+  if given.device ~= nil then core.check_device("tensor", given.device) end
+  local result
+  if core.is_tensor(data) then
+    result = internal.to(ops.detach(data), given.dtype, { copy = true })
+  else
+    result = fresh(core.from_table(data, given.dtype))
+  end
+  if given.requires_grad ~= nil then result.requires_grad = given.requires_grad end
+  return result
+end
+
+local FROMBYTES = { "bytes", "*", "dtype", "shape", required = 1, defaults = { dtype = "float32" } }
+
+--- A new tensor from packed elements in the machine's byte order; a vector unless `shape` is given.
+---@param bytes string
+---@param options? {dtype?: string, shape?: integer[]}
+---@return wick.Tensor
+function wick.frombytes(bytes, options)
+  local given = arguments.parse("frombytes", FROMBYTES, bytes, options)
+  local vector = fresh(core.from_bytes(bytes, given.dtype))
+  return given.shape == nil and vector or vector:view(given.shape):detach()
+end
+
+--- Whether a value is a tensor.
+---@param value any
+---@return boolean
+function wick.is_tensor(value) return core.is_tensor(value) end
+
+--- Whether a tensor of one element is not zero. A tensor itself is always true in an `if`.
+---@param input wick.Tensor
+---@return boolean
+function wick.is_nonzero(input)
+  local value = Tensor.item(input)
+  return value ~= 0 and value ~= false
+end
+Tensor.is_nonzero = wick.is_nonzero
+
+local TO = { "dtype", "*", "device", "copy", "memory_format" }
+
+--- The tensor in another dtype, device or memory format, or in those of another tensor. It is the
+--- same tensor if nothing changes and `copy` is not set.
+---@param target? string|wick.Tensor|{dtype?: string, device?: string, copy?: boolean, memory_format?: string}
+---@param ... any a dtype after a device, and options
+---@return wick.Tensor
+function Tensor:to(target, ...)
+  local is_device = type(target) == "string" and (target == "cpu" or target:find "^cuda")
+  if is_device then core.check_device("to", target) end
+  if core.is_tensor(target) then
+    target = (target --[[@as wick.Tensor]]).dtype
+  end
+  if is_device then return internal.to(self, arguments.parse("to", TO, ...)) end
+  if select("#", ...) == 0 and type(target) == "string" then return internal.to(self, target) end
+  return internal.to(self, arguments.parse("to", TO, target, ...))
+end
+
+--- The tensor as float32.
+---@return wick.Tensor
+function Tensor:float() return internal.to(self, "float32") end
+
+--- The tensor as float64.
+---@return wick.Tensor
+function Tensor:double() return internal.to(self, "float64") end
+
+--- The tensor as float16.
+---@return wick.Tensor
+function Tensor:half() return internal.to(self, "float16") end
+
+--- The tensor as int64.
+---@return wick.Tensor
+function Tensor:long() return internal.to(self, "int64") end
+
+--- Whether the dtype is one of the four float types.
+---@return boolean
+function Tensor:is_floating_point() return self.dtype:find "float" ~= nil end
+
+--- Whether the elements lie without gaps, in row order or with channels last.
+---@param options? {memory_format?: "contiguous"|"channels_last"}
+---@return boolean
+function Tensor:is_contiguous(options)
+  local format = arguments.parse("is_contiguous", { "memory_format" }, options).memory_format
+  local known = format == nil or format == "contiguous" or format == "channels_last"
+  arguments.expect(
+    known,
+    "is_contiguous",
+    "memory_format",
+    '"contiguous" or "channels_last"',
+    format
+  )
+  return core.is_laid_out(self, format == "channels_last")
+end
+
+--- Overwrites the tensor with `src`, broadcast and cast. A table of its shape allocates nothing.
+---@param src wick.Tensor|table|number|boolean
+---@return wick.Tensor
+function Tensor:copy_(src)
+  if type(src) == "table" and not arguments.is_options(src) then
+    return core.copy_table(self, src)
+  end
+  return ops.copy_(self, src)
+end
+
+--- The tensor where `condition` holds, and `other` elsewhere.
+---@param condition wick.Tensor
+---@param other wick.Tensor|number
+---@return wick.Tensor
+function Tensor:where(condition, other) return ops.where(condition, self, other) end
+
+--- Walks the first dim: `for i, row in x:iter() do`.
+---@return fun(tensor: wick.Tensor, i: integer): integer?, wick.Tensor?
+---@return wick.Tensor
+---@return integer
+function Tensor:iter()
+  local count = #self
+  if type(count) ~= "number" then arguments.fail("iter", "cannot loop over a free dimension") end
+  return function(tensor, i)
+    if i < count then return i + 1, tensor[i + 1] end
+  end, self, 0
+end
+
+local metamethods = core.metamethods
+
+---@param operator string
+---@param value any
+---@return any
+local function comparable(operator, value)
+  if not core.is_tensor(value) then return value end
+  if value:numel() ~= 1 and select(2, core.describe(value)) then
+    local hint = "%s needs one element, got %s; x:lt(y) and the like compare elementwise"
+    arguments.fail("compare", hint, operator, arguments.describe(value))
+  end
+  local element = value:item()
+  return element == true and 1 or element or 0
+end
+
+metamethods.__lt = function(a, b) return comparable("<", a) < comparable("<", b) end
+metamethods.__le = function(a, b) return comparable("<=", a) <= comparable("<=", b) end
+metamethods.__concat = function(a, b) return tostring(a) .. tostring(b) end
+metamethods.__tostring = function(tensor) return require("wick.printing").format(tensor) end
+
+return wick

@@ -1,0 +1,101 @@
+/* Backward passes and .grad as ops, so that a program records them like any other. */
+#include "autograd/engine.h"
+#include "generated/ops.h"
+
+static bool retains(wk_value retain_graph, wk_value create_graph) {
+  return wk_given(retain_graph) ? retain_graph.flag : create_graph.flag;
+}
+
+static wk_status backward_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(backward, args);
+  WK_REQUIRE(!wk_given(a->inputs) || a->inputs.count > 0, "inputs must not be empty");
+  wk_backward_request request = {.root_count = 1,
+                                 .roots = &a->input.tensor,
+                                 .seeds = wk_given(a->gradient) ? &a->gradient.tensor : NULL,
+                                 .target_count = wk_tensor_count(&a->inputs),
+                                 .targets = a->inputs.tensors,
+                                 .accumulate = true,
+                                 .retain_graph = retains(a->retain_graph, a->create_graph),
+                                 .create_graph = a->create_graph.flag};
+  return wk_run_backward(s->ctx, &request, NULL);
+}
+
+WK_OP(backward,
+      "(Tensor input, Tensor? gradient, bool? retain_graph, bool create_graph = false, "
+      "Tensor[]? inputs) -> ()",
+      "Adds the gradient of `input` to the `.grad` of every leaf that it was computed from, or of "
+      "`inputs` only.",
+      .flags = WK_OP_AUTOGRAD, .expand = backward_expand);
+
+static wk_status grad_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(grad, args);
+  WK_REQUIRE(a->outputs.count > 0 && a->inputs.count > 0, "outputs and inputs must not be empty");
+  WK_REQUIRE(!wk_given(a->grad_outputs) || a->grad_outputs.count == a->outputs.count,
+             "there are %d outputs but %d grad_outputs", a->outputs.count, a->grad_outputs.count);
+  wk_backward_request request = {.root_count = a->outputs.count,
+                                 .roots = a->outputs.tensors,
+                                 .seeds =
+                                     wk_given(a->grad_outputs) ? a->grad_outputs.tensors : NULL,
+                                 .target_count = a->inputs.count,
+                                 .targets = a->inputs.tensors,
+                                 .retain_graph = retains(a->retain_graph, a->create_graph),
+                                 .create_graph = a->create_graph.flag};
+  int first = s->results->count;
+  WK_TRY(wk_run_backward(s->ctx, &request, s->results));
+  for (int i = 0; !a->allow_unused.flag && i < a->inputs.count; i++)
+    WK_REQUIRE(
+        s->results->items[first + i],
+        "the outputs do not depend on input %d; pass allow_unused = true if that is expected",
+        i + 1);
+  return WK_OK;
+}
+
+WK_OP(grad,
+      "(Tensor[] outputs, Tensor[] inputs, Tensor?[]? grad_outputs, bool? retain_graph, "
+      "bool create_graph = false, bool allow_unused = false) -> Tensor[]",
+      "The gradients of `outputs` for each of `inputs`.", .flags = WK_OP_AUTOGRAD | WK_OP_INTERNAL,
+      .expand = grad_expand);
+
+static wk_status get_grad_expand(wk_scope *s, const wk_value *args) {
+  return wk_emit(s, args[0].tensor->grad);
+}
+
+WK_OP(get_grad, "(Tensor input) -> Tensor", "Reads `.grad`, which may be absent.",
+      .flags = WK_OP_AUTOGRAD | WK_OP_INTERNAL, .expand = get_grad_expand);
+
+static wk_status set_grad_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(set_grad, args);
+  wk_tensor *input = a->input.tensor, *grad = wk_given(a->grad) ? a->grad.tensor : NULL;
+  WK_REQUIRE(!grad ||
+                 (wk_shapes_agree(&grad->layout, &input->layout) && grad->dtype == input->dtype),
+             "a gradient must be like its tensor, %s %s, but is %s %s", wk_dtype_name(input->dtype),
+             WK_SHAPE_OF(input), wk_dtype_name(grad->dtype), WK_SHAPE_OF(grad));
+  /* A gradient that owned its tensor would keep both alive for ever. */
+  WK_REQUIRE(!grad || (grad != input && grad->base != input && !grad->grad),
+             "a gradient cannot be a view of its tensor, or have a gradient itself; detach it");
+  wk_tensor_retain(grad);
+  wk_tensor_release(input->grad);
+  input->grad = grad;
+  return s->status;
+}
+
+WK_OP(set_grad, "(Tensor input, Tensor? grad) -> ()", "Sets or clears `.grad`.",
+      .flags = WK_OP_AUTOGRAD | WK_OP_INTERNAL, .expand = set_grad_expand);
+
+static wk_status requires_grad_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(requires_grad_, args);
+  WK_TRY(wk_set_requires_grad(a->input.tensor, a->requires_grad.flag));
+  return wk_emit(s, a->input.tensor);
+}
+
+WK_OP(requires_grad_, "(Tensor input, bool requires_grad = true) -> self",
+      "Starts or stops recording gradients for a leaf.", .flags = WK_OP_AUTOGRAD,
+      .expand = requires_grad_expand);
+
+static wk_status detach_infer(wk_inference *inf) {
+  inf->out[0] = inf->args[0].tensor->layout;
+  return WK_OK;
+}
+
+WK_OP(detach, "(Tensor input) -> Tensor", "The same elements, cut off from the gradient.",
+      .flags = WK_OP_VIEW | WK_OP_NO_GRADIENT, .infer = detach_infer);

@@ -1,0 +1,91 @@
+#include "ops/elementwise/variants.h"
+
+#include "generated/ops.h"
+#include "tensor/convert.h"
+
+bool wk_is_add_variant(const wk_value *args) {
+  WK_ARGS(add, args);
+  return wk_as_real(a->alpha) != 1;
+}
+
+bool wk_is_sub_variant(const wk_value *args) { return wk_is_add_variant(args); }
+
+static wk_status add_scaled(wk_scope *s, const wk_op *op, const wk_value *args) {
+  WK_ARGS(add, args);
+  wk_tensor *other = a->other.tensor;
+  wk_dtype common = wk_result_type(2, (const wk_tensor *[]){a->input.tensor, other});
+  WK_REQUIRE(wk_is_float(common) || a->alpha.kind == WK_INT,
+             "alpha must be an integer for tensors of %s", wk_dtype_name(common));
+  if (!other->is_number) other = op_to_dtype(s, other, common);
+  wk_value operands[] = {a->input, wk_operand(op_mul(s, other, wk_number(s, a->alpha)))};
+  return wk_emit(s, wk_apply(s, op, 2, operands, NULL));
+}
+
+wk_status wk_expand_add(wk_scope *s, const wk_value *args) {
+  return add_scaled(s, &wk_op_add, args);
+}
+
+wk_status wk_expand_sub(wk_scope *s, const wk_value *args) {
+  return add_scaled(s, &wk_op_sub, args);
+}
+
+bool wk_is_div_variant(const wk_value *args) {
+  WK_ARGS(div, args);
+  return wk_given(a->rounding_mode);
+}
+
+wk_status wk_expand_div(wk_scope *s, const wk_value *args) {
+  WK_ARGS(div, args);
+  const wk_op *op = wk_is(a->rounding_mode, "floor") ? &wk_op_floor_divide : &wk_op_trunc_divide;
+  return wk_emit(s, wk_apply(s, op, 2, args, NULL));
+}
+
+/* A number given as the exponent of a float tensor; otherwise 0. */
+static double plain_exponent(const wk_value *args) {
+  WK_ARGS(pow, args);
+  const wk_tensor *exponent = a->exponent.tensor;
+  bool plain = exponent->is_number && wk_is_float(a->input.tensor->dtype);
+  return plain ? wk_read_real(exponent->data, exponent->dtype) : 0;
+}
+
+bool wk_is_pow_variant(const wk_value *args) {
+  double power = plain_exponent(args);
+  return power == 2 || power == 3 || power == 0.5 || power == -0.5 || power == -1;
+}
+
+wk_status wk_expand_pow(wk_scope *s, const wk_value *args) {
+  wk_tensor *x = args[0].tensor;
+  double power = plain_exponent(args);
+  return wk_emit(s, power == 2      ? op_square(s, x)
+                    : power == 3    ? op_mul(s, op_square(s, x), x)
+                    : power == 0.5  ? op_sqrt(s, x)
+                    : power == -0.5 ? op_rsqrt(s, x)
+                                    : op_reciprocal(s, x));
+}
+
+bool wk_is_clamp_variant(const wk_value *args) {
+  WK_ARGS(clamp, args);
+  return !wk_given(a->min) || !wk_given(a->max);
+}
+
+wk_status wk_expand_clamp(wk_scope *s, const wk_value *args) {
+  WK_ARGS(clamp, args);
+  WK_REQUIRE(wk_given(a->min) || wk_given(a->max), "min or max must be given");
+  return wk_emit(s, wk_given(a->min) ? op_clamp_min(s, a->input.tensor, a->min.tensor)
+                                     : op_clamp_max(s, a->input.tensor, a->max.tensor));
+}
+
+bool wk_is_gelu_variant(const wk_value *args) {
+  WK_ARGS(gelu, args);
+  return wk_is(a->approximate, "tanh");
+}
+
+/* (1 + tanh u) / 2 is sigmoid 2u, with u = sqrt(2 / pi) (x + 0.044715 x^3). */
+wk_status wk_expand_gelu(wk_scope *s, const wk_value *args) {
+  wk_dtype dtype = args[0].tensor->dtype;
+  wk_tensor *x = op_to_dtype(s, args[0].tensor, wk_compute_type(dtype));
+  double twice_root = 1.5957691216057308;
+  wk_tensor *curve = op_mul(s, op_square(s, x), wk_constant(s, twice_root * 0.044715));
+  wk_tensor *slope = op_add(s, curve, wk_constant(s, twice_root), wk_int(1));
+  return wk_emit(s, op_to_dtype(s, op_mul(s, x, op_sigmoid(s, op_mul(s, x, slope))), dtype));
+}

@@ -1,0 +1,30 @@
+/* The backward pass. */
+#ifndef WK_AUTOGRAD_ENGINE_H
+#define WK_AUTOGRAD_ENGINE_H
+
+#include "autograd/tape.h"
+
+typedef struct wk_backward_request {
+  int root_count;
+  wk_tensor *const *roots;
+  wk_tensor *const *seeds; /* the list or an item may be NULL, for a root of one element */
+
+  int target_count; /* with none, every leaf is a target */
+  wk_tensor *const *targets;
+
+  bool accumulate; /* into .grad; otherwise each target's gradient, or NULL, is a result */
+  bool retain_graph, create_graph;
+  bool stops_at_inputs; /* a plan's own backward, whose targets may have been computed outside */
+} wk_backward_request;
+
+/* In the shapes stage this only finds out which targets get a gradient. In the plan stage it gives
+ * WK_ERR_UNSUPPORTED if the pass leads out of the program. */
+wk_status wk_run_backward(wk_context *ctx, const wk_backward_request *request, wk_tensors *results);
+
+/* Whether a backward pass from this tensor would meet saved values that are gone. */
+wk_status wk_history_is_spent(wk_context *ctx, wk_tensor *tensor, bool *spent);
+
+/* Whether the holder of this one reference may do anything to the elements. */
+bool wk_is_unshared(const wk_context *ctx, const wk_tensor *tensor);
+
+#endif

@@ -1,0 +1,130 @@
+/* Scalar functions for elementwise rows and kernels.
+ *
+ * The float32 forms have no branches or calls, so that loops over them vectorise. They are within a
+ * few units in the last place; their polynomials are minimax fits on the stated ranges. */
+#ifndef WK_BASE_SCALAR_MATH_H
+#define WK_BASE_SCALAR_MATH_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#define WK_SCALAR static inline __attribute__((always_inline, unused))
+
+WK_SCALAR uint32_t wk_bits_of(float x) {
+  uint32_t bits;
+  memcpy(&bits, &x, sizeof bits);
+  return bits;
+}
+
+WK_SCALAR float wk_float_of(uint32_t bits) {
+  float x;
+  memcpy(&x, &bits, sizeof x);
+  return x;
+}
+
+/* a * b + c, fused where the processor can. */
+WK_SCALAR float wk_madd(float a, float b, float c) {
+#if defined(__FMA__) || defined(__aarch64__)
+  return __builtin_fmaf(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+WK_SCALAR float wk_exp_f32(float x) {
+  x = x < -104.0F ? -104.0F : x;
+  x = x > 89.0F ? 89.0F : x;
+  /* x = n ln 2 + r. Adding 1.5 * 2^23 rounds, and leaves n in the low bits. */
+  float shifted = wk_madd(x, 1.44269504F, 0x1.8p23F), n = shifted - 0x1.8p23F;
+  float r = wk_madd(n, -1.42860677e-6F, wk_madd(n, -0.693145752F, x));
+  float p = wk_madd(1.395063064e-3F, r, 8.368969952e-3F); /* |r| <= ln 2 / 2 */
+  p = wk_madd(wk_madd(wk_madd(p, r, 4.166620371e-2F), r, 1.666651817e-1F), r, 0.5F);
+  p = wk_madd(wk_madd(p, r, 1.0F), r, 1.0F);
+  /* Scaling by 2^n in two halves overflows and underflows as it should. */
+  uint32_t both = wk_bits_of(shifted) - wk_bits_of(0x1.8p23F) + 2 * 127, half = both >> 1;
+  return p * wk_float_of(half << 23) * wk_float_of((both - half) << 23);
+}
+
+WK_SCALAR float wk_log_f32(float x) {
+  /* x = 2^n m with m within a factor of sqrt 2 of 1, and log m = 2 atanh s. */
+  uint32_t root_half = 0x3F3504F3;
+  uint32_t bits = wk_bits_of(x < 0x1p-126F ? x * 0x1p23F : x) + (0x3F800000 - root_half);
+  float n = (float)(int32_t)(bits >> 23) - (x < 0x1p-126F ? 150.0F : 127.0F);
+  float f = wk_float_of((bits & 0x7FFFFF) + root_half) - 1.0F;
+  float s = f / (2.0F + f), z = s * s;
+  float p = z * wk_madd(wk_madd(2.987459624e-1F, z, 3.997744346e-1F), z, 6.666677710e-1F);
+  float y = wk_madd(n, 0.693145752F, wk_madd(n, 1.42860677e-6F, wk_madd(s, p - f, f)));
+  y = x < INFINITY ? y : x;
+  y = x == 0.0F ? -INFINITY : y;
+  return x < 0.0F ? NAN : y;
+}
+
+WK_SCALAR float wk_tanh_f32(float x) {
+  float size = fabsf(x), z = x * x;
+  float p = wk_madd(wk_madd(-5.717044510e-3F, z, 2.065058678e-2F), z, -5.374349792e-2F);
+  p = z * wk_madd(wk_madd(p, z, 1.333149128e-1F), z, -3.333328393e-1F); /* |x| < 0.625 */
+  float far = 1.0F - 2.0F / (wk_exp_f32(2.0F * size) + 1.0F);
+  return copysignf(size < 0.625F ? wk_madd(size, p, size) : far, x);
+}
+
+WK_SCALAR float wk_erf_f32(float x) {
+  float size = fabsf(x), z = x * x, t = size > 4.0F ? 4.0F : size;
+  float p = wk_madd(wk_madd(7.889122793e-5F, z, -8.020842255e-4F), z, 5.189535449e-3F);
+  p = wk_madd(wk_madd(p, z, -2.685444465e-2F), z, 1.128360018e-1F);
+  p = wk_madd(wk_madd(p, z, -3.761262714e-1F), z, 1.283791659e-1F); /* |x| < 1 */
+  float q = wk_madd(wk_madd(1.855740712e-4F, t, -2.939607888e-3F), t, 2.180532060e-2F);
+  q = wk_madd(wk_madd(q, t, -1.030373734e-1F), t, -6.382256721e-1F);
+  q = wk_madd(wk_madd(q, t, -1.127040039F), t, -3.537187605e-4F); /* log erfc on 1 to 4 */
+  return copysignf(size < 1.0F ? wk_madd(size, p, size) : 1.0F - wk_exp_f32(q), x);
+}
+
+WK_SCALAR float wk_sigmoid_f32(float x) { return 1.0F / (1.0F + wk_exp_f32(-x)); }
+WK_SCALAR double wk_sigmoid_f64(double x) { return 1.0 / (1.0 + exp(-x)); }
+
+/* The sign of the divisor. */
+WK_SCALAR double wk_remainder_f64(double a, double b) {
+  double rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* floor(a / b) is one too high when the quotient rounds up to a whole number. */
+WK_SCALAR double wk_floor_divide_f64(double a, double b) {
+  if (b == 0) return a / b;
+  double rest = fmod(a, b), quotient = nearbyint((a - rest) / b);
+  if (rest != 0 && (rest < 0) != (b < 0)) quotient -= 1;
+  return quotient == 0 ? copysign(0.0, a / b) : quotient;
+}
+
+WK_SCALAR float wk_remainder_f32(float a, float b) { return (float)wk_remainder_f64(a, b); }
+WK_SCALAR float wk_floor_divide_f32(float a, float b) { return (float)wk_floor_divide_f64(a, b); }
+
+/* Integer arithmetic wraps and never traps. A zero divisor gives 0; its row reports the fault. */
+WK_SCALAR int64_t wk_add_i64(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
+WK_SCALAR int64_t wk_sub_i64(int64_t a, int64_t b) { return (int64_t)((uint64_t)a - (uint64_t)b); }
+WK_SCALAR int64_t wk_mul_i64(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
+WK_SCALAR int64_t wk_fmod_i64(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
+
+WK_SCALAR int64_t wk_trunc_divide_i64(int64_t a, int64_t b) {
+  return b == 0 ? 0 : b == -1 ? wk_sub_i64(0, a) : a / b;
+}
+
+WK_SCALAR int64_t wk_remainder_i64(int64_t a, int64_t b) {
+  int64_t rest = wk_fmod_i64(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+WK_SCALAR int64_t wk_floor_divide_i64(int64_t a, int64_t b) {
+  int64_t rest = wk_fmod_i64(a, b);
+  return wk_trunc_divide_i64(a, b) - (rest != 0 && (rest < 0) != (b < 0));
+}
+
+WK_SCALAR int64_t wk_pow_i64(int64_t base, int64_t exponent) {
+  if (exponent < 0) return base == 1 ? 1 : base != -1 ? 0 : exponent % 2 ? -1 : 1;
+  int64_t result = 1;
+  for (; exponent > 0; exponent >>= 1, base = wk_mul_i64(base, base))
+    if (exponent & 1) result = wk_mul_i64(result, base);
+  return result;
+}
+
+#endif

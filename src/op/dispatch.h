@@ -1,0 +1,35 @@
+/* The one way into an op, and the hooks by which higher layers watch it. */
+#ifndef WK_OP_DISPATCH_H
+#define WK_OP_DISPATCH_H
+
+#include "op/op.h"
+
+/* Runs an op and adds its results to `results`. With `dest`, the one result is written there.
+ * Messages do not name the op: the outermost caller knows what the user called. */
+wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
+                      wk_tensor *dest, wk_tensors *results);
+
+enum { WK_PLACE_SIZE = 96 };
+
+/* Takes every call in place of dispatch while ctx->tracer is set. */
+typedef struct wk_tracer {
+  wk_status (*record)(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
+                      wk_tensor *dest, wk_tensors *results);
+  char place[WK_PLACE_SIZE]; /* "file:line" of the call, if the caller knows */
+} wk_tracer;
+
+/* Takes every prepared kernel call in the plan stage. */
+typedef struct wk_planner {
+  wk_status (*add_step)(wk_context *ctx, const wk_call *call);
+} wk_planner;
+
+/* The tape's hooks, which autograd defines. */
+wk_status wk_tape_record(wk_context *ctx, const wk_op *op, const wk_value *args,
+                         wk_tensor *const *out);
+wk_status wk_tape_check_write(const wk_context *ctx, const wk_tensor *dest);
+wk_status wk_tape_record_write(wk_context *ctx, wk_tensor *dest, wk_tensor *source);
+
+/* The parameters and results that the tape would save for this call, as a `reads` mask. */
+uint32_t wk_tape_reads(const wk_op *op, const wk_value *args);
+
+#endif

@@ -1,0 +1,118 @@
+#include "op/launch.h"
+
+#include <math.h>
+
+#include "generated/ops.h"
+#include "op/dispatch.h"
+#include "tensor/convert.h"
+
+enum { STACK_SCRATCH = 8192 };
+
+static bool satisfies(const wk_tensor *t, wk_dtype dtype, wk_order order) {
+  return !t || (t->dtype == dtype && (order == WK_ANY_STRIDES || wk_is_contiguous(t)));
+}
+
+void wk_need(wk_inference *inf, const wk_value *arg, wk_dtype dtype, wk_order order) {
+  int index = (int)(arg - inf->args);
+  for (int i = 0; i < wk_tensor_count(arg); i++) {
+    if (satisfies(wk_tensor_at(arg, i), dtype, order)) continue;
+    inf->converted |= 1U << index;
+    inf->needed_dtype[index] = dtype;
+    inf->needed_order[index] = order;
+  }
+}
+
+static const wk_value *convert_args(wk_scope *s, const wk_inference *inf) {
+  int count = inf->op->schema->param_count;
+  void *memory = wk_scope_alloc(s, wk_values_size(count, inf->args), 1);
+  if (!memory) return NULL;
+  wk_value *args = wk_values_copy(memory, count, inf->args);
+  bool grad = s->ctx->modes.grad;
+  s->ctx->modes.grad = false;
+  for (int i = 0; i < count; i++) {
+    for (int j = 0; inf->converted >> i & 1 && j < wk_tensor_count(&args[i]); j++) {
+      wk_tensor **slot = wk_tensor_slot(&args[i], j);
+      if (satisfies(*slot, inf->needed_dtype[i], inf->needed_order[i])) continue;
+      const char *format = inf->needed_order[i] == WK_CONTIGUOUS ? "contiguous" : "preserve";
+      *slot = op_cast(s, *slot, inf->needed_dtype[i], format);
+    }
+  }
+  s->ctx->modes.grad = grad;
+  return args;
+}
+
+/* Not inlined, so that nested expansions do not each carry the stack block. */
+static __attribute__((noinline)) wk_status run_with_scratch(wk_context *ctx, wk_call *call) {
+  _Alignas(WK_ALIGNMENT) char small[STACK_SCRATCH];
+  void *block = NULL;
+  call->scratch = small;
+  if (call->scratch_bytes > STACK_SCRATCH) {
+    block = wk_alloc_data(ctx->heap, 0, call->scratch_bytes, &call->scratch);
+    if (!block) return WK_ERR_MEMORY;
+  }
+  wk_status status = call->op->kernel(call);
+  call->scratch = NULL;
+  wk_free(block);
+  return status;
+}
+
+static wk_status check_data(const wk_call *call) {
+  const wk_schema *schema = call->op->schema;
+  for (int i = 0; i < schema->param_count; i++) {
+    for (int j = 0; j < wk_tensor_count(&call->args[i]); j++) {
+      const wk_tensor *t = wk_tensor_at(&call->args[i], j);
+      if (t && !t->storage)
+        return wk_fail(WK_ERR_STATE, "%s of %s was not saved for the backward pass",
+                       schema->params[i].name, call->op->name);
+    }
+  }
+  return WK_OK;
+}
+
+static bool has_work(const wk_call *call) {
+  const wk_schema *schema = call->op->schema;
+  if (schema->writes || schema->result_count == 0) return true;
+  for (int i = 0; i < schema->result_count; i++)
+    if (call->out[i]->numel > 0) return true;
+  return false;
+}
+
+static wk_status call_kernel(wk_context *ctx, wk_call *call, bool right_now) {
+  const wk_op *op = call->op;
+  WK_TRY(check_data(call));
+  if (!has_work(call)) return WK_OK;
+  if (op->prepare) WK_TRY(op->prepare(call));
+  if (!right_now) return ctx->planner->add_step(ctx, call);
+  WK_TRY(wk_check_interrupt(ctx));
+  call->random = ctx->generator;
+  if (op->flags & WK_OP_RANDOM) ctx->generator.draw++;
+  return call->scratch_bytes > 0 ? run_with_scratch(ctx, call) : op->kernel(call);
+}
+
+/* Arithmetic on numbers and sizes is done as soon as they are known, so plans have none left. */
+static wk_status make_number(wk_context *ctx, wk_dtype dtype, wk_tensor **out) {
+  wk_value unknown = dtype == WK_BOOL    ? wk_flag(false)
+                     : dtype == WK_INT64 ? wk_int(WK_UNKNOWN)
+                                         : wk_real(NAN);
+  return wk_number_new(ctx, unknown, out);
+}
+
+wk_status wk_launch(wk_scope *s, const wk_inference *inf, wk_tensor **out) {
+  wk_context *ctx = s->ctx;
+  const wk_op *op = inf->op;
+  _Alignas(16) char state[WK_STATE_SIZE];
+  wk_call call = {.op = op, .args = inf->args, .threads = ctx->threads, .state = state};
+  bool gives_number = inf->gives_number && !out[0];
+  if (gives_number) WK_TRY(make_number(ctx, inf->out[0].dtype, &out[0]));
+  for (int i = 0; i < op->schema->result_count; i++) {
+    if (!out[i]) WK_TRY(wk_tensor_make(ctx, &inf->out[i], &out[i]));
+    call.out[i] = out[i];
+  }
+  if (ctx->stage == WK_STAGE_SHAPES) {
+    if (op->flags & WK_OP_DYNAMIC) ctx->needed_data = true;
+    return WK_OK;
+  }
+  if (inf->converted) call.args = convert_args(s, inf);
+  WK_TRY(s->status);
+  return call_kernel(ctx, &call, ctx->stage == WK_STAGE_RUN || gives_number);
+}
