@@ -5,7 +5,13 @@ local core = require "wick.core"
 ---@field [string] any
 local wick = { version = core.version }
 
-for _, part in ipairs { core.functions, (require "wick.tensor"), (require "wick.gradients") } do
+local PARTS = {
+  core.functions,
+  (require "wick.gradients"),
+  (require "wick.overloads"),
+  (require "wick.tensor"),
+}
+for _, part in ipairs(PARTS) do
   for name, value in pairs(part) do
     wick[name] = value
   end

@@ -9,6 +9,7 @@ typedef struct wk_cpu {
   const struct wk_gemm_kernels *gemm;
   const struct wk_map_loops *map; /* one for each row of the elementwise table */
   const struct wk_pool_kernels *pool;
+  const struct wk_random_kernels *random;
 } wk_cpu;
 
 /* The best set that the processor has, or the lower one that WICK_ISA names. */

@@ -11,6 +11,7 @@ core_sources += files(
   'map.c',
   'openblas.c',
   'pool.c',
+  'random.c',
 )
 
 # Compiled once for each instruction set.
@@ -20,6 +21,7 @@ isa_sources = files(
   'isa/gemm_pack.c',
   'isa/map.c',
   'isa/pool.c',
+  'isa/random.c',
   'isa/table.c',
   'isa/winograd.c',
 )

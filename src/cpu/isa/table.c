@@ -3,6 +3,7 @@
 #include "cpu/gemm_kernels.h"
 #include "cpu/map.h"
 #include "cpu/pool_kernels.h"
+#include "cpu/random_kernels.h"
 
 #define QUOTE(word) #word
 #define NAME_OF(isa) QUOTE(isa)
@@ -11,6 +12,7 @@ extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels);
 extern const wk_map_loops WK_ISA_SYMBOL(wk_map_table)[];
 extern const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels);
+extern const wk_random_kernels WK_ISA_SYMBOL(wk_random_kernels);
 
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
@@ -18,4 +20,5 @@ const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .gemm = &WK_ISA_SYMBOL(wk_gemm_kernels),
     .map = WK_ISA_SYMBOL(wk_map_table),
     .pool = &WK_ISA_SYMBOL(wk_pool_kernels),
+    .random = &WK_ISA_SYMBOL(wk_random_kernels),
 };

@@ -1,0 +1,89 @@
+/* Coin tosses, and dropout. */
+#include "generated/ops.h"
+#include "ops/random/draw.h"
+
+/* NaN passes: it stands for an unknown argument. */
+static wk_status check_probability(double p) {
+  WK_REQUIRE(!(p < 0 || p > 1), "p must be between 0 and 1, got %g", p);
+  return WK_OK;
+}
+
+static wk_status mask_infer(wk_inference *inf) {
+  WK_ARGS(random_mask, inf->args);
+  WK_TRY(check_probability(a->p.real));
+  return wk_set_drawn_output(inf, a->size, a->dtype.dtype);
+}
+
+static wk_status mask_kernel(const wk_call *call) {
+  WK_ARGS(random_mask, call->args);
+  wk_draw_mask(wk_draw_of(call), a->p.real, a->value.real);
+  return WK_OK;
+}
+
+WK_OP(random_mask, "(int[] size, float p, float value, Dtype dtype) -> Tensor",
+      "`value` with probability `p`, and otherwise 0.", .flags = WK_OP_INTERNAL | WK_OP_RANDOM,
+      .infer = mask_infer, .kernel = mask_kernel);
+
+static wk_status trials_infer(wk_inference *inf) {
+  WK_ARGS(random_trials, inf->args);
+  wk_need(inf, &a->p, WK_FLOAT64, WK_CONTIGUOUS);
+  return wk_set_drawn_output(inf, wk_shape_of(a->p.tensor), a->dtype.dtype);
+}
+
+static wk_status trials_kernel(const wk_call *call) {
+  const double *p = call->args[0].tensor->data;
+  for (int64_t i = 0; i < call->out[0]->numel; i++)
+    WK_REQUIRE(p[i] >= 0 && p[i] <= 1, "probabilities must be between 0 and 1, got %g", p[i]);
+  wk_draw_trials(wk_draw_of(call), p);
+  return WK_OK;
+}
+
+WK_OP(random_trials, "(Tensor p, Dtype dtype) -> Tensor",
+      "1 with each element's probability, and otherwise 0.",
+      .flags = WK_OP_INTERNAL | WK_OP_RANDOM | WK_OP_NO_GRADIENT, .infer = trials_infer,
+      .kernel = trials_kernel);
+
+static wk_status bernoulli_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(bernoulli, args);
+  wk_tensor *x = a->input.tensor;
+  if (wk_given(a->p)) return wk_emit(s, op_random_mask(s, wk_shape_of(x), a->p.real, 1, x->dtype));
+  WK_REQUIRE(wk_is_float(x->dtype), "input must be floating-point, got %s",
+             wk_dtype_name(x->dtype));
+  return wk_emit(s, op_random_trials(s, x, x->dtype));
+}
+
+WK_OP(bernoulli, "(Tensor input, float? p) -> Tensor",
+      "1 or 0 at random; the probability of 1 is `p`, or else each element of `input`.",
+      .flags = WK_OP_NO_GRADIENT, .expand = bernoulli_expand);
+
+static wk_status bernoulli_fill_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(bernoulli_, args);
+  wk_tensor *x = a->input.tensor, *p = a->p.tensor;
+  wk_tensor *drawn = p->is_number ? wk_apply(s, &wk_op_bernoulli, 2, args, NULL)
+                                  : op_random_trials(s, op_expand_as(s, p, x), x->dtype);
+  return wk_emit(s, op_copy_(s, x, drawn));
+}
+
+WK_OP(bernoulli_, "(Tensor! input, Tensor p = 0.5) -> self",
+      "Sets each element to 1 with probability `p`, and otherwise to 0.",
+      .flags = WK_OP_TAKES_NUMBERS | WK_OP_NO_GRADIENT, .expand = bernoulli_fill_expand);
+
+static wk_status dropout_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(dropout, args);
+  wk_tensor *x = a->input.tensor;
+  WK_TRY(check_probability(a->p.real));
+  if (!a->training.flag || a->p.real == 0) return wk_emit(s, x);
+  WK_REQUIRE(wk_is_float(x->dtype), "input must be floating-point, got %s",
+             wk_dtype_name(x->dtype));
+  double kept = 1 - a->p.real;
+  /* A 16-bit mask would round the scale, and so shift the mean. */
+  wk_tensor *mask =
+      op_random_mask(s, wk_shape_of(x), kept, kept > 0 ? 1 / kept : 0, wk_compute_type(x->dtype));
+  return wk_emit(s, a->inplace.flag ? op_mul_(s, x, mask)
+                                    : op_to_dtype(s, op_mul(s, x, mask), x->dtype));
+}
+
+WK_OP(dropout,
+      "(Tensor input, float p = 0.5, bool training = true, bool inplace = false) -> Tensor",
+      "While `training`, zeroes each element with probability `p` and divides the rest by 1 - `p`.",
+      .flags = WK_OP_NN, .expand = dropout_expand);
