@@ -63,6 +63,7 @@ end
 -- Loaded at first use: submodules, and the functions that live in one.
 local SUBMODULES = {
   progress = true,
+  testing = true,
 }
 local HOMES = {}
 

@@ -6,5 +6,10 @@ lua_modules = files(
   'printing.lua',
   'progress.lua',
   'tensor.lua',
+  'testing/compare.lua',
+  'testing/derivatives.lua',
+  'testing/init.lua',
+  'testing/modes.lua',
+  'testing/values.lua',
   'watch.lua',
 )

@@ -1,0 +1,115 @@
+--- Runs a function eagerly and as a program, and compares each way with what is expected.
+local compare = require "wick.testing.compare"
+local core = require "wick.core"
+local values = require "wick.testing.values"
+local wick = require "wick"
+
+local modes = {}
+
+---@type {name: string, options: table?}[]
+modes.ALL = {
+  { name = "eager" },
+  { name = "compiled", options = {} },
+  { name = "compiled without passes", options = { passes = false } },
+  {
+    name = "compiled without passes or planning",
+    options = { passes = false, reuse_memory = false, plan_memory = false },
+  },
+}
+if not wick.compile then modes.ALL = { modes.ALL[1] } end
+
+local EXACTLY = { rtol = 0, atol = 0, equal_nan = true }
+
+--- A copy of the arguments that a function may write to.
+---@param args table
+---@return table
+function modes.copy(args)
+  local copies = {}
+  return values.map(args, function(item)
+    if not core.is_tensor(item) then return item end
+    local key = core.identity(item)
+    copies[key] = copies[key] or item:detach():clone()
+    return copies[key]
+  end)
+end
+
+--- The bytes that wick holds once all garbage is gone.
+---@return integer
+function modes.settled_bytes()
+  local bytes
+  repeat
+    local before = bytes
+    collectgarbage()
+    bytes = core.heap_bytes()
+  until bytes == before
+  return bytes
+end
+
+---@class wick.testing.Case
+---@field args table
+---@field results table what is expected, frozen
+---@field afterwards table the arguments after the call, frozen
+
+---@param fn function|table
+---@param case wick.testing.Case
+---@param options table
+---@return string? problem, table? results
+local function run_case(fn, case, options)
+  local args = options.inplace and modes.copy(case.args) or case.args
+  local ok, results = pcall(function() return { fn(values.unpack(args)) } end)
+  if not ok then return "it raised: " .. tostring(results) end
+  local problem = compare(results, case.results, options)
+  if problem then return (problem:gsub("^item", "result")) end
+  problem = compare(args, case.afterwards, options.inplace and options or EXACTLY)
+  if not problem then return nil, results end
+  local cause = options.inplace and "an input ends unlike in eager mode" or "an input was changed"
+  return cause .. ": " .. problem:gsub("^item", "argument")
+end
+
+--- Runs each case and then the first again, which shows whatever a plan wrongly kept.
+---@param fn function|table
+---@param cases wick.testing.Case[]
+---@param options table
+---@return string?
+local function run_cases(fn, cases, options)
+  local earlier = {}
+  for turn = 1, #cases + 1 do
+    local index = (turn - 1) % #cases + 1
+    local problem, results = run_case(fn, cases[index], options)
+    if problem then
+      return ("inputs %d%s: %s"):format(index, turn > index and " again" or "", problem)
+    end
+    earlier[turn] = { results, values.freeze(results) }
+  end
+  for turn, pair in ipairs(earlier) do
+    local problem = compare(pair[1], pair[2], EXACTLY)
+    if problem then return ("a later call changed what call %d gave: %s"):format(turn, problem) end
+  end
+  return nil
+end
+
+--- What goes wrong in the first mode in which something does.
+---@param fn function|table
+---@param cases wick.testing.Case[]
+---@param options table
+---@return string?
+function modes.check(fn, cases, options)
+  local function run(mode)
+    return run_cases(mode.options and wick.compile(fn, mode.options) or fn, cases, options)
+  end
+  for _, mode in ipairs(modes.ALL) do
+    local before = modes.settled_bytes()
+    local problem = run(mode)
+    -- What is made at first use stays, and is no leak: only growth that repeats counts.
+    for round = 1, 2 do
+      local after = modes.settled_bytes()
+      if problem or after <= before then break end
+      if round == 2 then problem = ("%d bytes leaked"):format(after - before) end
+      before, problem = after, problem or run(mode)
+    end
+    if problem then return mode.name .. ", " .. problem end
+  end
+  return nil
+end
+
+return modes

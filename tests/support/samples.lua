@@ -1,0 +1,91 @@
+-- Reads tests/reference/data/FAMILY.txt, and makes a test of each function's samples.
+local checks = require "tests.support.checks"
+local core = require "wick.core"
+local shell = require "tests.support.shell"
+local values = require "wick.testing.values"
+local wick = require "wick"
+
+local samples = {}
+
+local WORDS = { nan = 0 / 0, inf = math.huge, wick = wick, table = table, ipairs = ipairs }
+
+function WORDS.T(dtype, shape, elements, divisor)
+  for i = 1, divisor and #elements or 0 do
+    elements[i] = elements[i] / divisor
+  end
+  return values.record(dtype, shape, elements)
+end
+
+function WORDS.const(record)
+  record.is_constant = true
+  return record
+end
+
+local function path_of(family) return shell.root .. "/tests/reference/data/" .. family .. ".txt" end
+
+--- The functions' names in order, and for each name and input where its lines start. The text stays
+--- on disk, because leak checks collect garbage often and a small heap keeps that quick.
+function samples.index(family)
+  local names, places, offset, number = {}, {}, 0, 0
+  for line in io.lines(path_of(family)) do
+    local name, opening = line:match "^(%S+) (.)"
+    number = number + 1
+    if opening == "{" and not places[name] then names[#names + 1] = name end
+    places[name] = places[name] or {}
+    table.insert(places[name], offset + #name)
+    table.insert(places[name], number)
+    offset = offset + #line + 1
+  end
+  return names, places
+end
+
+local function read(family, places, offset)
+  local file = assert(io.open(path_of(family), "rb"))
+  file:seek("set", offset)
+  local text = file:read "*l"
+  file:close()
+  local scope = setmetatable({}, {
+    __index = function(_, name) return WORDS[name] or read(family, places, places[name][1]) end,
+  })
+  return assert(load("return " .. text, "=" .. family, "t", scope))(), text
+end
+
+local function function_named(name)
+  if name:find "^:" then return core.methods[name:sub(2)] end
+  local found = name:find "^internal%." and core or wick
+  for part in name:gmatch "[^.]+" do
+    found = found and found[part]
+  end
+  return found
+end
+
+local function run(family, places, name)
+  for i = 1, #places[name], 2 do
+    local sample, text = read(family, places, places[name][i])
+    if not sample.fn then
+      sample.name, sample.in_place = name, function_named(name .. "_")
+      sample.fn = assert(function_named(name), "wick has no " .. name)
+    end
+    local ok, problem = pcall(checks.run, sample, i == 1)
+    if not ok then
+      local place = ("%s.txt:%d: %s "):format(family, places[name][i + 1], name)
+      error(place .. text:match "args=(.-),results=" .. ": " .. tostring(problem), 0)
+    end
+  end
+end
+
+--- `tags` maps a function's name to the tags of its test.
+function samples.describe(family, tags)
+  local names, places = samples.index(family)
+  for name in pairs(tags or {}) do
+    assert(places[name], "there are tags but no samples for " .. name)
+  end
+  describe(family .. " samples:", function()
+    for _, name in ipairs(names) do
+      local tag = tags and tags[name]
+      it(tag and name .. " " .. tag or name, function() run(family, places, name) end)
+    end
+  end)
+end
+
+return samples
