@@ -18,12 +18,20 @@ static void *room_for(wk_lua_call *call, int count) {
   return call->spare + call->spare_used - count;
 }
 
+static const wk_tensor *peer_at(const wk_lua_call *call, int number) {
+  const wk_tensor *t = call->args[number].kind == WK_TENSOR ? call->args[number].tensor : NULL;
+  /* One that comes later by position has not been read yet. */
+  bool waits = !wk_given(call->args[number]) && number < call->positional;
+  if (waits) t = wk_lua_to_tensor(call->L, call->state, call->function, number + 1);
+  const wk_param *param = &call->op->schema->params[number];
+  return t && t->dtype != WK_BOOL && param->type == WK_PARAM_TENSOR && !param->positions ? t : NULL;
+}
+
 /* A table beside a tensor follows its dtype where it can, so that no digits are lost. */
 static wk_tensor *push_data(wk_lua_call *call, const wk_param *param, int index) {
   wk_survey survey = wk_lua_survey(call->L, call->state, call->function, index);
   const wk_tensor *peer = NULL;
-  for (const wk_value *arg = call->args; !peer && arg < call->args + WK_MAX_ARGS; arg++)
-    if (arg->kind == WK_TENSOR && arg->tensor->dtype != WK_BOOL) peer = arg->tensor;
+  for (int i = 0; !peer && i < call->op->schema->param_count; i++) peer = peer_at(call, i);
   bool peer_is_float = peer && wk_is_float(peer->dtype);
   wk_dtype dtype = wk_survey_dtype(&survey, param->positions || (peer && !peer_is_float));
   if (dtype == WK_FLOAT32 && peer_is_float) dtype = peer->dtype;
@@ -199,8 +207,8 @@ void wk_lua_read_arguments(wk_lua_call *call, int count) {
   call->dest_index = call->spare_used = 0;
   call->requires_grad = false;
   bool has_options = ends_with_options(call, count);
-  int positional = count - has_options;
-  while (positional > 0 && lua_isnil(call->L, positional)) positional--;
-  read_positional(call, positional);
+  call->positional = count - has_options;
+  while (call->positional > 0 && lua_isnil(call->L, call->positional)) call->positional--;
+  read_positional(call, call->positional);
   if (has_options) read_options(call, count);
 }

@@ -12,6 +12,7 @@ typedef struct wk_lua_call {
   const char *function;
 
   wk_value args[WK_MAX_ARGS];
+  int positional; /* how many arguments come by position */
   int dest_index; /* where the `out` option lies on the stack, or 0 */
   bool requires_grad;
 

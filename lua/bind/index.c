@@ -45,6 +45,8 @@ static entry read_range(lua_State *L, const wk_lua_state *state) {
     wk_lua_fail(L, FUNCTION,
                 "a range is {first, last} or {}; to pick positions, use index_select "
                 "or an int64 tensor");
+  if (wk_is_number(range.last) && wk_as_real(range.last) >= (double)WK_LARGEST_SIZE)
+    range.last = wk_int(WK_LARGEST_SIZE); /* math.huge is also past the end */
   return range;
 }
 

@@ -158,7 +158,8 @@ local metamethods = core.metamethods
 ---@param value any
 ---@return any
 local function comparable(operator, value)
-  if not core.is_tensor(value) then return value end
+  if type(value) == "number" then return value end
+  arguments.expect(core.is_tensor(value), "compare", "each side", "a number or a tensor", value)
   if value:numel() ~= 1 and select(2, core.describe(value)) then
     local hint = "%s needs one element, got %s; x:lt(y) and the like compare elementwise"
     arguments.fail("compare", hint, operator, arguments.describe(value))

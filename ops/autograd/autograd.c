@@ -71,7 +71,8 @@ static wk_status set_grad_expand(wk_scope *s, const wk_value *args) {
              "a gradient must be like its tensor, %s %s, but is %s %s", wk_dtype_name(input->dtype),
              WK_SHAPE_OF(input), wk_dtype_name(grad->dtype), WK_SHAPE_OF(grad));
   /* A gradient that owned its tensor would keep both alive for ever. */
-  WK_REQUIRE(!grad || (grad != input && grad->base != input && !grad->grad),
+  bool has_gradient = grad && (grad->grad || (grad->base && grad->base->grad));
+  WK_REQUIRE(!grad || (grad != input && grad->base != input && !has_gradient),
              "a gradient cannot be a view of its tensor, or have a gradient itself; detach it");
   wk_tensor_retain(grad);
   wk_tensor_release(input->grad);

@@ -48,13 +48,25 @@ static double plain_exponent(const wk_value *args) {
   return plain ? wk_read_real(exponent->data, exponent->dtype) : 0;
 }
 
+/* Lua's `^` would give a fraction, so truncating it to 0 would surprise. */
+static bool is_fraction_of_integers(const wk_value *args) {
+  WK_ARGS(pow, args);
+  const wk_tensor *exponent = a->exponent.tensor;
+  if (!exponent->is_number || exponent->dtype != WK_INT64) return false;
+  int64_t power = wk_read_integer(exponent->data, WK_INT64);
+  return !wk_is_float(a->input.tensor->dtype) && power < 0 && wk_known(power);
+}
+
 bool wk_is_pow_variant(const wk_value *args) {
+  if (is_fraction_of_integers(args)) return true;
   double power = plain_exponent(args);
   return power == 2 || power == 3 || power == 0.5 || power == -0.5 || power == -1;
 }
 
 wk_status wk_expand_pow(wk_scope *s, const wk_value *args) {
   wk_tensor *x = args[0].tensor;
+  WK_REQUIRE(!is_fraction_of_integers(args),
+             "integers have no negative whole powers; make the input or the exponent a float");
   double power = plain_exponent(args);
   return wk_emit(s, power == 2      ? op_square(s, x)
                     : power == 3    ? op_mul(s, op_square(s, x), x)

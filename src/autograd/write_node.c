@@ -43,6 +43,9 @@ wk_status wk_tape_check_write(const wk_context *ctx, const wk_tensor *dest) {
     return wk_fail(WK_ERR_STATE,
                    "cannot change %sa leaf that requires gradients; do it under wick.no_grad",
                    dest->base ? "a view of " : "");
+  if (whole->storage != dest->storage)
+    return wk_fail(WK_ERR_STATE, "cannot record a write through a view that was made before its "
+                                 "tensor was given other memory; make the view again");
   if (dest->untracked)
     return wk_fail(WK_ERR_STATE,
                    "cannot record a write through a view that was made under no_grad; "

@@ -77,7 +77,7 @@ wk_status wk_number_new(wk_context *ctx, wk_value number, wk_tensor **tensor);
 void wk_history_release(wk_history *history);
 
 static inline bool wk_is_stale_view(const wk_tensor *t) {
-  return t->base && !t->untracked && t->epoch != t->base->epoch;
+  return t->base && !t->untracked && t->epoch != t->base->epoch && t->storage == t->base->storage;
 }
 
 /* Use this, not the field: a view needs gradients once a value that does is written to its base. */
