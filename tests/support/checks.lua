@@ -104,6 +104,8 @@ local function out(trial)
   if returned ~= target then trial:fail("out", "it does not return out") end
 end
 
+local FLOAT16_OVERFLOW = 65520
+
 local function half(sample, dtype)
   local trial = Trial.new(sample, dtype)
   local inputs, wide = trial:inputs(), {}
@@ -114,6 +116,12 @@ local function half(sample, dtype)
   local expected = values.freeze { trial.fn(values.unpack(wide)) }
   for i, result in ipairs(sample.results) do
     if values.is_record(result) then expected[i].dtype = result.dtype end
+    local overflows = dtype == "float16" and values.is_record(result) and result.dtype == "float"
+    for j, element in ipairs(overflows and expected[i].elements or {}) do
+      if math.abs(element) >= FLOAT16_OVERFLOW then
+        expected[i].elements[j] = element * math.huge
+      end
+    end
   end
   trial:expect("result", trial:call("eager", trial.fn, values.unpack(inputs)), expected)
 end
