@@ -1,5 +1,6 @@
 /* Opens wick.core, the C half of the module, and hands over to wick/init.lua. */
 #include "lua/bind/embedded.h"
+#include "lua/bind/files.h"
 #include "lua/bind/state.h"
 #include "lua/bind/terminal.h"
 #include "wick_lua.h"
@@ -11,6 +12,7 @@ static int open_core(lua_State *L) {
   wk_open_settings(L, state);
   wk_open_tensor(L, state);
   wk_open_data(L, state);
+  wk_open_files(L, state);
   wk_open_ops(L, state);
   wk_open_terminal(L);
   return 1;

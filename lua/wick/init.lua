@@ -62,10 +62,15 @@ end
 
 -- Loaded at first use: submodules, and the functions that live in one.
 local SUBMODULES = {
+  data = true,
+  io = true,
   progress = true,
   testing = true,
 }
-local HOMES = {}
+local HOMES = {
+  load = "wick.io",
+  save = "wick.io",
+}
 
 return setmetatable(wick, {
   __index = function(_, name)

@@ -1,8 +1,12 @@
 lua_modules = files(
   'arguments.lua',
+  'data/init.lua',
+  'data/mnist.lua',
   'gradients.lua',
   'init.lua',
   'overloads.lua',
+  'io/init.lua',
+  'io/path.lua',
   'printing.lua',
   'progress.lua',
   'tensor.lua',

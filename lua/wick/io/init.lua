@@ -1,0 +1,77 @@
+--- Reading and writing files. Loading never runs code, and saving replaces a file whole or not at
+--- all.
+local arguments = require "wick.arguments"
+local check_path = require("wick.io.path").check
+local core = require "wick.core"
+
+local io = {}
+
+---@param name string
+---@param path string?
+---@param bytes string?
+---@param options table?
+---@return any
+local function load(name, path, bytes, options)
+  arguments.expect(options == nil or type(options) == "table", name, "options", "a table", options)
+  local device = arguments.parse(name, { "*", "device" }, options).device
+  if device ~= nil then core.check_device(name, device) end
+  return (core.load(name, path, bytes))
+end
+
+--- Stores a tensor, a program, or a nested table of tensors, numbers, strings and booleans. A flat
+--- table of named tensors makes a plain safetensors file. Also `wick.save`.
+---@param path string
+---@param value any
+function io.save(path, value)
+  if type(path) ~= "string" and type(value) == "string" then
+    arguments.fail("save", "the path comes first: wick.save(path, value)")
+  end
+  core.save("save", check_path("save", "path", path), value)
+end
+
+--- Reads what `save` wrote, or any safetensors file. Also `wick.load`.
+---@param path string
+---@param options table? `device`, and for a program the options of `wick.compile`
+---@return any
+function io.load(path, options) return load("load", check_path("load", "path", path), nil, options) end
+
+--- The bytes that `save` would write.
+---@param value any
+---@return string
+function io.dumps(value) return core.save("dumps", nil, value) end
+
+--- `load` for the contents of a file.
+---@param bytes string
+---@param options table?
+---@return any
+function io.loads(bytes, options)
+  arguments.expect(type(bytes) == "string", "loads", "bytes", "a string", bytes)
+  return load("loads", nil, bytes, options)
+end
+
+--- The tensors of a safetensors file by name, and its metadata, whoever wrote it.
+---@param path string
+---@return table<string, wick.Tensor> tensors, table<string, string> metadata
+function io.read_safetensors(path)
+  return core.read_safetensors("read_safetensors", check_path("read_safetensors", "path", path))
+end
+
+--- Writes a plain safetensors file.
+---@param path string
+---@param tensors table<string, wick.Tensor>
+---@param metadata table<string, string>?
+function io.write_safetensors(path, tensors, metadata)
+  local name = "write_safetensors"
+  if metadata == nil then metadata = {} end
+  check_path(name, "path", path)
+  arguments.expect(type(tensors) == "table", name, "tensors", "a table", tensors)
+  arguments.expect(type(metadata) == "table", name, "metadata", "a table", metadata)
+  core.write_safetensors(name, path, tensors, metadata)
+end
+
+--- The array in an IDX file, the format of MNIST. The file may be gzipped.
+---@param path string
+---@return wick.Tensor
+function io.read_idx(path) return core.read_idx("read_idx", check_path("read_idx", "path", path)) end
+
+return io

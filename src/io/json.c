@@ -1,0 +1,149 @@
+#include "io/json.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "io/messages.h"
+#include "io/source.h"
+
+static const char HEX_DIGITS[] = "0123456789abcdef";
+
+static wk_status out_of_memory(void) { return wk_fail(WK_ERR_MEMORY, "out of memory"); }
+
+/* Looks at the text before the parser does, whose tree is up to eighty times as large. */
+static wk_status check_limits(const char *text, size_t size, const char *what) {
+  WK_EXPECT(size <= WK_JSON_MOST_BYTES, "%s takes %zu bytes; the limit is %d", what, size,
+            WK_JSON_MOST_BYTES);
+  int values = 0, level = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < size; i++) {
+    char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string) {
+      i += c == '\\';
+      continue;
+    }
+    bool opens = c == '[' || c == '{';
+    values += opens || c == ',';
+    level += opens - (c == ']' || c == '}');
+    WK_EXPECT(level <= WK_JSON_MOST_LEVELS, "%s is nested deeper than the limit of %d levels", what,
+              WK_JSON_MOST_LEVELS);
+  }
+  WK_EXPECT(values <= WK_JSON_MOST_VALUES, "%s has %d values; the limit is %d", what, values,
+            WK_JSON_MOST_VALUES);
+  return WK_OK;
+}
+
+wk_status wk_json_parse(const char *text, size_t size, const char *what, json_t **json) {
+  *json = NULL;
+  WK_TRY(check_limits(text, size, what));
+  json_error_t error;
+  *json = json_loadb(text, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+  if (*json) return WK_OK;
+  if (!error.text[0] || json_error_code(&error) == json_error_out_of_memory) return out_of_memory();
+  return wk_fail(WK_ERR_FORMAT, "%s is damaged at byte %d: %s", what, error.position,
+                 WK_SHOWN(error.text));
+}
+
+wk_status wk_json_format(wk_heap *heap, const json_t *json, const char *what, char **text,
+                         size_t *size) {
+  const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS;
+  *size = json_dumpb(json, NULL, 0, flags);
+  *text = wk_alloc(heap, *size);
+  if (!*text) return WK_ERR_MEMORY;
+  bool whole = *size > 0 && json_dumpb(json, *text, *size, flags) == *size;
+  wk_status status = whole ? check_limits(*text, *size, what) : out_of_memory();
+  if (status == WK_OK) return WK_OK;
+  wk_free(*text);
+  *text = NULL;
+  return status;
+}
+
+wk_status wk_json_set(json_t *object, const char *key, json_t *value) {
+  return json_object_set_new(object, key, value) == 0 ? WK_OK : out_of_memory();
+}
+
+wk_status wk_json_append(json_t *array, json_t *value) {
+  return json_array_append_new(array, value) == 0 ? WK_OK : out_of_memory();
+}
+
+json_t *wk_json_tag(const char *tag, json_t *value) {
+  json_t *object = json_object();
+  if (json_object_set_new(object, tag, value) == 0) return object;
+  json_decref(object);
+  return NULL;
+}
+
+json_t *wk_json_tagged(const json_t *json, const char *tag) {
+  return json_object_size(json) == 1 ? json_object_get(json, tag) : NULL;
+}
+
+json_t *wk_json_of_float(double number) {
+  if (isfinite(number)) return json_real(number);
+  return wk_json_tag("float", json_string(isnan(number) ? "nan" : number > 0 ? "inf" : "-inf"));
+}
+
+bool wk_json_to_float(const json_t *json, double *number) {
+  *number = json_real_value(json);
+  const char *name = wk_json_to_name(wk_json_tagged(json, "float"));
+  if (!name) return json_is_real(json);
+  if (strcmp(name, "nan") == 0) *number = NAN;
+  if (strcmp(name, "inf") == 0) *number = INFINITY;
+  if (strcmp(name, "-inf") == 0) *number = -INFINITY;
+  return !isfinite(*number);
+}
+
+bool wk_is_utf8(const char *bytes, size_t size) {
+  json_t *text = json_stringn(bytes, size);
+  bool is_valid = text != NULL;
+  json_decref(text);
+  return is_valid;
+}
+
+json_t *wk_json_of_bytes(const char *bytes, size_t size) {
+  json_t *text = json_stringn(bytes, size);
+  if (text) return text;
+  json_malloc_t allocate;
+  json_free_t release;
+  json_get_alloc_funcs(&allocate, &release);
+  char *digits = allocate(2 * size + 1);
+  if (!digits) return NULL;
+  for (size_t i = 0; i < size; i++) {
+    digits[2 * i] = HEX_DIGITS[(unsigned char)bytes[i] >> 4];
+    digits[2 * i + 1] = HEX_DIGITS[bytes[i] & 15];
+  }
+  text = json_stringn(digits, 2 * size);
+  release(digits);
+  return wk_json_tag("bytes", text);
+}
+
+static int hex_value(char digit) { return (int)(strchr(HEX_DIGITS, digit) - HEX_DIGITS); }
+
+int64_t wk_json_to_bytes(const json_t *json, char *to) {
+  if (json_is_string(json)) {
+    if (to) memcpy(to, json_string_value(json), json_string_length(json));
+    return (int64_t)json_string_length(json);
+  }
+  const char *digits = wk_json_to_name(wk_json_tagged(json, "bytes"));
+  if (!digits) return -1;
+  size_t count = strspn(digits, HEX_DIGITS);
+  if (digits[count] != '\0' || count % 2 != 0) return -1;
+  for (size_t i = 0; to && i < count; i += 2)
+    *to++ = (char)(hex_value(digits[i]) << 4 | hex_value(digits[i + 1]));
+  return (int64_t)count / 2;
+}
+
+json_t *wk_json_of_integers(int count, const int64_t *items) {
+  json_t *array = json_array();
+  for (int i = 0; i < count; i++) {
+    if (json_array_append_new(array, json_integer(items[i])) == 0) continue;
+    json_decref(array);
+    return NULL;
+  }
+  return array;
+}
+
+const char *wk_json_to_name(const json_t *json) {
+  const char *text = json_string_value(json);
+  return text && strlen(text) == json_string_length(json) ? text : NULL;
+}

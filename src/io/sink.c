@@ -1,0 +1,160 @@
+#include "io/sink.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/messages.h"
+
+enum { MOST_LINKS = 40, MOST_NAMES_TRIED = 1000, LARGEST_WRITE = 1 << 30 };
+
+/* Up to and including the last slash. */
+static int folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (int)(slash - path) + 1 : 0;
+}
+
+static wk_status refuse(int error) {
+  errno = error;
+  return wk_system_error("cannot write it");
+}
+
+/* Links such as /dev/stdout lead through /proc to a file that is already open. */
+static bool names_open_file(const struct stat *link) {
+  struct stat proc;
+  return lstat("/proc/self", &proc) == 0 && proc.st_dev == link->st_dev;
+}
+
+/* Unlike realpath, this also follows a link to a file that does not exist yet. */
+static wk_status follow_links(char *path, bool *already_open) {
+  for (int i = 0; i < MOST_LINKS; i++) {
+    struct stat info;
+    if (lstat(path, &info) != 0 || !S_ISLNK(info.st_mode)) return WK_OK;
+    *already_open = names_open_file(&info);
+    if (*already_open) return WK_OK;
+    char next[PATH_MAX];
+    ssize_t length = readlink(path, next, sizeof next);
+    if (length <= 0) return refuse(errno);
+    int kept = next[0] == '/' ? 0 : folder_length(path);
+    if (kept + length >= PATH_MAX) return refuse(ENAMETOOLONG);
+    memcpy(path + kept, next, length);
+    path[kept + length] = '\0';
+  }
+  return refuse(ELOOP);
+}
+
+static wk_status open_in_place(wk_sink *sink) {
+  /* Without O_NONBLOCK, opening a pipe would wait for a reader. */
+  sink->file = open(sink->target, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+  if (sink->file < 0 && errno == ENXIO)
+    return wk_fail(WK_ERR_IO, "cannot write it: it is a socket, or a pipe that nothing reads");
+  if (sink->file < 0) return refuse(errno);
+  fcntl(sink->file, F_SETFL, O_APPEND);
+  return WK_OK;
+}
+
+static wk_status create_temporary(wk_sink *sink, mode_t mode) {
+  static atomic_uint serial;
+  for (int i = 0; i < MOST_NAMES_TRIED; i++) {
+    int length = snprintf(sink->temporary, PATH_MAX, "%.*s.wick-%ld-%u.tmp",
+                          folder_length(sink->target), sink->target, (long)getpid(), serial++);
+    if (length >= PATH_MAX) return refuse(ENAMETOOLONG);
+    sink->file = open(sink->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (sink->file >= 0) return WK_OK;
+    if (errno != EEXIST) break;
+  }
+  if (errno == ENOENT) return wk_fail(WK_ERR_IO, "cannot write it: its folder does not exist");
+  return wk_system_error("cannot create a file in its folder");
+}
+
+static wk_status open_replacement(wk_sink *sink, const struct stat *old) {
+  /* Renaming would get round a file's own protection. */
+  if (faccessat(AT_FDCWD, sink->target, W_OK, AT_EACCESS) != 0) return refuse(errno);
+  WK_TRY(create_temporary(sink, S_IRUSR | S_IWUSR));
+  /* Only root may give a file away. Another group must not inherit the old one's rights. */
+  bool same_group = fchown(sink->file, old->st_uid, old->st_gid) == 0 ||
+                    fchown(sink->file, (uid_t)-1, old->st_gid) == 0;
+  /* This fails on file systems that have no permissions, which is harmless. */
+  fchmod(sink->file, old->st_mode & (S_IRWXU | S_IRWXO | (same_group ? S_IRWXG : 0)));
+  return WK_OK;
+}
+
+wk_status wk_sink_open(wk_heap *heap, const char *path, int64_t size, wk_sink *sink) {
+  *sink = (wk_sink){.file = -1};
+  if (!path) {
+    sink->bytes = wk_alloc(heap, size);
+    return sink->bytes ? WK_OK : WK_ERR_MEMORY;
+  }
+  if (snprintf(sink->target, PATH_MAX, "%s", path) >= PATH_MAX) return refuse(ENAMETOOLONG);
+  bool already_open = false;
+  WK_TRY(follow_links(sink->target, &already_open));
+  struct stat old;
+  if (stat(sink->target, &old) != 0)
+    return errno == ENOENT ? create_temporary(sink, 0666) : refuse(errno);
+  if (S_ISDIR(old.st_mode)) return wk_fail(WK_ERR_IO, "it is a folder, not a file");
+  return already_open || !S_ISREG(old.st_mode) ? open_in_place(sink) : open_replacement(sink, &old);
+}
+
+/* A closed pipe or a limit on file size would otherwise end the host by a signal. */
+static ssize_t write_without_signals(int file, const void *bytes, size_t size) {
+  sigset_t fatal, before;
+  sigemptyset(&fatal);
+  sigaddset(&fatal, SIGPIPE);
+  sigaddset(&fatal, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &fatal, &before);
+  ssize_t count = write(file, bytes, size);
+  int error = errno;
+  if (count != (ssize_t)size) sigtimedwait(&fatal, NULL, &(struct timespec){0});
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  errno = error;
+  return count;
+}
+
+wk_status wk_sink_write(wk_sink *sink, const void *bytes, int64_t size) {
+  if (sink->bytes && size > 0) memcpy(sink->bytes + sink->size, bytes, size);
+  for (int64_t done = 0; !sink->bytes && done < size;) {
+    ssize_t count = write_without_signals(sink->file, (const char *)bytes + done,
+                                          wk_min(size - done, LARGEST_WRITE));
+    if (count == 0) return refuse(ENOSPC);
+    if (count < 0 && errno != EINTR) return refuse(errno);
+    done += wk_max(count, 0);
+  }
+  sink->size += size;
+  return WK_OK;
+}
+
+/* Makes the new name last. The file is in place by now, so a folder that refuses is no failure. */
+static void sync_folder(const char *path) {
+  char name[PATH_MAX + 1];
+  snprintf(name, sizeof name, "%.*s.", folder_length(path), path);
+  int folder = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
+}
+
+wk_status wk_sink_close(wk_sink *sink, wk_status status) {
+  if (sink->file < 0) {
+    if (status == WK_OK) return WK_OK;
+    wk_free(sink->bytes);
+    sink->bytes = NULL;
+    return status;
+  }
+  bool replaces = sink->temporary[0] != '\0';
+  if (status == WK_OK && replaces && fsync(sink->file) != 0 && errno != EINVAL)
+    status = refuse(errno);
+  if (close(sink->file) != 0 && status == WK_OK) status = refuse(errno);
+  if (!replaces) return status;
+  if (status == WK_OK && rename(sink->temporary, sink->target) != 0)
+    status = wk_system_error("cannot replace it");
+  if (status == WK_OK)
+    sync_folder(sink->target);
+  else
+    unlink(sink->temporary);
+  return status;
+}

@@ -1,0 +1,24 @@
+/* What writers write to: a file that is replaced whole or not at all, or memory. */
+#ifndef WK_IO_SINK_H
+#define WK_IO_SINK_H
+
+#include <limits.h>
+
+#include "base/heap.h"
+
+typedef struct wk_sink {
+  int file;    /* negative for memory */
+  char *bytes; /* the caller frees them with wk_free */
+  int64_t size;
+  char target[PATH_MAX], temporary[PATH_MAX]; /* `temporary` is empty for a pipe or a device */
+} wk_sink;
+
+/* Makes room for exactly `size` bytes, in memory when `path` is NULL. */
+wk_status wk_sink_open(wk_heap *heap, const char *path, int64_t size, wk_sink *sink);
+
+wk_status wk_sink_write(wk_sink *sink, const void *bytes, int64_t size);
+
+/* Ends an open sink: keeps what was written if `status` is WK_OK, and otherwise drops it. */
+wk_status wk_sink_close(wk_sink *sink, wk_status status);
+
+#endif

@@ -1,0 +1,30 @@
+/* Reads a source from start to end, unpacking it if it is gzip. */
+#ifndef WK_IO_STREAM_H
+#define WK_IO_STREAM_H
+
+#include <zlib.h>
+
+#include "base/context.h"
+#include "io/source.h"
+
+/* Do not copy an open one. */
+typedef struct wk_stream {
+  wk_context *ctx;
+  const wk_source *source;
+  int64_t position;
+  bool packed, between_members;
+  z_stream zlib;
+  unsigned char input[1 << 14];
+} wk_stream;
+
+/* Close it even if this fails. */
+wk_status wk_stream_open(wk_context *ctx, const wk_source *source, wk_stream *stream);
+void wk_stream_close(wk_stream *stream);
+
+/* No more bytes than this can come out in all. */
+int64_t wk_stream_bound(const wk_stream *stream);
+
+/* `*count` falls short of `size` only at the end, by when every gzip checksum is verified. */
+wk_status wk_stream_read(wk_stream *stream, void *to, int64_t size, int64_t *count);
+
+#endif
