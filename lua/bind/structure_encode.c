@@ -77,7 +77,8 @@ static wk_status encode_tensor(encoder *e, json_t *into) {
   if (!name) {
     char path[PATH_SIZE] = "";
     for (int i = 0; i < e->depth; i++) append_key(path, e->path[i], false);
-    WK_TRY(wk_archive_add(e->state->ctx->heap, e->archive, path[0] ? path : "tensor", tensor, &name));
+    WK_TRY(
+        wk_archive_add(e->state->ctx->heap, e->archive, path[0] ? path : "tensor", tensor, &name));
     lua_pushlightuserdata(e->L, (void *)name);
     lua_rawsetp(e->L, e->names, tensor);
   }
@@ -148,7 +149,7 @@ static wk_status encode_top(encoder *e, json_t *into);
 static wk_status encode_table(encoder *e, json_t *into) {
   lua_State *L = e->L;
   int table = lua_gettop(L), count;
-  key *keys;
+  key *keys = NULL;
   WK_TRY(check_table(e));
   WK_TRY(push_keys(e, &keys, &count));
   bool is_list = true;

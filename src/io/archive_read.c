@@ -30,7 +30,8 @@ static wk_status read_header_size(const wk_source *source, int64_t *size) {
   memcpy(&stated, start, sizeof stated);
   if (count <= LENGTH_SIZE || start[LENGTH_SIZE] != '{' || stated > UINT32_MAX) {
     const char *guess = wk_guess_format(start, count);
-    WK_EXPECT(!guess || count <= 2, "it is not a wick or safetensors file; it looks like %s", guess);
+    WK_EXPECT(!guess || count <= 2, "it is not a wick or safetensors file; it looks like %s",
+              guess);
     WK_EXPECT(count > LENGTH_SIZE, "it is truncated: it has only %" PRId64 " bytes", count);
     return wk_fail(WK_ERR_FORMAT, "it is not a wick or safetensors file");
   }
@@ -119,7 +120,8 @@ static wk_status parse_extents(reader *r) {
     extent *e = &r->extents.items[r->extents.count++];
     e->name = name;
     wk_status status = parse_extent(json, e);
-    if (status != WK_OK) return wk_fail(status, "tensor \"%s\": %s", WK_SHOWN(name), wk_last_error());
+    if (status != WK_OK)
+      return wk_fail(status, "tensor \"%s\": %s", WK_SHOWN(name), wk_last_error());
   }
   return WK_OK;
 }

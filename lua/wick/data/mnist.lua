@@ -62,7 +62,9 @@ end
 local function fail_missing(kind, root, problem)
   local advice = ""
   if root == kind.root then
-    advice = ("; install the package %s, or give the folder that has the files"):format(kind.package)
+    advice = ("; install the package %s, or give the folder that has the files"):format(
+      kind.package
+    )
   elseif kind.package then
     advice = ("; the package %s puts the files in %s"):format(kind.package, kind.root)
   end
@@ -132,7 +134,8 @@ local function read(kind, root, train)
     local format = "%s has %d images, but %s has %d labels"
     arguments.fail(kind.name, format, images_path, #images, labels_path, #labels)
   end
-  local dataset = { data = images, targets = labels:to("int64"):add_(1), classes = {}, train = train }
+  local dataset =
+    { data = images, targets = labels:to("int64"):add_(1), classes = {}, train = train }
   for i, class in ipairs(kind.classes) do
     dataset.classes[i] = class
   end
@@ -149,7 +152,9 @@ function mnist.open(kind, ...)
   arguments.expect(type(given.train) == "boolean", kind.name, "train", "a boolean", given.train)
   local found = core.path_kind(root)
   if not found then fail_missing(kind, root, "there is no such folder") end
-  if found == "file" then fail_missing(kind, root, "it is a file; give the folder that it is in") end
+  if found == "file" then
+    fail_missing(kind, root, "it is a file; give the folder that it is in")
+  end
   return core.untraced(read, kind, root, given.train)
 end
 
