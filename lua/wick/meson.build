@@ -2,6 +2,7 @@ lua_modules = files(
   'arguments.lua',
   'data/init.lua',
   'data/mnist.lua',
+  'extremes.lua',
   'gradients.lua',
   'init.lua',
   'overloads.lua',

@@ -1,74 +1,81 @@
-/* Sums. */
+/* Sums, means and products. */
 #include "generated/ops.h"
-#include "tensor/convert.h"
-
-static wk_status reduced_axes(const wk_value *args, unsigned *axes) {
-  WK_ARGS(sum, args);
-  *axes = ~0U;
-  if (!wk_given(a->dim) || a->dim.count == 0) return WK_OK;
-  return wk_axes(a->dim.count, a->dim.ints, a->input.tensor->ndim, axes);
-}
-
-static void kept_layout(const wk_tensor *x, unsigned axes, wk_dtype dtype, wk_layout *kept) {
-  int64_t shape[WK_MAX_DIMS];
-  for (int i = 0; i < x->ndim; i++) shape[i] = axes >> i & 1 ? 1 : x->shape[i];
-  wk_layout_contiguous(kept, dtype, x->ndim, shape);
-}
+#include "ops/reduce/reduction.h"
 
 static wk_status sum_infer(wk_inference *inf) {
   WK_ARGS(sum, inf->args);
-  const wk_tensor *x = a->input.tensor;
-  unsigned axes;
-  WK_TRY(reduced_axes(inf->args, &axes));
-  wk_dtype dtype = wk_dtype_or(a->dtype, wk_is_float(x->dtype) ? x->dtype : WK_INT64);
-  wk_need(inf, &a->input, dtype, WK_ANY_STRIDES);
-  kept_layout(x, axes, dtype, &inf->out[0]);
-  for (int i = x->ndim - 1; !a->keepdim.flag && i >= 0; i--)
-    if (axes >> i & 1) wk_layout_remove_axis(&inf->out[0], i);
-  return WK_OK;
+  wk_dtype source = a->input.tensor->dtype;
+  wk_dtype dtype = wk_dtype_or(a->dtype, wk_is_float(source) ? source : WK_INT64);
+  /* The kernel widens as it reads, but a cast that loses something must come first. */
+  if (dtype != source && wk_promote(source, dtype) != dtype)
+    wk_need(inf, &a->input, dtype, WK_ANY_STRIDES);
+  return wk_reduction_infer(inf, a->keepdim, dtype);
 }
 
-static wk_status sum_prepare(wk_call *call) {
-  call->scratch_bytes = call->out[0]->numel * 8;
-  return WK_OK;
+static void spread(wk_scope *s, wk_backward *b, wk_tensor *share) {
+  wk_give(b, &b->args[0], op_expand(s, wk_unreduce(s, b, share), wk_shape_of(b->args[0].tensor)));
 }
 
-static wk_status sum_kernel(const wk_call *call) {
-  const wk_tensor *x = call->args[0].tensor, *out = call->out[0];
-  wk_dtype wide = wk_is_float(x->dtype) ? WK_FLOAT64 : WK_INT64;
-  unsigned axes;
-  WK_TRY(reduced_axes(call->args, &axes));
-  wk_layout totals;
-  kept_layout(x, axes, wide, &totals);
-  memset(call->scratch, 0, call->scratch_bytes);
-  wk_loop loop;
-  wk_loop_init(&loop, 2, (const wk_layout *[]){&x->layout, &totals});
-  wk_cursor at;
-  wk_cursor_start(&at, &loop, (void *[]){x->data, call->scratch}, 0, loop.total);
-  while (wk_cursor_next(&at)) {
-    for (int64_t i = 0; i < at.count; i++) {
-      void *element = at.data[0] + i * loop.stride[0][0],
-           *total = at.data[1] + i * loop.stride[0][1];
-      if (wide == WK_FLOAT64)
-        *(double *)total += wk_read_real(element, x->dtype);
-      else
-        *(uint64_t *)total += wk_read_integer(element, x->dtype);
-    }
-  }
-  wk_convert(out->data, out->dtype, wk_dtype_size(out->dtype), call->scratch, wide, 8, out->numel);
-  return WK_OK;
-}
-
-static void sum_grad(wk_scope *s, wk_backward *b) {
-  const wk_tensor *x = b->args[0].tensor;
-  unsigned axes;
-  if (!wk_scope_note(s, reduced_axes(b->args, &axes))) return;
-  wk_layout kept;
-  kept_layout(x, axes, x->dtype, &kept);
-  wk_tensor *column = op_reshape(s, b->grad[0], wk_ints(kept.ndim, kept.shape));
-  wk_give(b, &b->args[0], op_expand(s, column, wk_shape_of(x)));
-}
+static void sum_grad(wk_scope *s, wk_backward *b) { spread(s, b, b->grad[0]); }
 
 WK_OP(sum, "(Tensor input, Dim[]? dim, bool keepdim = false, *, Dtype? dtype) -> Tensor",
       "The sum over all or the given dims; int64 for integers and bools.", .infer = sum_infer,
-      .prepare = sum_prepare, .kernel = sum_kernel, .grad = sum_grad);
+      .prepare = wk_reduction_prepare, .grad = sum_grad, WK_REDUCES(WK_REDUCE_SUM));
+
+static wk_status mean_infer(wk_inference *inf) {
+  WK_ARGS(mean, inf->args);
+  wk_dtype dtype = wk_dtype_or(a->dtype, a->input.tensor->dtype);
+  WK_REQUIRE(wk_is_float(dtype), "%s must be floating-point, got %s",
+             wk_given(a->dtype) ? "dtype" : "input or dtype", wk_dtype_name(dtype));
+  return sum_infer(inf);
+}
+
+static void mean_grad(wk_scope *s, wk_backward *b) {
+  double count = (double)wk_reduced_count(b->op, b->args);
+  spread(s, b, op_div(s, b->grad[0], wk_constant(s, count), NULL));
+}
+
+WK_OP(mean, "(Tensor input, Dim[]? dim, bool keepdim = false, *, Dtype? dtype) -> Tensor",
+      "The mean over all or the given dims. Integers need a float `dtype`.", .infer = mean_infer,
+      .prepare = wk_reduction_prepare, .grad = mean_grad, WK_REDUCES(WK_REDUCE_MEAN));
+
+/* For each element, the sum of the others that share its result. */
+static wk_tensor *sum_of_others(wk_scope *s, wk_tensor *x, wk_value dim) {
+  return op_sub(s, op_sum(s, x, dim, true, wk_none()), x, wk_int(1));
+}
+
+/* The product of the other elements. Zeros cannot be divided out, so they are a factor of their
+ * own, in which a lone one stays a variable for the sake of second derivatives. */
+static void prod_grad(wk_scope *s, wk_backward *b) {
+  WK_ARGS(prod, b->args);
+  wk_tensor *zero = wk_constant(s, 0), *one = wk_constant(s, 1);
+  wk_tensor *x = op_to_dtype(s, a->input.tensor, b->grad[0]->dtype), *is_zero = op_eq(s, x, zero);
+  wk_tensor *nonzero = op_where(s, is_zero, one, x);
+  wk_tensor *rest = op_div(s, op_prod(s, nonzero, a->dim, true, wk_none()), nonzero, NULL);
+  wk_tensor *zero_count = sum_of_others(s, op_to_dtype(s, is_zero, WK_INT64), a->dim);
+  wk_tensor *lone_zero = sum_of_others(s, op_where(s, is_zero, x, zero), a->dim);
+  wk_tensor *with_zeros = op_where(s, op_eq(s, zero_count, one), op_mul(s, rest, lone_zero), zero);
+  wk_tensor *others = op_where(s, op_eq(s, zero_count, zero), rest, with_zeros);
+  wk_give(b, &a->input, op_mul(s, wk_unreduce(s, b, b->grad[0]), others));
+}
+
+WK_OP(prod, "(Tensor input, Dim[]? dim, bool keepdim = false, *, Dtype? dtype) -> Tensor",
+      "The product over all or the given dims; int64 for integers and bools.", .infer = sum_infer,
+      .prepare = wk_reduction_prepare, .grad = prod_grad, .reads = "input: input",
+      WK_REDUCES(WK_REDUCE_PROD));
+
+static wk_status logsumexp_infer(wk_inference *inf) {
+  WK_ARGS(logsumexp, inf->args);
+  wk_dtype dtype = a->input.tensor->dtype;
+  return wk_reduction_infer(inf, a->keepdim, wk_is_float(dtype) ? dtype : WK_FLOAT32);
+}
+
+static void logsumexp_grad(wk_scope *s, wk_backward *b) {
+  wk_tensor *excess = op_sub(s, b->args[0].tensor, wk_unreduce(s, b, b->out[0]), wk_int(1));
+  wk_give(b, &b->args[0], op_mul(s, wk_unreduce(s, b, b->grad[0]), op_exp(s, excess)));
+}
+
+WK_OP(logsumexp, "(Tensor input, Dim[] dim, bool keepdim = false) -> Tensor",
+      "`log(sum(exp(input)))` over the given dims, without overflow on the way.",
+      .infer = logsumexp_infer, .prepare = wk_reduction_prepare, .grad = logsumexp_grad,
+      .reads = "input: input result", WK_REDUCES(WK_REDUCE_LOGSUMEXP));

@@ -6,10 +6,13 @@
 typedef struct wk_cpu {
   const char *name;
   const struct wk_conv_kernels *conv;
+  const struct wk_distance_kernels *distance;
   const struct wk_gemm_kernels *gemm;
   const struct wk_map_loops *map; /* one for each row of the elementwise table */
   const struct wk_pool_kernels *pool;
   const struct wk_random_kernels *random;
+  const struct wk_reduce_kernels *reduce;
+  const struct wk_softmax_kernels *softmax;
 } wk_cpu;
 
 /* The best set that the processor has, or the lower one that WICK_ISA names. */

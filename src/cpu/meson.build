@@ -5,6 +5,7 @@ core_sources += files(
   'conv_weights.c',
   'conv_winograd.c',
   'cpu.c',
+  'distance.c',
   'gemm.c',
   'gemm_blas.c',
   'gemm_float.c',
@@ -12,16 +13,21 @@ core_sources += files(
   'openblas.c',
   'pool.c',
   'random.c',
+  'reduce.c',
+  'softmax.c',
 )
 
 # Compiled once for each instruction set.
 isa_sources = files(
   'isa/conv.c',
+  'isa/distance.c',
   'isa/gemm.c',
   'isa/gemm_pack.c',
   'isa/map.c',
   'isa/pool.c',
   'isa/random.c',
+  'isa/reduce.c',
+  'isa/softmax.c',
   'isa/table.c',
   'isa/winograd.c',
 )

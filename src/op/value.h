@@ -32,6 +32,10 @@ static inline wk_value wk_shape_of(const wk_tensor *t) { return wk_ints(t->ndim,
 
 static inline bool wk_given(wk_value value) { return value.kind != WK_NONE; }
 
+static inline wk_tensor *wk_optional_tensor(wk_value value) {
+  return wk_given(value) ? value.tensor : NULL;
+}
+
 static inline bool wk_is_number(wk_value value) {
   return value.kind == WK_FLAG || value.kind == WK_INT || value.kind == WK_FLOAT;
 }

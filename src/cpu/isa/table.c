@@ -1,24 +1,33 @@
 #include "cpu/conv_kernels.h"
 #include "cpu/cpu.h"
+#include "cpu/distance.h"
 #include "cpu/gemm_kernels.h"
 #include "cpu/map.h"
 #include "cpu/pool_kernels.h"
 #include "cpu/random_kernels.h"
+#include "cpu/reduce_kernels.h"
+#include "cpu/softmax.h"
 
 #define QUOTE(word) #word
 #define NAME_OF(isa) QUOTE(isa)
 
 extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
+extern const wk_distance_kernels WK_ISA_SYMBOL(wk_distance_kernels);
 extern const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels);
 extern const wk_map_loops WK_ISA_SYMBOL(wk_map_table)[];
 extern const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels);
 extern const wk_random_kernels WK_ISA_SYMBOL(wk_random_kernels);
+extern const wk_reduce_kernels WK_ISA_SYMBOL(wk_reduce_kernels);
+extern const wk_softmax_kernels WK_ISA_SYMBOL(wk_softmax_kernels);
 
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
     .conv = &WK_ISA_SYMBOL(wk_conv_kernels),
+    .distance = &WK_ISA_SYMBOL(wk_distance_kernels),
     .gemm = &WK_ISA_SYMBOL(wk_gemm_kernels),
     .map = WK_ISA_SYMBOL(wk_map_table),
     .pool = &WK_ISA_SYMBOL(wk_pool_kernels),
     .random = &WK_ISA_SYMBOL(wk_random_kernels),
+    .reduce = &WK_ISA_SYMBOL(wk_reduce_kernels),
+    .softmax = &WK_ISA_SYMBOL(wk_softmax_kernels),
 };
