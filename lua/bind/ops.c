@@ -83,6 +83,15 @@ static wk_status call_for_values(const wk_lua_call *call, int count) {
   return status;
 }
 
+/* Grows when an op that only sometimes writes to an argument has done so. */
+static uint64_t count_updates(const wk_lua_call *call) {
+  uint64_t count = 0;
+  for (int i = 0; call->op->flags & WK_OP_UPDATES && i < call->op->schema->param_count; i++)
+    if (call->args[i].kind == WK_TENSOR && call->args[i].tensor->storage)
+      count += call->args[i].tensor->storage->version;
+  return count;
+}
+
 static bool can_repeat(const wk_lua_call *call) {
   return !call->op->schema->writes && !(call->op->flags & WK_OP_AUTOGRAD) && !call->dest_index &&
          !call->state->ctx->tracer;
@@ -104,11 +113,12 @@ static int call_op(lua_State *L) {
     if (form->in_place) call.dest_index = 1;
     ensure_a_tensor(&call);
     if (lua_gettop(L) > count) luaL_checkstack(L, LUA_MINSTACK, NULL);
+    uint64_t updates = count_updates(&call);
     wk_status status = schema->returns == WK_RETURNS_LIST ? call_for_list(&call)
                                                           : call_for_values(&call, result_count);
     if (status == WK_OK) return result_count;
     if (status != WK_ERR_MEMORY || !first_try || !can_repeat(&call) ||
-        !wk_lua_reclaim(L, call.state))
+        count_updates(&call) != updates || !wk_lua_reclaim(L, call.state))
       wk_lua_raise(L, call.function);
     lua_settop(L, count);
   }

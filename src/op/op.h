@@ -22,6 +22,7 @@ enum {
   WK_OP_WIDENS = 1 << 9,        /* 16-bit floats go in as float32, and results are narrowed again */
   WK_OP_AUTOGRAD = 1 << 10,     /* reads or changes .grad or the tape itself */
   WK_OP_NO_GRADIENT = 1 << 11,  /* float results do not depend smoothly on the arguments */
+  WK_OP_UPDATES = 1 << 12,      /* in some calls the expansion writes to an argument */
 };
 
 /* ---- Shape inference ---- */
