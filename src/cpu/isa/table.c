@@ -3,6 +3,7 @@
 #include "cpu/distance.h"
 #include "cpu/gemm_kernels.h"
 #include "cpu/map.h"
+#include "cpu/norm.h"
 #include "cpu/pool_kernels.h"
 #include "cpu/random_kernels.h"
 #include "cpu/reduce_kernels.h"
@@ -15,6 +16,7 @@ extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_distance_kernels WK_ISA_SYMBOL(wk_distance_kernels);
 extern const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels);
 extern const wk_map_loops WK_ISA_SYMBOL(wk_map_table)[];
+extern const wk_norm_kernels WK_ISA_SYMBOL(wk_norm_kernels);
 extern const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels);
 extern const wk_random_kernels WK_ISA_SYMBOL(wk_random_kernels);
 extern const wk_reduce_kernels WK_ISA_SYMBOL(wk_reduce_kernels);
@@ -26,6 +28,7 @@ const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .distance = &WK_ISA_SYMBOL(wk_distance_kernels),
     .gemm = &WK_ISA_SYMBOL(wk_gemm_kernels),
     .map = WK_ISA_SYMBOL(wk_map_table),
+    .norm = &WK_ISA_SYMBOL(wk_norm_kernels),
     .pool = &WK_ISA_SYMBOL(wk_pool_kernels),
     .random = &WK_ISA_SYMBOL(wk_random_kernels),
     .reduce = &WK_ISA_SYMBOL(wk_reduce_kernels),

@@ -1,0 +1,254 @@
+/* Normalisation of each channel. The three kernels start with the same arguments. */
+#include "ops/nn/norm.h"
+
+static wk_status find_channels(const wk_value *args, int *axis) {
+  WK_ARGS(batch_norm_train, args);
+  const wk_tensor *x = a->input.tensor;
+  WK_REQUIRE(x->ndim >= 2, "input must have shape [batch, channels, ...], got %s", WK_SHAPE_OF(x));
+  return wk_axis(a->dim.integer, x->ndim, axis);
+}
+
+/* Every tensor but the input and `grad` has a value for each channel. */
+static wk_status check_arguments(wk_inference *inf, const wk_value *grad,
+                                 const int64_t **channels) {
+  WK_ARGS(batch_norm_train, inf->args);
+  const wk_schema *schema = inf->op->schema;
+  const wk_tensor *x = a->input.tensor;
+  int axis;
+  WK_TRY(find_channels(inf->args, &axis));
+  WK_REQUIRE(!wk_is_half(x->dtype), "input must be float32 or float64");
+  *channels = &x->shape[axis];
+  for (int i = 1; i < schema->param_count; i++)
+    if (inf->args[i].kind == WK_TENSOR && &inf->args[i] != grad)
+      WK_TRY(wk_check_per_channel(schema->params[i].name, inf->args[i], 1, *channels));
+  wk_need_alike(inf);
+  wk_set_output(inf, 0, x->dtype, x->ndim, x->shape);
+  return wk_check_eps(a->eps);
+}
+
+static wk_status describe(const wk_call *call, wk_norm_kind kind, wk_norm *norm) {
+  WK_ARGS(batch_norm_train, call->args);
+  const wk_tensor *x = a->input.tensor;
+  int axis;
+  WK_TRY(find_channels(call->args, &axis));
+  *norm = (wk_norm){.kind = kind,
+                    .dtype = x->dtype,
+                    .outer = wk_size_product(axis, x->shape),
+                    .channels = x->shape[axis],
+                    .inner = wk_size_product(x->ndim - axis - 1, x->shape + axis + 1),
+                    .eps = a->eps.real,
+                    .input = x->data,
+                    .weight = wk_data_of(a->weight),
+                    .output = call->out[0]->data};
+  return WK_OK;
+}
+
+static void give_gradients(wk_scope *s, wk_backward *b, wk_tensor *mean, wk_tensor *var,
+                           bool training) {
+  WK_ARGS(batch_norm_train, b->args);
+  wk_batch_norm_backward_results grads =
+      op_batch_norm_backward(s, a->input.tensor, a->dim.integer, a->eps.real,
+                             wk_optional_tensor(a->weight), b->grad[0], mean, var, training);
+  wk_give(b, &a->input, grads.grad_input);
+  if (wk_wants(b, &a->weight)) wk_give(b, &a->weight, grads.grad_weight);
+  if (wk_wants(b, &a->bias)) wk_give(b, &a->bias, grads.grad_bias);
+}
+
+/* ---- With the batch's own moments ---- */
+
+static wk_status train_infer(wk_inference *inf) {
+  const int64_t *channels;
+  WK_TRY(check_arguments(inf, NULL, &channels));
+  wk_set_output(inf, 1, inf->out[0].dtype, 1, channels);
+  wk_set_output(inf, 2, inf->out[0].dtype, 1, channels);
+  return WK_OK;
+}
+
+static wk_status train_kernel(const wk_call *call) {
+  WK_ARGS(batch_norm_train, call->args);
+  wk_norm norm;
+  WK_TRY(describe(call, WK_NORM_BATCH, &norm));
+  norm.bias = wk_data_of(a->bias);
+  norm.mean = call->out[1]->data;
+  norm.variance = call->out[2]->data;
+  wk_norm_run(&norm, call->threads, NULL);
+  return WK_OK;
+}
+
+static void train_grad(wk_scope *s, wk_backward *b) {
+  if (b->grad[0]) give_gradients(s, b, b->out[1], b->out[2], true);
+}
+
+WK_OP(batch_norm_train,
+      "(Tensor input, Dim dim, float eps, Tensor? weight, Tensor? bias) -> "
+      "(Tensor output, Tensor mean, Tensor var)",
+      "Normalises each position of `dim`, and gives the moments, through which no gradient flows.",
+      .flags = WK_OP_INTERNAL, .dtypes = WK_FLOATS, .infer = train_infer, .kernel = train_kernel,
+      .grad = train_grad, .reads = "input weight bias: input weight mean var");
+
+/* ---- With given moments ---- */
+
+static wk_status eval_infer(wk_inference *inf) {
+  const int64_t *channels;
+  return check_arguments(inf, NULL, &channels);
+}
+
+static wk_status eval_kernel(const wk_call *call) {
+  WK_ARGS(batch_norm_eval, call->args);
+  wk_norm norm;
+  WK_TRY(describe(call, WK_NORM_FIXED, &norm));
+  norm.bias = wk_data_of(a->bias);
+  norm.mean = wk_data_of(a->running_mean);
+  norm.variance = wk_data_of(a->running_var);
+  wk_norm_run(&norm, call->threads, NULL);
+  return WK_OK;
+}
+
+static void eval_grad(wk_scope *s, wk_backward *b) {
+  WK_ARGS(batch_norm_eval, b->args);
+  give_gradients(s, b, a->running_mean.tensor, a->running_var.tensor, false);
+}
+
+WK_OP(batch_norm_eval,
+      "(Tensor input, Dim dim, float eps, Tensor? weight, Tensor? bias, Tensor running_mean, "
+      "Tensor running_var) -> Tensor",
+      "Normalises each position of `dim` with given moments, through which no gradient flows.",
+      .flags = WK_OP_INTERNAL, .dtypes = WK_FLOATS, .infer = eval_infer, .kernel = eval_kernel,
+      .grad = eval_grad, .reads = "input weight bias: input weight running_mean running_var");
+
+/* ---- The backward pass of both ---- */
+
+static wk_status backward_infer(wk_inference *inf) {
+  WK_ARGS(batch_norm_backward, inf->args);
+  const int64_t *channels;
+  WK_TRY(check_arguments(inf, &a->grad, &channels));
+  return wk_infer_norm_backward(inf, a->grad, 1, channels);
+}
+
+static wk_status backward_kernel(const wk_call *call) {
+  WK_ARGS(batch_norm_backward, call->args);
+  wk_norm norm;
+  WK_TRY(describe(call, a->training.flag ? WK_NORM_BATCH : WK_NORM_FIXED, &norm));
+  norm.mean = wk_data_of(a->mean);
+  norm.variance = wk_data_of(a->var);
+  norm.grad = wk_data_of(a->grad);
+  norm.grad_weight = call->out[1]->data;
+  norm.grad_bias = call->out[2]->data;
+  wk_norm_run(&norm, call->threads, NULL);
+  return WK_OK;
+}
+
+static wk_tensor *along_axis(wk_scope *s, wk_value values, int axis, int ndim) {
+  wk_tensor *t = values.tensor;
+  for (int i = axis + 1; i < ndim; i++) t = op_unsqueeze(s, t, -1);
+  return t;
+}
+
+static wk_status backward_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(batch_norm_backward, args);
+  wk_tensor *x = a->input.tensor, *grad = a->grad.tensor;
+  int axis, ndim = x->ndim;
+  WK_TRY(find_channels(args, &axis));
+  int64_t others[WK_MAX_DIMS];
+  for (int i = 0; i < ndim - 1; i++) others[i] = i + 1 + (i >= axis);
+  wk_value dims = wk_ints(ndim - 1, others);
+  wk_standardised z = a->training.flag ? wk_standardise_over(s, x, dims, a->eps)
+                                       : wk_standardise(s, x, along_axis(s, a->mean, axis, ndim),
+                                                        along_axis(s, a->var, axis, ndim), a->eps);
+  wk_tensor *scaled =
+      wk_given(a->weight) ? op_mul(s, grad, along_axis(s, a->weight, axis, ndim)) : grad;
+  wk_emit(s, a->training.flag ? wk_standardise_backward(s, z, scaled, dims)
+                              : op_mul(s, scaled, z.scale));
+  wk_emit(s, op_sum(s, op_mul(s, grad, z.values), dims, false, wk_none()));
+  return wk_emit(s, op_sum(s, grad, dims, false, wk_none()));
+}
+
+WK_OP(batch_norm_backward,
+      "(Tensor input, Dim dim, float eps, Tensor? weight, Tensor grad, Tensor mean, Tensor var, "
+      "bool training) -> (Tensor grad_input, Tensor grad_weight, Tensor grad_bias)",
+      "The gradients of batch_norm. In training, the moments must be those of `input`.",
+      .flags = WK_OP_INTERNAL, .dtypes = WK_FLOATS, .infer = backward_infer,
+      .kernel = backward_kernel, .expand = backward_expand);
+
+/* ---- The public op ---- */
+
+static int64_t values_per_channel(const wk_tensor *x) {
+  return wk_size_mul(x->shape[0], wk_size_product(x->ndim - 2, x->shape + 2));
+}
+
+static wk_status check_running(const wk_batch_norm_args *a, const char *name, wk_value moment) {
+  WK_REQUIRE(wk_given(moment) || a->training.flag, "%s must be given unless training", name);
+  WK_TRY(wk_check_per_channel(name, moment, 1, &a->input.tensor->shape[1]));
+  WK_REQUIRE(!wk_given(moment) || !wk_requires_grad(moment.tensor),
+             "%s cannot have a gradient; detach it", name);
+  return WK_OK;
+}
+
+static wk_status check_batch(const wk_batch_norm_args *a) {
+  const wk_tensor *x = a->input.tensor;
+  WK_REQUIRE(x->ndim >= 2, "input must have shape [batch, channels, ...], got %s", WK_SHAPE_OF(x));
+  WK_REQUIRE(!a->training.flag || values_per_channel(x) != 1,
+             "training needs more than one value for each channel, but input has shape %s",
+             WK_SHAPE_OF(x));
+  WK_REQUIRE(wk_given(a->running_mean) == wk_given(a->running_var),
+             "running_mean and running_var must be given together");
+  WK_TRY(check_running(a, "running_mean", a->running_mean));
+  return check_running(a, "running_var", a->running_var);
+}
+
+static void update_running(wk_scope *s, const wk_batch_norm_args *a,
+                           wk_batch_norm_train_results batch) {
+  double count = (double)values_per_channel(a->input.tensor);
+  if (!wk_given(a->running_mean) || count == 0) return;
+  bool grad = s->ctx->modes.grad;
+  s->ctx->modes.grad = false;
+  wk_tensor *momentum = wk_number(s, a->momentum);
+  wk_tensor *unbiased = op_mul(s, batch.var, wk_constant(s, count / (count - 1)));
+  op_lerp_(s, a->running_mean.tensor, batch.mean, momentum);
+  op_lerp_(s, a->running_var.tensor, unbiased, momentum);
+  s->ctx->modes.grad = grad;
+}
+
+static bool has_channels_last(const wk_tensor *x) {
+  wk_layout last;
+  wk_layout_channels_last(&last, x->dtype, x->ndim, x->shape);
+  return !wk_is_contiguous(x) && wk_same_strides(&x->layout, &last);
+}
+
+/* A view with dim `from` moved to `to`. */
+static wk_tensor *move_dim(wk_scope *s, wk_tensor *x, int from, int to) {
+  int64_t order[WK_MAX_DIMS];
+  for (int dim = 1, next = 1; dim <= x->ndim; dim++) {
+    next += next == from;
+    order[dim - 1] = dim == to ? from : next++;
+  }
+  return op_permute(s, x, wk_ints(x->ndim, order));
+}
+
+static wk_status batch_norm_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(batch_norm, args);
+  WK_TRY(check_batch(a));
+  const wk_tensor *input = a->input.tensor;
+  wk_tensor *weight = wk_optional_tensor(a->weight), *bias = wk_optional_tensor(a->bias);
+  /* Widening every argument would leave the running moments as they were. */
+  wk_tensor *x = op_to_dtype(s, a->input.tensor, wk_compute_type(input->dtype));
+  int dim = s->ctx->stage != WK_STAGE_SHAPES && has_channels_last(input) ? input->ndim : 2;
+  if (dim != 2) x = move_dim(s, x, 2, dim);
+  wk_batch_norm_train_results batch = {NULL};
+  if (a->training.flag) batch = op_batch_norm_train(s, x, dim, a->eps.real, weight, bias);
+  wk_tensor *y = a->training.flag
+                     ? batch.output
+                     : op_batch_norm_eval(s, x, dim, a->eps.real, weight, bias,
+                                          a->running_mean.tensor, a->running_var.tensor);
+  y = op_to_dtype(s, dim == 2 ? y : move_dim(s, y, dim, 2), input->dtype);
+  if (a->training.flag) update_running(s, a, batch);
+  return wk_emit(s, y);
+}
+
+WK_OP(batch_norm,
+      "(Tensor input, Tensor? running_mean, Tensor? running_var, Tensor? weight, Tensor? bias, "
+      "bool training = false, float momentum = 0.1, float eps = 1e-5) -> Tensor",
+      "Gives each channel (dim 2) mean 0 and variance 1, and then applies `weight` and `bias`. "
+      "Training uses the moments of the batch, and moves the running ones toward them by "
+      "`momentum`, in place; otherwise the running ones are used.",
+      .flags = WK_OP_NN | WK_OP_UPDATES, .dtypes = WK_FLOATS, .expand = batch_norm_expand);
