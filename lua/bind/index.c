@@ -1,7 +1,6 @@
 /* x[key] and x[key] = value, as select, slice and index ops. */
 #include "generated/ops.h"
 #include "lua/bind/nested.h"
-#include "op/registry.h"
 
 static const char FUNCTION[] = "index";
 
@@ -119,12 +118,18 @@ int wk_lua_read_index(lua_State *L) {
   open_scope(L, state, &s);
   wk_tensor *part = take_view(&s, x, &key, indices, &picks);
   if (wk_given(picks))
-    part = wk_apply(&s, wk_find_op("index"), 2, (wk_value[]){wk_operand(part), picks}, NULL);
+    part = op_index(&s, part, picks);
   else if (part == x)
     part = op_alias(&s, x);
   if (s.status == WK_OK) *box = wk_tensor_retain(part);
   wk_lua_try(L, FUNCTION, wk_scope_close(&s));
   return 1;
+}
+
+/* An assigned value may have more dims than its place, if they have size 1. */
+static wk_tensor *without_leading_ones(wk_scope *s, wk_tensor *value, int ndim) {
+  while (value->ndim > ndim && value->shape[0] == 1) value = op_select(s, value, 1, 1);
+  return value;
 }
 
 int wk_lua_write_index(lua_State *L) {
@@ -142,11 +147,12 @@ int wk_lua_write_index(lua_State *L) {
   wk_scope s;
   wk_value picks;
   open_scope(L, state, &s);
-  wk_value part = wk_operand(take_view(&s, x, &key, indices, &picks));
+  wk_tensor *part = take_view(&s, x, &key, indices, &picks);
+  wk_tensor *source = value.kind == WK_TENSOR ? value.tensor : wk_number(&s, value);
   if (wk_given(picks))
-    wk_apply(&s, wk_find_op("index_put_"), 3, (wk_value[]){part, picks, value}, NULL);
+    op_index_put_(&s, part, picks, without_leading_ones(&s, source, 0), false);
   else
-    wk_apply(&s, &wk_op_copy_, 2, (wk_value[]){part, value}, NULL);
+    op_copy_(&s, part, without_leading_ones(&s, source, part->ndim));
   wk_lua_try(L, FUNCTION, wk_scope_close(&s));
   return 0;
 }

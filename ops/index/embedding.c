@@ -1,0 +1,112 @@
+/* Lookups by ids and class labels, which never count from the end. */
+#include "generated/ops.h"
+#include "ops/index/picking.h"
+
+/* `ids` is packed int64. */
+static wk_status check_ids(const wk_tensor *ids, int64_t count, const char *what) {
+  const int64_t *id = ids->data;
+  for (int64_t i = 0; i < ids->numel; i++) {
+    if (id[i] == 0) return wk_bad_position(0, count, what);
+    WK_REQUIRE(id[i] > 0 && id[i] <= count,
+               "%s %" PRId64 " is out of range; expected 1 to %" PRId64, what, id[i], count);
+  }
+  return WK_OK;
+}
+
+static wk_status pick_rows(wk_picking *p, const wk_value *args) {
+  WK_ARGS(embedding, args);
+  return wk_picking_init(p, a->weight.tensor, wk_operands(1, &a->input.tensor));
+}
+
+static wk_status embedding_infer(wk_inference *inf) {
+  WK_ARGS(embedding, inf->args);
+  const wk_tensor *weight = a->weight.tensor;
+  WK_TRY(wk_check_positions(a->input.tensor, "input"));
+  WK_REQUIRE(weight->ndim == 2, "weight must be a matrix, got shape %s", WK_SHAPE_OF(weight));
+  int64_t row;
+  if (wk_given(a->padding_idx) && wk_known(a->padding_idx.integer) && wk_known(weight->shape[0]))
+    WK_TRY(wk_position(a->padding_idx.integer, weight->shape[0], "padding_idx", &row));
+  wk_picking p;
+  WK_TRY(pick_rows(&p, inf->args));
+  wk_need(inf, &a->input, WK_INT64, WK_CONTIGUOUS);
+  wk_set_output(inf, 0, weight->dtype, p.picked.ndim, p.picked.shape);
+  return WK_OK;
+}
+
+static wk_status embedding_prepare(wk_call *call) {
+  wk_picking p;
+  WK_TRY(pick_rows(&p, call->args));
+  call->scratch_bytes = wk_picking_scratch(&p);
+  return WK_OK;
+}
+
+static wk_status embedding_kernel(const wk_call *call) {
+  WK_ARGS(embedding, call->args);
+  WK_TRY(check_ids(a->input.tensor, a->weight.tensor->shape[0], "id"));
+  wk_picking p;
+  WK_TRY(pick_rows(&p, call->args));
+  return wk_pick(&p, call->out[0], call->scratch, call->threads);
+}
+
+static void embedding_grad(wk_scope *s, wk_backward *b) {
+  WK_ARGS(embedding, b->args);
+  const wk_tensor *weight = a->weight.tensor;
+  wk_value ids = wk_operands(1, &a->input.tensor);
+  wk_tensor *g = b->grad[0];
+  if (a->scale_grad_by_freq.flag) {
+    wk_tensor *uses = op_zeros(s, WK_INTS_OF(weight->shape[0], 1), WK_INT64, NULL);
+    op_index_put_(s, uses, ids, wk_number(s, wk_int(1)), true);
+    g = op_div(s, g, op_index(s, uses, ids), NULL);
+  }
+  wk_tensor *sums =
+      op_index_put_(s, op_zeros(s, wk_shape_of(weight), g->dtype, NULL), ids, g, true);
+  if (wk_given(a->padding_idx)) op_zero_(s, op_select(s, sums, 1, a->padding_idx.integer));
+  wk_give(b, &a->weight, sums);
+}
+
+WK_OP(
+    embedding,
+    "(Index input, Tensor weight, int? padding_idx, *, bool scale_grad_by_freq = false) -> Tensor",
+    "The row of `weight` for each id in `input`, from 1. Row `padding_idx` gets no gradient.",
+    .flags = WK_OP_NN, .infer = embedding_infer, .prepare = embedding_prepare,
+    .kernel = embedding_kernel, .grad = embedding_grad, .reads = "weight: input");
+
+static wk_status one_hot_infer(wk_inference *inf) {
+  WK_ARGS(one_hot, inf->args);
+  const wk_tensor *labels = a->input.tensor;
+  int64_t classes = a->num_classes.integer;
+  WK_TRY(wk_check_positions(labels, "input"));
+  WK_REQUIRE(labels->ndim < WK_MAX_DIMS, "a tensor has at most %d dims", WK_MAX_DIMS);
+  if (classes == -1) return wk_decline(inf);
+  WK_REQUIRE(classes > 0 || !wk_known(classes), "num_classes must be positive or -1, got %" PRId64,
+             classes);
+  wk_need(inf, &a->input, WK_INT64, WK_CONTIGUOUS);
+  wk_layout rows = labels->layout;
+  wk_layout_insert_axis(&rows, rows.ndim, classes, 0);
+  wk_set_output(inf, 0, WK_INT64, rows.ndim, rows.shape);
+  return WK_OK;
+}
+
+static wk_status one_hot_kernel(const wk_call *call) {
+  WK_ARGS(one_hot, call->args);
+  const int64_t *labels = a->input.tensor->data;
+  int64_t classes = a->num_classes.integer, *rows = call->out[0]->data;
+  WK_TRY(check_ids(a->input.tensor, classes, "label"));
+  memset(rows, 0, call->out[0]->numel * sizeof *rows);
+  for (int64_t i = 0; i < a->input.tensor->numel; i++) rows[i * classes + labels[i] - 1] = 1;
+  return WK_OK;
+}
+
+static wk_status one_hot_expand(wk_scope *s, const wk_value *args) {
+  WK_REQUIRE(args[0].tensor->numel != 0, "num_classes must be given when there are no labels");
+  wk_tensor *highest = wk_apply(s, &wk_op_amax, 1, args, NULL);
+  wk_tensor *classes = op_maximum(s, highest, wk_number(s, wk_int(1)));
+  return wk_emit(s,
+                 wk_apply(s, &wk_op_one_hot, 2, (wk_value[]){args[0], wk_operand(classes)}, NULL));
+}
+
+WK_OP(one_hot, "(Index input, int num_classes = -1) -> Tensor",
+      "An int64 row for each label, with 1 at that position; -1 takes the highest label for the "
+      "number of classes.",
+      .flags = WK_OP_NN, .infer = one_hot_infer, .kernel = one_hot_kernel,
+      .expand = one_hot_expand);

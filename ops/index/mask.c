@@ -1,0 +1,96 @@
+/* Finding, selecting and filling by masks. */
+#include "generated/ops.h"
+#include "ops/index/picking.h"
+
+static wk_status nonzero_infer(wk_inference *inf) {
+  const wk_tensor *x = inf->args[0].tensor;
+  int64_t shape[] = {WK_UNKNOWN, x->ndim};
+  if (inf->stage != WK_STAGE_SHAPES) {
+    if (x->dtype != WK_BOOL || !wk_is_contiguous(x)) return wk_decline(inf);
+    const uint8_t *flags = x->data;
+    if (!flags && x->numel > 0)
+      return wk_fail(WK_ERR_STATE, "the values of input are not available");
+    int64_t count = 0;
+    for (int64_t i = 0; i < x->numel; i++) count += flags[i] != 0;
+    shape[0] = count;
+  }
+  wk_set_output(inf, 0, WK_INT64, 2, shape);
+  return WK_OK;
+}
+
+static wk_status nonzero_kernel(const wk_call *call) {
+  const wk_tensor *x = call->args[0].tensor;
+  int ndim = x->ndim;
+  int64_t *row = call->out[0]->data, *end = row + call->out[0]->numel;
+  int64_t width = x->shape[ndim - 1], place[WK_MAX_DIMS] = {0};
+  const uint8_t *flags = x->data;
+  for (int64_t start = 0; start < x->numel; start += width) {
+    /* Every element writes a row and only hits keep it, so no branch depends on the data. */
+    for (int64_t i = 0; i < width && row < end; i++) {
+      for (int axis = 0; axis < ndim - 1; axis++) row[axis] = place[axis] + 1;
+      row[ndim - 1] = i + 1;
+      row += (ptrdiff_t)(flags[start + i] != 0) * ndim;
+    }
+    for (int axis = ndim - 2; axis >= 0 && ++place[axis] == x->shape[axis]; axis--) place[axis] = 0;
+  }
+  return WK_OK;
+}
+
+static wk_status nonzero_expand(wk_scope *s, const wk_value *args) {
+  return wk_emit(s, op_nonzero(s, op_cast(s, args[0].tensor, WK_BOOL, "contiguous")));
+}
+
+WK_OP(nonzero, "(Tensor input) -> Tensor",
+      "The positions of the elements that are not zero, one in each row, in row order.",
+      .flags = WK_OP_INTERNAL | WK_OP_DYNAMIC | WK_OP_NO_GRADIENT, .infer = nonzero_infer,
+      .kernel = nonzero_kernel, .expand = nonzero_expand);
+
+static wk_status check_is_mask(const wk_tensor *mask) {
+  WK_REQUIRE(mask->dtype == WK_BOOL, "mask must be a bool tensor, got %s",
+             wk_dtype_name(mask->dtype));
+  return WK_OK;
+}
+
+static wk_status masked_select_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(masked_select, args);
+  wk_tensor *x = a->input.tensor, *mask = a->mask.tensor;
+  WK_TRY(check_is_mask(mask));
+  wk_layout both = x->layout;
+  WK_REQUIRE(wk_broadcast(&both.ndim, both.shape, mask->ndim, mask->shape),
+             "cannot broadcast %s with a mask of shape %s", WK_SHAPE_OF(x), WK_SHAPE_OF(mask));
+  wk_value shape = wk_ints(both.ndim, both.shape);
+  mask = op_flatten(s, op_expand(s, mask, shape), 1, -1);
+  return wk_emit(s,
+                 op_index(s, op_flatten(s, op_expand(s, x, shape), 1, -1), wk_operands(1, &mask)));
+}
+
+WK_OP(masked_select, "(Tensor input, Tensor mask) -> Tensor",
+      "A vector of the elements where `mask` holds, in row order.", .expand = masked_select_expand);
+
+static wk_status fill_where(wk_scope *s, const wk_value *args, wk_tensor *dest) {
+  WK_ARGS(masked_fill, args);
+  wk_tensor *x = a->input.tensor, *value = a->value.tensor;
+  WK_TRY(check_is_mask(a->mask.tensor));
+  WK_REQUIRE(value->ndim == 0, "value must be one number, got a tensor of shape %s",
+             WK_SHAPE_OF(value));
+  WK_TRY(wk_check_number_fits(s->ctx->stage, value, x->dtype));
+  bool yields = value->is_number && wk_category(value->dtype) <= wk_category(x->dtype);
+  if (!yields) value = op_to_dtype(s, value, x->dtype);
+  wk_value operands[] = {a->mask, wk_operand(value), a->input};
+  return wk_emit(s, wk_apply(s, &wk_op_where, WK_LENGTH(operands), operands, dest));
+}
+
+static wk_status masked_fill_expand(wk_scope *s, const wk_value *args) {
+  return fill_where(s, args, NULL);
+}
+
+WK_OP(masked_fill, "(Tensor input, Tensor mask, Tensor value) -> Tensor",
+      "`value` where `mask` holds, and `input` elsewhere.", .flags = WK_OP_TAKES_NUMBERS,
+      .expand = masked_fill_expand);
+
+static wk_status masked_fill_in_place_expand(wk_scope *s, const wk_value *args) {
+  return fill_where(s, args, args[0].tensor);
+}
+
+WK_OP(masked_fill_, "(Tensor! input, Tensor mask, Tensor value) -> self", "`masked_fill` in place.",
+      .flags = WK_OP_TAKES_NUMBERS, .expand = masked_fill_in_place_expand);

@@ -1,0 +1,76 @@
+/* Reversing, repeating and moving dims. */
+#include "generated/ops.h"
+#include "ops/index/picking.h"
+
+static wk_status flip_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(flip, args);
+  wk_tensor *x = a->input.tensor, *flipped = x;
+  unsigned axes;
+  WK_TRY(wk_axes(a->dims.count, a->dims.ints, x->ndim, &axes));
+  for (int axis = 0; axis < x->ndim && x->numel != 0; axis++) {
+    if (!(axes >> axis & 1)) continue;
+    wk_tensor *from_the_end = op_neg(s, wk_count_from_one(s, x->shape[axis]));
+    flipped = op_index_select(s, flipped, axis + 1, from_the_end);
+  }
+  return wk_emit(s, flipped == x ? op_clone(s, x, "preserve") : flipped);
+}
+
+WK_OP(flip, "(Tensor input, Dim... dims) -> Tensor", "A copy with the given dims reversed.",
+      .expand = flip_expand);
+
+static wk_status tile_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(tile, args);
+  wk_tensor *x = a->input.tensor, *tiled = x;
+  WK_REQUIRE(a->dims.count <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
+             a->dims.count);
+  wk_layout grown = x->layout;
+  while (grown.ndim < a->dims.count) wk_layout_insert_axis(&grown, 0, 1, 0);
+  for (int axis = grown.ndim - 1, i = a->dims.count - 1; i >= 0; axis--, i--) {
+    int64_t times = a->dims.ints[i];
+    WK_REQUIRE(times >= 0 || !wk_known(times), "dims must not be negative, got %" PRId64, times);
+    if (times == 1) continue;
+    int64_t outer = wk_size_product(axis, grown.shape);
+    int64_t inner = wk_size_product(grown.ndim - axis, grown.shape + axis);
+    wk_tensor *once = op_reshape(s, tiled, WK_INTS_OF(outer, 1, inner));
+    tiled = op_clone(s, op_expand(s, once, WK_INTS_OF(outer, times, inner)), "contiguous");
+    grown.shape[axis] = wk_size_mul(grown.shape[axis], times);
+  }
+  if (tiled == x) tiled = op_clone(s, x, "contiguous");
+  return wk_emit(s, op_view(s, tiled, wk_ints(grown.ndim, grown.shape)));
+}
+
+WK_OP(tile, "(Tensor input, int... dims) -> Tensor",
+      "Repeats `input` so many times along each of its last dims, or along new leading ones.",
+      .expand = tile_expand);
+
+static wk_status movedim_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(movedim, args);
+  wk_tensor *x = a->input.tensor;
+  WK_REQUIRE(a->source.count == a->destination.count, "source has %d dims but destination has %d",
+             a->source.count, a->destination.count);
+  unsigned moved, taken;
+  WK_TRY(wk_axes(a->source.count, a->source.ints, x->ndim, &moved));
+  WK_TRY(wk_axes(a->destination.count, a->destination.ints, x->ndim, &taken));
+  int64_t order[WK_MAX_DIMS];
+  for (int i = 0, axis; i < a->source.count; i++) {
+    WK_TRY(wk_axis(a->destination.ints[i], x->ndim, &axis));
+    order[axis] = a->source.ints[i];
+  }
+  for (int axis = 0, next = 0; axis < x->ndim; axis++) {
+    if (taken >> axis & 1) continue;
+    while (moved >> next & 1) next++;
+    order[axis] = ++next;
+  }
+  return wk_emit(s, op_permute(s, x, wk_ints(x->ndim, order)));
+}
+
+WK_OP(movedim, "(Tensor input, Dim[] source, Dim[] destination) -> Tensor",
+      "A view with the `source` dims at new places, and the others in their order.",
+      .expand = movedim_expand);
+
+static wk_status broadcast_to_expand(wk_scope *s, const wk_value *args) {
+  return wk_emit(s, op_expand(s, args[0].tensor, args[1]));
+}
+
+WK_OP(broadcast_to, "(Tensor input, int... size) -> Tensor", "The same view as `expand` gives.",
+      .expand = broadcast_to_expand);
