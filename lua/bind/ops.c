@@ -92,6 +92,12 @@ static uint64_t count_updates(const wk_lua_call *call) {
   return count;
 }
 
+/* A last result that was not asked for must not show up as a nil in a list of arguments. */
+static int drop_absent_results(lua_State *L, int count) {
+  for (; count > 1 && lua_isnil(L, -1); count--) lua_pop(L, 1);
+  return count;
+}
+
 static bool can_repeat(const wk_lua_call *call) {
   return !call->op->schema->writes && !(call->op->flags & WK_OP_AUTOGRAD) && !call->dest_index &&
          !call->state->ctx->tracer;
@@ -116,7 +122,7 @@ static int call_op(lua_State *L) {
     uint64_t updates = count_updates(&call);
     wk_status status = schema->returns == WK_RETURNS_LIST ? call_for_list(&call)
                                                           : call_for_values(&call, result_count);
-    if (status == WK_OK) return result_count;
+    if (status == WK_OK) return drop_absent_results(L, result_count);
     if (status != WK_ERR_MEMORY || !first_try || !can_repeat(&call) ||
         count_updates(&call) != updates || !wk_lua_reclaim(L, call.state))
       wk_lua_raise(L, call.function);

@@ -10,7 +10,7 @@ MAX_OUTPUTS = 4
 
 PARAM = re.compile(
     r"(?P<base>\w+|\{[\w|]+\})(?P<written>!)?(?P<holes>\?(?=\[))?(?P<list>\[\d*\]|\.\.\.)?"
-    r"(?P<optional>\?)? (?P<name>\w+)(?: = (?P<default>.+))?"
+    r"(?:\|(?P<words>\{[\w|]+\}))?(?P<optional>\?)? (?P<name>\w+)(?: = (?P<default>.+))?"
 )
 SINGLE_TYPES = {
     "Tensor": "TENSOR",
@@ -65,8 +65,9 @@ def parse_param(text: str, named_only: bool) -> Param:
     if not match:
         raise SchemaError(f"cannot read the parameter '{text}'")
     base, suffix = match["base"], match["list"]
-    choices = base[1:-1].split("|") if base.startswith("{") else []
-    kind = "CHOICE" if choices else SINGLE_TYPES.get(base)
+    words = base if base.startswith("{") else match["words"]
+    choices = words[1:-1].split("|") if words else []
+    kind = "CHOICE" if words == base else SINGLE_TYPES.get(base)
     if kind and suffix:
         kind = LIST_TYPES.get(kind)
     if not kind:

@@ -178,6 +178,7 @@ wk_status wk_check_device(const char *name) {
 }
 
 static wk_status bind_one(wk_scope *s, const wk_op *op, const wk_param *param, wk_value *value) {
+  if (param->choices && value->kind == WK_STRING) return bind_choice(param, value);
   switch (param->type) {
   case WK_PARAM_TENSOR: return bind_tensor(s, op, param, value);
   case WK_PARAM_TENSORS: return bind_tensors(s->ctx, param, value);

@@ -27,12 +27,12 @@ typedef struct wk_param {
   wk_param_type type;
   bool required;
   bool named_only;
-  bool written;   /* changed in place */
-  bool positions; /* whole numbers become int64 */
-  bool holes;     /* items of the list may be absent */
-  bool spread;    /* Lua may give the items as separate arguments */
-  int length;     /* of a list for which one number stands for all; else 0 */
-  const char *const *choices;
+  bool written;               /* changed in place */
+  bool positions;             /* whole numbers become int64 */
+  bool holes;                 /* items of the list may be absent */
+  bool spread;                /* Lua may give the items as separate arguments */
+  int length;                 /* of a list for which one number stands for all; else 0 */
+  const char *const *choices; /* with another type than CHOICE, strings that may stand for it */
   wk_value fallback;
   uint32_t reads; /* the values that this parameter's gradient needs; see WK_READS_RESULT */
 } wk_param;
