@@ -14,6 +14,7 @@ typedef struct wk_cpu {
   const struct wk_random_kernels *random;
   const struct wk_reduce_kernels *reduce;
   const struct wk_softmax_kernels *softmax;
+  const struct wk_update_kernels *update;
 } wk_cpu;
 
 /* The best set that the processor has, or the lower one that WICK_ISA names. */

@@ -31,6 +31,7 @@ isa_sources = files(
   'isa/reduce.c',
   'isa/softmax.c',
   'isa/table.c',
+  'isa/update.c',
   'isa/winograd.c',
 )
 

@@ -8,6 +8,7 @@
 #include "cpu/random_kernels.h"
 #include "cpu/reduce_kernels.h"
 #include "cpu/softmax.h"
+#include "cpu/update_kernels.h"
 
 #define QUOTE(word) #word
 #define NAME_OF(isa) QUOTE(isa)
@@ -21,6 +22,7 @@ extern const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels);
 extern const wk_random_kernels WK_ISA_SYMBOL(wk_random_kernels);
 extern const wk_reduce_kernels WK_ISA_SYMBOL(wk_reduce_kernels);
 extern const wk_softmax_kernels WK_ISA_SYMBOL(wk_softmax_kernels);
+extern const wk_update_kernels WK_ISA_SYMBOL(wk_update_kernels);
 
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
@@ -33,4 +35,5 @@ const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .random = &WK_ISA_SYMBOL(wk_random_kernels),
     .reduce = &WK_ISA_SYMBOL(wk_reduce_kernels),
     .softmax = &WK_ISA_SYMBOL(wk_softmax_kernels),
+    .update = &WK_ISA_SYMBOL(wk_update_kernels),
 };

@@ -1,0 +1,43 @@
+#include "ops/conv/pooling.h"
+
+wk_status wk_pool_start(wk_pool_shape *shape, wk_pool_kind kind, const wk_layout *input) {
+  WK_TRY(wk_check_image(input, 2));
+  *shape = (wk_pool_shape){.kind = kind,
+                           .dtype = input->dtype,
+                           .planes = wk_size_product(input->ndim - 2, input->shape),
+                           .y.input = input->shape[input->ndim - 2],
+                           .x.input = input->shape[input->ndim - 1]};
+  return WK_OK;
+}
+
+wk_status wk_pool_windows(wk_pool_shape *shape, wk_value kernel_size, wk_value stride,
+                          wk_value padding, wk_value dilation, bool ceil_mode) {
+  for (int axis = 0; axis < 2; axis++) {
+    wk_window *w = axis == 0 ? &shape->y : &shape->x;
+    w->kernel = kernel_size.ints[axis];
+    w->stride = wk_given(stride) ? stride.ints[axis] : w->kernel;
+    w->padding = padding.ints[axis];
+    w->dilation = dilation.ints[axis];
+    WK_TRY(wk_count_windows(w, ceil_mode));
+    WK_REQUIRE(!wk_known(w->kernel) || w->padding <= w->kernel / 2,
+               "padding must be at most half the kernel size %" PRId64 ", got %" PRId64, w->kernel,
+               w->padding);
+  }
+  return WK_OK;
+}
+
+void wk_pool_output(const wk_pool_shape *shape, const wk_layout *input, wk_layout *output) {
+  int64_t sizes[WK_MAX_DIMS];
+  memcpy(sizes, input->shape, sizeof sizes);
+  sizes[input->ndim - 2] = shape->y.output;
+  sizes[input->ndim - 1] = shape->x.output;
+  wk_layout_contiguous(output, input->dtype, input->ndim, sizes);
+}
+
+wk_tensor *wk_pool_apply(wk_scope *s, const wk_op *op, wk_tensor *first, const wk_value *args,
+                         int count, wk_value last) {
+  wk_value all[WK_MAX_ARGS] = {wk_operand(first)};
+  memcpy(all + 1, args + 1, count * sizeof *args);
+  all[count + 1] = last;
+  return wk_apply(s, op, count + 1 + wk_given(last), all, NULL);
+}
