@@ -65,6 +65,8 @@ end
 local SUBMODULES = {
   data = true,
   io = true,
+  nn = true,
+  optim = true,
   progress = true,
   testing = true,
 }

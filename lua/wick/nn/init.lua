@@ -1,0 +1,24 @@
+--- Layers, and the functions that they apply.
+local core = require "wick.core"
+
+---@class wick.nn
+---@field [string] any
+local nn = { Module = require "wick.nn.module", init = require "wick.nn.initializers" }
+
+for name, op in pairs(core.nn) do
+  nn[name] = op
+end
+
+for name in
+  ("gelu leaky_relu leaky_relu_ log_softmax relu relu_ sigmoid silu softmax tanh"):gmatch "%S+"
+do
+  nn[name] = core.functions[name]
+end
+
+for _, part in ipairs { "activations", "basic", "containers", "conv", "losses", "norm" } do
+  for name, value in pairs(require("wick.nn." .. part)) do
+    nn[name] = value
+  end
+end
+
+return nn

@@ -1,0 +1,161 @@
+--- What the built-in layers share: checked options that become fields, and new parameters.
+local Module = require "wick.nn.module"
+local arguments = require "wick.arguments"
+local class = require "wick.class"
+local core = require "wick.core"
+local tree = require "wick.nn.tree"
+local wick = require "wick"
+
+local layer = {}
+
+---@param tensor wick.Tensor
+---@param requires_grad boolean
+---@return wick.Tensor
+function layer.mark_parameter(tensor, requires_grad)
+  local parameter = tensor:detach():requires_grad_(requires_grad)
+  tree.parameters[parameter] = true
+  return parameter
+end
+
+---@alias wick.nn.Rule {[1]: string, [2]: fun(value: any): any} what is expected, and its test
+
+---@param value any
+---@param least number
+---@return boolean
+local function is_whole(value, least)
+  return type(value) == "number" and value >= least and value % 1 == 0
+end
+
+--- A whole number.
+---@param least integer
+---@return wick.nn.Rule
+function layer.whole(least)
+  return {
+    "a whole number of at least " .. least,
+    function(value) return is_whole(value, least) end,
+  }
+end
+
+--- A whole number for all dims, or a list with one for each; of any length without `dims`.
+---@param least integer
+---@param dims integer?
+---@return wick.nn.Rule
+function layer.sizes(least, dims)
+  local function test(value)
+    if type(value) ~= "table" then return is_whole(value, least) end
+    local count = 0
+    for _ in pairs(value) do
+      count = count + 1
+      if not is_whole(value[count], least) then return false end
+    end
+    return count == 1 or count == (dims or math.max(count, 1))
+  end
+  local list = dims and "a list of " .. dims or "a list of them"
+  return { ("a whole number of at least %d, or %s"):format(least, list), test }
+end
+
+--- One of some strings.
+---@param ... string
+---@return wick.nn.Rule
+function layer.choice(...)
+  local known = {}
+  for _, word in ipairs { ... } do
+    known[word] = true
+  end
+  return { '"' .. table.concat({ ... }, '" or "') .. '"', function(value) return known[value] end }
+end
+
+---@type wick.nn.Rule
+layer.FLAG = { "true or false", function(value) return type(value) == "boolean" end }
+
+---@type wick.nn.Rule
+layer.NUMBER = { "a number", function(value) return type(value) == "number" and value == value end }
+
+---@type wick.nn.Rule
+layer.INTEGER = { "a whole number", function(value) return is_whole(value, -math.huge) end }
+
+---@class wick.nn.LayerSignature: wick.Signature
+---@field rules? table<string, wick.nn.Rule>
+
+-- Arguments that say which tensors to make, and so do not become fields.
+local NOT_FIELDS = { ["*"] = true, bias = true, weight = true, device = true, dtype = true }
+
+--- Checks a layer's arguments, stores its options as fields, and gives all the arguments.
+---@param self wick.nn.Module
+---@param signature wick.nn.LayerSignature
+---@param ... any
+---@return table<string, any>
+function layer.configure(self, signature, ...)
+  local name = class.name_of(self)
+  local given = arguments.parse(name, signature, ...)
+  for _, key in ipairs(signature) do
+    local rule, value = signature.rules and signature.rules[key], given[key]
+    if rule and value ~= nil then arguments.expect(rule[2](value), name, key, rule[1], value) end
+    if not NOT_FIELDS[key] then self[key] = value end
+  end
+  return given
+end
+
+---@param value any
+---@return string
+local function show(value)
+  if type(value) == "table" then return "{" .. table.concat(value, ", ") .. "}" end
+  return arguments.describe(value)
+end
+
+--- A class whose `init` is `configure`, and which prints the options that are not the defaults.
+---@param name string
+---@param signature wick.nn.LayerSignature
+---@return any
+function layer.class(name, signature)
+  local Layer = Module:extend(name)
+
+  function Layer:init(...) layer.configure(self, signature, ...) end
+
+  function Layer:extra_repr()
+    local parts, defaults = {}, signature.defaults or {}
+    for i, key in ipairs(signature) do
+      if i <= (signature.required or 0) then
+        parts[#parts + 1] = show(self[key])
+      elseif key == "bias" and self.weight and not self.bias then
+        parts[#parts + 1] = "bias = false"
+      elseif not NOT_FIELDS[key] and self[key] ~= defaults[key] then
+        parts[#parts + 1] = key .. " = " .. show(self[key])
+      end
+    end
+    return table.concat(parts, ", ")
+  end
+
+  return Layer
+end
+
+--- A tensor of one value, with the dtype and device among a layer's arguments.
+---@param shape integer[]
+---@param value number
+---@param given table<string, any>
+---@return wick.Tensor
+function layer.filled(shape, value, given)
+  return core.functions.full(shape, value, { dtype = given.dtype, device = given.device })
+end
+
+--- The same as a parameter.
+---@param shape integer[]
+---@param value number
+---@param given table<string, any>
+---@return wick.Tensor
+function layer.parameter(shape, value, given)
+  return layer.mark_parameter(layer.filled(shape, value, given), true)
+end
+
+--- Draws the weight and the bias uniformly within 1 / sqrt(inputs of one output).
+---@param self wick.nn.Module
+function layer.reset_by_fan_in(self)
+  local fan_in = self.weight:numel() / math.max(self.weight:size(1), 1)
+  local bound = fan_in > 0 and 1 / math.sqrt(fan_in) or 0
+  wick.no_grad(function()
+    self.weight:uniform_(-bound, bound)
+    if self.bias then self.bias:uniform_(-bound, bound) end
+  end)
+end
+
+return layer

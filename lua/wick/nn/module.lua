@@ -1,0 +1,306 @@
+--- The base of layers and networks.
+local arguments = require "wick.arguments"
+local class = require "wick.class"
+local core = require "wick.core"
+local state = require "wick.nn.state"
+local tree = require "wick.nn.tree"
+local watch = require "wick.watch"
+local wick = require "wick"
+
+local FIELDS, CLASS, REVISION, BUFFERS = class.FIELDS, class.CLASS, tree.REVISION, tree.BUFFERS
+local get, set = watch.get, watch.set
+
+local metatable = tree.metatable
+
+--- A layer or a network. `nn.Module:extend("Name")` makes a class; give it `init` and `forward`.
+--- Modules and `nn.Parameter`s in its fields, also inside plain tables, belong to it.
+---@class wick.nn.Module
+---@field training boolean
+---@field extend fun(self: wick.nn.Module, name: string): any
+---@field [any] any
+---@overload fun(...: any): any
+local Module = class.root(
+  "Module",
+  metatable,
+  function() return { training = true, [REVISION] = 0, [BUFFERS] = {} } end
+)
+
+-- Fields
+
+--- A number as a key is a position among the module's items.
+---@param self wick.nn.Module
+---@param key number
+---@return number
+local function position(self, key)
+  if key >= 1 then return key end
+  local fields, name = self[FIELDS], class.name_of(self)
+  get(fields, REVISION)
+  if key == 0 then arguments.fail(name, "positions start at 1; add 1 to one that counts from 0") end
+  if key < -#fields then arguments.fail(name, "position %s is out of range", key) end
+  return #fields + key + 1
+end
+
+function metatable.__index(self, key)
+  local value = get(self[FIELDS], type(key) == "number" and position(self, key) or key)
+  if value ~= nil then return value end
+  return self[CLASS][key]
+end
+
+function metatable.__newindex(self, key, value)
+  if type(key) == "number" then key = position(self, key) end
+  local fields = self[FIELDS]
+  local old = fields[key]
+  if rawequal(old, value) then return end
+  local was, is = tree.kind_of(fields, key, old), tree.kind_of(fields, key, value)
+  if was == "parameter" and not is and core.is_tensor(value) then
+    local hint = "%s is a parameter; wrap its replacement in nn.Parameter, or use copy_"
+    arguments.fail(class.name_of(self), hint, key)
+  elseif is == "buffer" then
+    arguments.expect(core.is_tensor(value), class.name_of(self), key, "a tensor or nil", value)
+  end
+  set(fields, key, value)
+  if was or is or old == nil or value == nil then set(fields, REVISION, fields[REVISION] + 1) end
+end
+
+function metatable.__call(self, ...) return self.forward(self, ...) end
+
+function metatable.__len(self)
+  get(self[FIELDS], REVISION)
+  return #self[FIELDS]
+end
+
+function metatable.__pairs(self)
+  local fields = self[FIELDS]
+  get(fields, REVISION)
+  return function(_, key)
+    repeat
+      key = next(fields, key)
+    until key ~= REVISION and key ~= BUFFERS
+    if key ~= nil then return key, get(fields, key) end
+  end
+end
+
+function metatable.__tostring(self)
+  tree.descendants(self) -- refuses a module that contains itself
+  local own, lines = self:extra_repr(), {}
+  for _, member in ipairs(tree.members(self)) do
+    if member.kind == "module" then
+      lines[#lines + 1] = ("(%s): %s"):format(member.name, tostring(member.value))
+    end
+  end
+  if #lines == 0 then return ("%s(%s)"):format(class.name_of(self), own) end
+  if own ~= "" then table.insert(lines, 1, own) end
+  return ("%s(\n  %s\n)"):format(
+    class.name_of(self),
+    (table.concat(lines, "\n"):gsub("\n", "\n  "))
+  )
+end
+
+-- What a class may define
+
+--- Sets up a new module from the arguments of its class. It need not call its parent's.
+---@param ... any
+function Module:init(...)
+  if select("#", ...) > 0 then
+    arguments.fail(class.name_of(self), "takes no arguments, as it has no init")
+  end
+end
+
+--- Computes the module's results; calling the module calls this.
+---@param ... any
+---@return any ...
+function Module:forward(...) -- luacheck: no unused args
+  arguments.fail(class.name_of(self), "it has no forward method to call")
+end
+
+--- The text that `tostring` shows beside the submodules.
+---@return string
+function Module:extra_repr() return "" end -- luacheck: no self
+
+-- Members
+
+--- Keeps a tensor that is saved and converted with the module, but not trained.
+---@param name string
+---@param tensor wick.Tensor?
+function Module:register_buffer(name, tensor)
+  local is_name = type(name) == "string" and name:find "^[^.]+$"
+  arguments.expect(is_name, "register_buffer", "name", "a string without dots", name)
+  local fits = tensor == nil or core.is_tensor(tensor)
+  arguments.expect(fits, "register_buffer", "tensor", "a tensor or nil", tensor)
+  local buffers = self[FIELDS][BUFFERS]
+  if self[name] ~= nil and not buffers[name] then
+    arguments.fail("register_buffer", "the name %s is taken", name)
+  end
+  buffers[name] = true
+  self[name] = tensor
+end
+
+---@param values any[]
+---@param names string[]
+---@return fun(): string?, any
+local function by_name(values, names)
+  local i = 0
+  return function()
+    i = i + 1
+    return names[i], values[i]
+  end
+end
+
+--- The parameters at any depth, in order of name; a tied one comes once.
+---@return wick.Tensor[]
+function Module:parameters() return (tree.distinct(tree.descendants(self), "parameter")) end
+
+--- Walks the parameters: `for name, parameter in net:named_parameters() do`.
+---@return fun(): string?, wick.Tensor
+function Module:named_parameters()
+  return by_name(tree.distinct(tree.descendants(self), "parameter"))
+end
+
+--- The buffers at any depth, in order of name.
+---@return wick.Tensor[]
+function Module:buffers() return (tree.distinct(tree.descendants(self), "buffer")) end
+
+--- Walks the buffers with their names.
+---@return fun(): string?, wick.Tensor
+function Module:named_buffers() return by_name(tree.distinct(tree.descendants(self), "buffer")) end
+
+--- The modules directly inside this one, in order of name.
+---@return wick.nn.Module[]
+function Module:children() return (tree.distinct(tree.members(self), "module")) end
+
+--- Walks the children with their names.
+---@return fun(): string?, wick.nn.Module
+function Module:named_children() return by_name(tree.distinct(tree.members(self), "module")) end
+
+---@param self wick.nn.Module
+---@return wick.nn.Module[], string[]
+local function all_modules(self)
+  local members = tree.descendants(self)
+  table.insert(members, 1, { name = "", kind = "module", value = self })
+  return tree.distinct(members, "module")
+end
+
+--- This module, then those inside it at any depth.
+---@return wick.nn.Module[]
+function Module:modules() return (all_modules(self)) end
+
+--- Walks the modules with their names; this one's is "".
+---@return fun(): string?, wick.nn.Module
+function Module:named_modules() return by_name(all_modules(self)) end
+
+---@param self wick.nn.Module
+---@return wick.nn.Module[]
+local function children_to_enter(self)
+  tree.descendants(self) -- refuses a module that contains itself
+  return Module.children(self)
+end
+
+--- Calls `fn(module)` on every module inside this one, children first, and then on this one.
+---@param fn fun(module: wick.nn.Module)
+---@return wick.nn.Module self
+function Module:apply(fn)
+  arguments.expect(arguments.is_callable(fn), "apply", "fn", "a function", fn)
+  for _, child in ipairs(children_to_enter(self)) do
+    Module.apply(child, fn)
+  end
+  fn(self)
+  return self
+end
+
+-- Modes and gradients
+
+--- Sets `training` here and in every module inside.
+---@param mode boolean? true unless given
+---@return wick.nn.Module self
+function Module:train(mode)
+  arguments.expect(mode == nil or type(mode) == "boolean", "train", "mode", "true or false", mode)
+  self.training = mode ~= false
+  for _, child in ipairs(children_to_enter(self)) do
+    child[CLASS].train(child, mode ~= false)
+  end
+  return self
+end
+
+--- The same as `train(false)`.
+---@return wick.nn.Module self
+function Module:eval()
+  self[CLASS].train(self, false)
+  return self
+end
+
+--- Drops the parameters' gradients, or fills them with zeros if `set_to_none` is false.
+---@param ... any
+function Module:zero_grad(...)
+  require("wick.optim.optimizer").clear_gradients(Module.parameters(self), ...)
+end
+
+--- Freezes the parameters with `false`, or makes them trainable again.
+---@param requires_grad boolean? true unless given
+---@return wick.nn.Module self
+function Module:requires_grad_(requires_grad)
+  for _, parameter in ipairs(Module.parameters(self)) do
+    parameter:requires_grad_(requires_grad)
+  end
+  return self
+end
+
+-- Conversion and state
+
+local TO = { "dtype", "*", "device", "memory_format" }
+
+---@param target any
+---@param ... any
+---@return table<string, any>
+local function conversion(target, ...)
+  if core.is_tensor(target) then return arguments.parse("to", TO, target.dtype, ...) end
+  if type(target) == "string" and (target == "cpu" or target:find "^cuda") then
+    core.check_device("to", target)
+    return arguments.parse("to", TO, ...)
+  end
+  return arguments.parse("to", TO, target, ...)
+end
+
+--- Converts the floating-point parameters and buffers, and their gradients, in place. It takes what
+--- a tensor's `to` does; `memory_format` applies to tensors of four dims.
+---@param ... any
+---@return wick.nn.Module self
+function Module:to(...)
+  local wanted = conversion(...)
+  local is_float = wick.empty(0, 0, 0, 0):to(wanted):is_floating_point()
+  arguments.expect(is_float, "to", "dtype", "floating-point", wanted.dtype)
+  local format = wanted.memory_format
+  wick.no_grad(function()
+    for _, member in ipairs(tree.descendants(self)) do
+      local tensor = member.value
+      if member.kind ~= "module" and tensor:is_floating_point() then
+        wanted.memory_format = tensor.ndim == 4 and format or nil
+        local converted, grad = tensor:to(wanted), tensor.grad
+        if converted ~= tensor then tensor:set_(converted).grad = grad and grad:to(wanted) end
+      end
+    end
+  end)
+  return self
+end
+
+--- The parameters and buffers by their dotted names, which are PyTorch's. The tensors are detached
+--- but share memory with the module's; clone them to keep a snapshot.
+---@return table<string, wick.Tensor>
+function Module:state_dict() return state.read(self) end
+
+local LOAD = { "strict", defaults = { strict = true } }
+
+--- Copies tensors into the parameters and buffers of the same names. A wrong shape is an error, as
+--- is a missing or unexpected name unless `strict` is false; then nothing is changed.
+---@param state_dict table<string, wick.Tensor>
+---@param ... any
+---@return string[] missing, string[] unexpected
+function Module:load_state_dict(state_dict, ...)
+  local name = "load_state_dict"
+  local strict = arguments.parse(name, LOAD, ...).strict
+  local is_state = type(state_dict) == "table" and not tree.is_module(state_dict)
+  arguments.expect(is_state, name, "state_dict", "a table of tensors by name", state_dict)
+  arguments.expect(type(strict) == "boolean", name, "strict", "true or false", strict)
+  return state.load(self, state_dict, strict)
+end
+
+return Module

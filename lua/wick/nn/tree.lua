@@ -1,0 +1,138 @@
+--- What a module holds: its parameters, buffers and submodules, in order of name.
+local arguments = require "wick.arguments"
+local class = require "wick.class"
+local watch = require "wick.watch"
+
+local FIELDS = class.FIELDS
+
+local tree = {}
+
+--- Keys among a module's fields: a count that changes with its members, and the set of buffer names.
+tree.REVISION, tree.BUFFERS = {}, {}
+local REVISION, BUFFERS = tree.REVISION, tree.BUFFERS
+
+--- The metatable of all modules.
+tree.metatable = {}
+
+--- The set of tensors that `nn.Parameter` made.
+---@type table<any, boolean>
+tree.parameters = setmetatable({}, { __mode = "k" })
+
+---@param value any
+---@return boolean
+function tree.is_module(value) return getmetatable(value) == tree.metatable end
+
+---@alias wick.nn.Kind "module"|"parameter"|"buffer"|"table"
+
+--- What a value is to the module or plain table that has it under `key`, if anything.
+---@param fields table
+---@param key any
+---@param value any
+---@return wick.nn.Kind?
+function tree.kind_of(fields, key, value)
+  if value == nil or (type(key) ~= "string" and type(key) ~= "number") then return nil end
+  if fields[BUFFERS] and fields[BUFFERS][key] then return "buffer" end
+  if tree.parameters[value] then return "parameter" end
+  if tree.is_module(value) then return "module" end
+  return type(value) == "table" and getmetatable(value) == nil and "table" or nil
+end
+
+--- Numbers first, then strings by their bytes, since `<` would follow the host's locale.
+---@param a string|number
+---@param b string|number
+---@return boolean
+function tree.comes_before(a, b)
+  if type(a) ~= type(b) then return type(a) == "number" end
+  if type(a) == "number" then return a < b end
+  local at = 1
+  while at <= #a and string.byte(a, at) == string.byte(b, at) do
+    at = at + 1
+  end
+  return (string.byte(a, at) or -1) < (string.byte(b, at) or -1)
+end
+
+---@class wick.nn.Member
+---@field name string dotted; items of lists count from 0 there, as in PyTorch's checkpoints
+---@field kind wick.nn.Kind
+---@field value any
+
+--- Plain tables are looked into, so that a Lua list of layers works like a ModuleList.
+---@param members wick.nn.Member[]
+---@param fields table
+---@param prefix string
+---@param entered table<table, boolean>
+local function add_members(members, fields, prefix, entered)
+  local keys = {}
+  for key, value in pairs(fields) do
+    if tree.kind_of(fields, key, value) then keys[#keys + 1] = key end
+  end
+  table.sort(keys, tree.comes_before)
+  for _, key in ipairs(keys) do
+    local value = fields[key]
+    local kind = tree.kind_of(fields, key, value)
+    local name = prefix .. (type(key) == "number" and key - 1 or key)
+    if kind ~= "table" then
+      members[#members + 1] = { name = name, kind = kind, value = value }
+    elseif not entered[value] then
+      entered[value] = true
+      add_members(members, value, name .. ".", entered)
+      entered[value] = nil
+    end
+  end
+end
+
+--- What a module holds itself.
+---@param module wick.nn.Module
+---@return wick.nn.Member[]
+function tree.members(module)
+  local members = {}
+  watch.get(module[FIELDS], REVISION)
+  add_members(members, module[FIELDS], "", {})
+  return members
+end
+
+---@param found wick.nn.Member[]
+---@param module wick.nn.Module
+---@param prefix string
+---@param above table<table, boolean>
+local function add_descendants(found, module, prefix, above)
+  above[module] = true
+  for _, member in ipairs(tree.members(module)) do
+    member.name = prefix .. member.name
+    found[#found + 1] = member
+    if above[member.value] then
+      local hint = "it contains itself as %s; keep such a link in a function instead"
+      arguments.fail(class.name_of(member.value), hint, member.name)
+    end
+    if member.kind == "module" then
+      add_descendants(found, member.value, member.name .. ".", above)
+    end
+  end
+  above[module] = nil
+end
+
+--- What a module holds at any depth. Something shared comes once for each of its names.
+---@param module wick.nn.Module
+---@return wick.nn.Member[]
+function tree.descendants(module)
+  local found = {}
+  add_descendants(found, module, "", {})
+  return found
+end
+
+--- The values of one kind, each once, and the first name of each.
+---@param members wick.nn.Member[]
+---@param kind wick.nn.Kind
+---@return any[] values, string[] names
+function tree.distinct(members, kind)
+  local values, names, seen = {}, {}, {}
+  for _, member in ipairs(members) do
+    if member.kind == kind and not seen[member.value] then
+      seen[member.value] = true
+      values[#values + 1], names[#names + 1] = member.value, member.name
+    end
+  end
+  return values, names
+end
+
+return tree
