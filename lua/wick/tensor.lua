@@ -53,7 +53,10 @@ local FROMBYTES = { "bytes", "*", "dtype", "shape", required = 1, defaults = { d
 function wick.frombytes(bytes, options)
   local given = arguments.parse("frombytes", FROMBYTES, bytes, options)
   local vector = fresh(core.from_bytes(bytes, given.dtype))
-  return given.shape == nil and vector or vector:view(given.shape):detach()
+  if given.shape == nil then return vector end
+  local fits, view = pcall(ops.view, vector, given.shape)
+  if not fits then arguments.fail("frombytes", "%s", view:match "view: (.*)" or view) end
+  return view:detach()
 end
 
 --- Whether a value is a tensor.

@@ -74,6 +74,7 @@ WK_OP(arange,
 
 static wk_status linspace_infer(wk_inference *inf) {
   WK_ARGS(linspace, inf->args);
+  WK_REQUIRE(!isinf(a->start.real) && !isinf(a->stop.real), "start and stop must be finite");
   wk_set_output(inf, 0, a->dtype.dtype, 1, &a->steps.integer);
   return WK_OK;
 }
@@ -81,6 +82,8 @@ static wk_status linspace_infer(wk_inference *inf) {
 static wk_status linspace_kernel(const wk_call *call) {
   WK_ARGS(linspace, call->args);
   const wk_tensor *out = call->out[0];
+  WK_TRY(wk_check_fits(a->start, out->dtype));
+  WK_TRY(wk_check_fits(a->stop, out->dtype));
   int64_t last = out->numel - 1;
   double step = last > 0 ? (a->stop.real - a->start.real) / (double)last : 0;
   for (int64_t i = 0; i <= last; i++) {

@@ -32,6 +32,7 @@ static const wk_op *find_in_place(const char *name) {
 
 static wk_status run_named(wk_context *ctx, const char *name, const wk_value *args, int arg_count,
                            wk_tensors *results) {
+  WK_REQUIRE(name && (args || arg_count <= 0), "the name or the arguments are NULL");
   const wk_op *op = wk_find_op(name);
   bool in_place = !op;
   if (in_place) op = find_in_place(name);
@@ -62,6 +63,6 @@ wk_status wk_run_op(wk_context *ctx, const char *name, const wk_value *args, int
     if (results[i] && results[i]->is_number) results[i]->is_number = false;
   }
   wk_tensors_clear(&made);
-  if (status != WK_OK) wk_prefix_error("%s: ", name);
+  if (status != WK_OK && name) wk_prefix_error("%s: ", name);
   return status;
 }

@@ -103,6 +103,7 @@ static wk_status checked_layout(wk_layout *layout, wk_dtype dtype, int ndim, con
   WK_REQUIRE((unsigned)dtype < WK_DTYPE_COUNT, "%d is not a dtype", (int)dtype);
   WK_REQUIRE(ndim >= 0 && ndim <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
              ndim);
+  WK_REQUIRE(shape || ndim == 0, "shape is NULL");
   wk_layout_contiguous(layout, dtype, ndim, shape);
   return WK_OK;
 }
@@ -139,11 +140,10 @@ void wk_history_release(wk_history *history) {
   if (history && drop_reference(&history->refs)) history->destroy(history);
 }
 
-/* Releases all but the gradient. */
+/* Releases all but the gradient and the base. */
 static void release_parts(const wk_tensor *parts, const wk_tensor *owner) {
   if (parts->history && parts->history->leaf == owner) parts->history->leaf = NULL;
   wk_history_release(parts->history);
-  wk_tensor_release(parts->base);
   wk_storage_release(parts->storage);
 }
 
@@ -158,16 +158,27 @@ void wk_tensor_adopt(wk_tensor *tensor, const wk_tensor *source) {
   tensor->base = tensor->grad = NULL;
   tensor->untracked = false;
   release_parts(&was, tensor);
+  wk_tensor_release(was.base);
   wk_tensor_release(grad);
 }
 
 void wk_tensor_release(wk_tensor *tensor) {
-  /* Gradients are followed in a loop, since a script can chain any number of them. */
-  while (tensor && drop_reference(&tensor->refs)) {
-    wk_tensor *grad = tensor->grad;
-    release_parts(tensor, tensor);
-    wk_free(tensor);
-    tensor = grad;
+  /* A script can chain any number of gradients and bases, so there is no recursion: a dead tensor
+   * waits for its gradient's turn in a list that is linked through `base`. */
+  wk_tensor *waiting = NULL;
+  for (;;) {
+    while (tensor && drop_reference(&tensor->refs)) {
+      wk_tensor *base = tensor->base;
+      release_parts(tensor, tensor);
+      tensor->base = waiting;
+      waiting = tensor;
+      tensor = base;
+    }
+    if (!waiting) return;
+    wk_tensor *dead = waiting;
+    waiting = dead->base;
+    tensor = dead->grad;
+    wk_free(dead);
   }
 }
 
