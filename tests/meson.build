@@ -5,6 +5,7 @@ endif
 
 # Each is tests/c/NAME_test.c, which defines add_tests().
 c_tests = [
+  'api',
   'base',
   'conv',
   'gemm',
@@ -15,3 +16,7 @@ foreach name : c_tests
   program = executable(name + '_test', 'c/main.c', 'c/' + name + '_test.c', dependencies: [core, check], build_by_default: false)
   test(name, program, suite: 'c', timeout: 300)
 endforeach
+
+# This one hosts Lua.
+host = executable('host_test', 'c/main.c', 'c/host_test.c', link_with: binding, dependencies: [core, check, lua], build_by_default: false)
+test('host', host, suite: 'c', timeout: 300)

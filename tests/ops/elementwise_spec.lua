@@ -1,1 +1,99 @@
+local expect = require "tests.support.expect"
+local wick = require "wick"
+
 require("tests.support.samples").describe "elementwise"
+
+local equal, raises = expect.equal, expect.error
+
+describe("elementwise ops", function()
+  local floats, ids, flags = wick.ones(2), wick.arange(2), wick.tensor { true, false }
+
+  it("name the shapes that do not broadcast", function()
+    raises(function() return wick.ones(2, 3) * floats end, "mul: cannot broadcast [2, 3] with [2]")
+    raises(function() wick.where(flags, 1, wick.ones(3)) end, "[2] and [] with [3]")
+    raises(function() return floats + wick.ones(0) end, "[2] with [0]")
+  end)
+
+  it("refuse dtypes that they have no meaning for", function()
+    raises(function() return -flags end, "must be numeric, got bool")
+    raises(function() return flags - flags end, "must be numeric, got bool")
+    raises(function() ids:gelu() end, "must be floating-point, got int64")
+    raises(function() floats:bitwise_and(1) end, "integer or bool, got float32")
+    raises(function() wick.where(ids, 1, 2) end, "condition must be a bool tensor")
+    raises(function() ids:add(ids, { alpha = 0.5 }) end, "alpha must be an integer")
+    raises(function() ids:clamp() end, "min or max must be given")
+    raises(function() return ids ^ -1 end, "no negative whole powers")
+  end)
+
+  it("refuse to divide integers by zero, wherever the zero is", function()
+    local divisors = wick.ones(100000, { dtype = "int32" }):set(99999, 0)
+    for _, name in ipairs { "floor_divide", "remainder", "fmod" } do
+      raises(function() wick[name](7, divisors) end, name .. ": integer division by zero")
+    end
+    raises(function() ids:div(0, { rounding_mode = "trunc" }) end, "division by zero")
+  end)
+
+  it("compare with a number as the tensor's dtype would hold it", function()
+    for _, dtype in ipairs { "float16", "bfloat16", "float32", "float64" } do
+      assert(wick.tensor(0.1, { dtype = dtype }):eq(0.1):item(), dtype)
+    end
+    equal(wick.tensor({ 44, 255 }, { dtype = "uint8" }):lt(300), { true, true })
+  end)
+
+  it("give every element of long, strided and threaded operands", function()
+    local threads = wick.get_num_threads()
+    wick.set_num_threads(3)
+    for _, size in ipairs { { 1, 7 }, { 5, 33 }, { 3, 513 }, { 131, 1031 } } do
+      local rows, columns = size[1], size[2]
+      local across = wick.arange(rows * columns, { dtype = "int32" }):reshape(columns, rows):t()
+      local sums = (across:float():contiguous() + across + wick.arange(columns) * 0.5):totable()
+      for i = 1, rows do
+        for j = 1, columns do
+          assert(sums[i][j] == 2 * ((j - 1) * rows + i - 1) + (j - 1) / 2)
+        end
+      end
+    end
+    wick.set_num_threads(threads)
+  end)
+end)
+
+-- The float64 forms are the C library's, and the samples compare them with PyTorch's.
+describe("float32 accuracy:", function()
+  local function sweep(low, high) return wick.linspace(low, high, 40001) end
+  local function magnitudes(low, high) return (10 ^ sweep(low, high):double()):float() end
+  local CASES = {
+    exp = { 2, sweep(-103, 88.7), sweep(-1, 1) },
+    log = { 2, magnitudes(-45, 38.5), sweep(0.5, 2) },
+    tanh = { 2, sweep(-10, 10), magnitudes(-40, 2) },
+    erf = { 3, sweep(-5, 5), magnitudes(-40, 2) },
+    sigmoid = { 4, sweep(-87, 30), sweep(-2, 2) },
+  }
+
+  local function spacing(value)
+    return 2 ^ (math.max(math.floor(math.log(math.abs(value), 2)), -126) - 23)
+  end
+
+  for name, case in pairs(CASES) do
+    it(("%s is within %d units in the last place"):format(name, case[1]), function()
+      for i = 2, #case do
+        local x = case[i]
+        local exact = wick[name](x:double()):totable()
+        for j, got in ipairs(wick[name](x):totable()) do
+          local units = math.abs(got - exact[j]) / spacing(exact[j])
+          if units ~= units or units > case[1] then
+            error(("at %.9g it is %.2f off"):format(x:get(j), units))
+          end
+        end
+      end
+    end)
+  end
+
+  it("they saturate as they should", function()
+    local far = wick.tensor { -3e38, -200, 200, 3e38 }
+    equal(far:exp(), { 0, 0, math.huge, math.huge })
+    equal(
+      { far:tanh(), far:erf(), far:sigmoid() },
+      { { -1, -1, 1, 1 }, { -1, -1, 1, 1 }, { 0, 0, 1, 1 } }
+    )
+  end)
+end)

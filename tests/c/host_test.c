@@ -1,0 +1,98 @@
+#include <lauxlib.h>
+#include <lualib.h>
+
+#include "suite.h"
+#include "wick_lua.h"
+
+static lua_State *open_lua(void) {
+  lua_State *L = luaL_newstate();
+  luaL_openlibs(L);
+  luaL_requiref(L, "wick", luaopen_wick, 0);
+  lua_pop(L, 1);
+  return L;
+}
+
+static void run(lua_State *L, const char *code) {
+  ck_assert_msg(luaL_dostring(L, code) == LUA_OK, "%s", lua_tostring(L, -1));
+}
+
+static void count_release(void *owner) { ++*(int *)owner; }
+
+START_TEST(a_script_works_on_the_hosts_memory) {
+  float samples[] = {1, 2, 3};
+  int releases = 0;
+  wk_context *ctx;
+  wk_tensor *t;
+  ASSERT_OK(wk_context_new(&ctx));
+  ASSERT_OK(
+      wk_tensor_borrow(ctx, WK_FLOAT32, 1, (int64_t[]){3}, samples, count_release, &releases, &t));
+  lua_State *L = open_lua();
+  wk_lua_push(L, t);
+  ck_assert_ptr_eq(wk_lua_check(L, -1), t);
+  lua_setglobal(L, "samples");
+  wk_tensor_release(t);
+  wk_context_free(ctx);
+
+  run(L, "assert(wick == nil and samples:mul_(2):sum():item() == 12)");
+  ck_assert_mem_eq(samples, ((float[]){2, 4, 6}), sizeof samples);
+  ck_assert_int_eq(releases, 0);
+  lua_close(L);
+  ck_assert_int_eq(releases, 1);
+}
+
+START_TEST(a_tensor_outlives_its_state_and_serves_another) {
+  lua_State *first = open_lua(), *second = open_lua();
+  run(first, "return require('wick').arange(5)[{{2, 4}}]");
+  wk_tensor *t = wk_tensor_retain(wk_lua_check(first, -1));
+  lua_close(first);
+  ck_assert_int_eq(wk_tensor_dtype(t), WK_INT64);
+  ck_assert_int_eq(((int64_t *)wk_tensor_data(t))[2], 3);
+  wk_lua_push(second, t);
+  wk_tensor_release(t);
+  lua_setglobal(second, "t");
+  run(second, "assert((t * t):sum():item() == 14)");
+  lua_close(second);
+}
+
+static int count_dims(lua_State *L) {
+  lua_pushinteger(L, wk_tensor_ndim(wk_lua_check(L, 1)));
+  return 1;
+}
+
+START_TEST(checking_anything_else_raises) {
+  lua_State *L = open_lua();
+  lua_register(L, "count_dims", count_dims);
+  run(L, "local x = require('wick').ones(1, 2)\n"
+         "assert(count_dims(x) == 2)\n"
+         "for _, other in ipairs{1, {}, io.stdout} do\n"
+         "  assert(select(2, pcall(count_dims, other)):find 'tensor expected')\n"
+         "end\n"
+         "x:free()\n"
+         "assert(select(2, pcall(count_dims, x)):find 'freed')");
+  lua_close(L);
+}
+
+static int note_outcome(lua_State *L) {
+  *(bool *)lua_touserdata(L, lua_upvalueindex(1)) = !lua_toboolean(L, 1) && lua_isstring(L, 2);
+  return 0;
+}
+
+START_TEST(a_finaliser_that_runs_after_ours_gets_an_error) {
+  bool refused = false;
+  lua_State *L = luaL_newstate();
+  luaL_openlibs(L);
+  lua_pushlightuserdata(L, &refused);
+  lua_pushcclosure(L, note_outcome, 1);
+  lua_setglobal(L, "note");
+  run(L, "older = setmetatable({}, {__gc = function() note(pcall(wick.ones, 1)) end})");
+  luaL_requiref(L, "wick", luaopen_wick, 1);
+  lua_close(L);
+  ck_assert(refused);
+}
+
+void add_tests(TCase *tests) {
+  tcase_add_test(tests, a_script_works_on_the_hosts_memory);
+  tcase_add_test(tests, a_tensor_outlives_its_state_and_serves_another);
+  tcase_add_test(tests, checking_anything_else_raises);
+  tcase_add_test(tests, a_finaliser_that_runs_after_ours_gets_an_error);
+}
