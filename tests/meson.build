@@ -10,6 +10,7 @@ c_tests = [
   'conv',
   'gemm',
   'pool',
+  'random',
 ]
 
 foreach name : c_tests
