@@ -1,3 +1,4 @@
+local expect = require "tests.support.expect"
 local wick = require "wick"
 
 require("tests.support.samples").describe "compare"
@@ -5,21 +6,21 @@ require("tests.support.samples").describe "compare"
 describe("comparing whole tensors", function()
   it("gives Lua booleans", function()
     local x, nan = wick.tensor { 1, 2 }, wick.tensor { 0 / 0 }
-    assert.is_true(wick.equal(x, x:long()))
-    assert.is_true(wick.zeros(0):equal(wick.ones(0)))
-    assert.is_false(x:equal { 1, 3 })
-    assert.is_false(x:equal(x:unsqueeze(1)))
-    assert.is_false(nan:equal(nan))
-    assert.is_true(x:allclose(x + 1e-6))
-    assert.is_false(x:allclose(x + 1e-3))
-    assert.is_true(wick.allclose(x, 1.5, { atol = 0.5 }))
-    assert.is_false(nan:allclose(nan))
-    assert.is_true(nan:allclose(nan, { equal_nan = true }))
+    assert(wick.equal(x, x:long()))
+    assert(wick.zeros(0):equal(wick.ones(0)))
+    assert(x:equal { 1, 3 } == false)
+    assert(x:equal(x:unsqueeze(1)) == false)
+    assert(nan:equal(nan) == false)
+    assert(x:allclose(x + 1e-6))
+    assert(x:allclose(x + 1e-3) == false)
+    assert(wick.allclose(x, 1.5, { atol = 0.5 }))
+    assert(nan:allclose(nan) == false)
+    assert(nan:allclose(nan, { equal_nan = true }))
   end)
 
   it("refuses negative tolerances and the complement of floats", function()
     local x = wick.ones(2)
-    assert.error_matches(function() x:allclose(x, -1) end, "allclose: rtol and atol must not be")
-    assert.error_matches(function() x:bitwise_not() end, "must be integer or bool")
+    expect.error(function() x:allclose(x, -1) end, "allclose: rtol and atol must not be")
+    expect.error(function() x:bitwise_not() end, "must be integer or bool")
   end)
 end)
