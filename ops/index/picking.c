@@ -14,6 +14,8 @@ wk_status wk_check_positions(const wk_tensor *positions, const char *name) {
 }
 
 wk_tensor *wk_count_from_one(wk_scope *s, int64_t count) {
+  if (wk_known(count)) return op_arange(s, wk_int(1), wk_int(count + 1), wk_int(1), wk_none(), NULL);
+  /* A free size keeps its name only if it is passed on as it is. */
   wk_tensor *from_zero = op_arange(s, wk_int(0), wk_int(count), wk_int(1), wk_none(), NULL);
   return op_add(s, from_zero, wk_number(s, wk_int(1)), wk_int(1));
 }
