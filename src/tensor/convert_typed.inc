@@ -17,7 +17,7 @@
 /* Only dtypes whose compute type is T, or that T can hold, come here. */
 static void TYPED(load)(T *to, const char *from, wk_dtype dtype, int64_t step, int64_t count) {
   switch (dtype) {
-  case WK_BOOL: LOAD_EACH(uint8_t, x != 0);
+  case WK_BOOL: LOAD_EACH(uint8_t, (x + 255) >> 8); /* x != 0, which GCC would make a branch */
   case WK_UINT8: LOAD_EACH(uint8_t, x);
   case WK_INT8: LOAD_EACH(int8_t, (int)x);
   case WK_INT16: LOAD_EACH(int16_t, x);
