@@ -14,7 +14,8 @@ wk_status wk_check_positions(const wk_tensor *positions, const char *name) {
 }
 
 wk_tensor *wk_count_from_one(wk_scope *s, int64_t count) {
-  if (wk_known(count)) return op_arange(s, wk_int(1), wk_int(count + 1), wk_int(1), wk_none(), NULL);
+  if (wk_known(count))
+    return op_arange(s, wk_int(1), wk_int(count + 1), wk_int(1), wk_none(), NULL);
   /* A free size keeps its name only if it is passed on as it is. */
   wk_tensor *from_zero = op_arange(s, wk_int(0), wk_int(count), wk_int(1), wk_none(), NULL);
   return op_add(s, from_zero, wk_number(s, wk_int(1)), wk_int(1));
@@ -60,20 +61,30 @@ wk_status wk_picking_init(wk_picking *p, const wk_tensor *table, wk_value indice
   return wk_layout_count(&p->picked, true, &p->numel);
 }
 
+static wk_status add_run_offsets(int64_t *run, int64_t count, const char *positions, int64_t skip,
+                                 int64_t size, int64_t step) {
+  int64_t place;
+  if (skip == 0) {
+    WK_TRY(wk_position(*(const int64_t *)positions, size, "index", &place));
+    for (int64_t i = 0; i < count; i++) run[i] += place * step;
+    return WK_OK;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    WK_TRY(wk_position(*(const int64_t *)(positions + i * skip), size, "index", &place));
+    run[i] += place * step;
+  }
+  return WK_OK;
+}
+
 static wk_status add_offsets(const wk_layout *layout, int64_t *offsets, const wk_tensor *index,
                              int64_t size, int64_t step) {
   wk_loop loop;
   wk_cursor at;
   wk_loop_init(&loop, 2, (const wk_layout *[]){layout, &index->layout});
   wk_cursor_start(&at, &loop, (void *[]){offsets, index->data}, 0, loop.total);
-  while (wk_cursor_next(&at)) {
-    int64_t *run = (int64_t *)at.data[0], place;
-    const char *position = at.data[1];
-    for (int64_t i = 0, count = at.count, skip = loop.stride[0][1]; i < count; i++) {
-      WK_TRY(wk_position(*(const int64_t *)(position + i * skip), size, "index", &place));
-      run[i] += place * step;
-    }
-  }
+  while (wk_cursor_next(&at))
+    WK_TRY(add_run_offsets((int64_t *)at.data[0], at.count, at.data[1], loop.stride[0][1], size,
+                           step));
   return WK_OK;
 }
 

@@ -9,7 +9,7 @@
 /* A word in the low half of each lane. The high halves are never read. */
 typedef uint64_t wide __attribute__((vector_size(sizeof(vec))));
 
-enum { LANES = VEC_LANES / 2, ROUNDS = 10, CHAINS = VEC_LANES == 16 ? 2 : 4 };
+enum { LANES = VEC_LANES / 2, ROUNDS = 10, CHAINS = 2 };
 
 VEC_INLINE wide times(wide words, uint32_t factor) {
 #if VEC_LANES == 16
