@@ -141,6 +141,7 @@ static wk_tensor *lasting_writes(wk_scope *s, const wk_tensor *x, wk_value indic
   wk_tensor indexed_dims = {.layout = x->layout};
   for (int axis = 0; axis < x->ndim; axis++)
     if (axis >= indices.count || !indices.tensors[axis]) indexed_dims.shape[axis] = 1;
+  indexed_dims.numel = wk_size_product(x->ndim, indexed_dims.shape);
   wk_picking p;
   if (!wk_scope_note(s, wk_picking_init(&p, &indexed_dims, indices))) return wk_hold(s, NULL);
   wk_tensor *turns =

@@ -58,7 +58,11 @@ wk_status wk_picking_init(wk_picking *p, const wk_tensor *table, wk_value indice
   for (int i = 0; i < p->index_ndim; i++)
     wk_layout_insert_axis(&p->picked, p->first + i, shape[i], 0);
   p->index_numel = wk_size_product(p->index_ndim, shape);
-  return wk_layout_count(&p->picked, true, &p->numel);
+  WK_TRY(wk_layout_count(&p->picked, true, &p->numel));
+  /* No kernel would say so: one whose result is empty does not run. */
+  WK_REQUIRE(table->numel != 0 || p->numel <= 0, "there is nothing to pick from in shape %s",
+             WK_SHAPE_OF(table));
+  return WK_OK;
 }
 
 static wk_status add_run_offsets(int64_t *run, int64_t count, const char *positions, int64_t skip,

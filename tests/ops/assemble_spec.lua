@@ -1,4 +1,3 @@
-local core = require "wick.core"
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
@@ -20,7 +19,7 @@ describe("joining and splitting", function()
     local x = wick.zeros(4)
     x:chunk(2)[2]:fill_(1)
     x:unbind()[1]:fill_(2)
-    for _, copy in ipairs { wick.cat { x }, x:tile(1), x:flip {}, core.nn.pad(x, { 0, 0 }) } do
+    for _, copy in ipairs { wick.cat { x }, x:tile(1), x:flip {}, wick.nn.pad(x, { 0, 0 }) } do
       copy:fill_(9)
     end
     expect.equal(x:totable(), { 2, 0, 1, 1 })
@@ -47,7 +46,7 @@ end)
 
 describe("rearranging and padding", function()
   it("names what does not fit", function()
-    local x, pad = wick.zeros(2, 3), core.nn.pad
+    local x, pad = wick.zeros(2, 3), wick.nn.pad
     expect.error(function() wick.flip(x, { 2, -1 }) end, "dim 2 is given twice")
     expect.error(function() wick.tile(x, -1) end, "must not be negative")
     expect.error(function() wick.tile(x, 2 ^ 59) end, "too many elements")

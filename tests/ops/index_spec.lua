@@ -1,4 +1,3 @@
-local core = require "wick.core"
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
@@ -103,6 +102,7 @@ describe("indexing", function()
     local x = grid()
     expect.error(function() x:index({ { 0 } }) end, "positions start at 1")
     expect.error(function() wick.index(wick.zeros(0), { { 1 } }) end, "nothing to pick from")
+    expect.error(function() wick.zeros(0):index_put({ { 1 } }, 1) end, "nothing to pick from")
     expect.error(function() x:index({ x }) end, "an index must hold integers, got float32")
     expect.error(
       function() x:index({ { 1, 2 }, { 1, 2, 3 } }) end,
@@ -158,23 +158,23 @@ describe("indexing", function()
 
   it("takes ids and labels from 1 only", function()
     expect.error(
-      function() core.nn.embedding({ 0 }, grid()) end,
+      function() wick.nn.embedding({ 0 }, grid()) end,
       "id is 0, but positions start at 1"
     )
     expect.error(
-      function() core.nn.embedding({ -1 }, grid()) end,
+      function() wick.nn.embedding({ -1 }, grid()) end,
       "id -1 is out of range; expected 1 to 2"
     )
     expect.error(
-      function() core.nn.embedding({ 1 }, grid(), 3) end,
+      function() wick.nn.embedding({ 1 }, grid(), 3) end,
       "padding_idx 3 is out of range"
     )
-    expect.error(function() core.nn.embedding({ 1 }, wick.ones(3)) end, "weight must be a matrix")
+    expect.error(function() wick.nn.embedding({ 1 }, wick.ones(3)) end, "weight must be a matrix")
     expect.error(
-      function() core.nn.one_hot({ 4 }, 3) end,
+      function() wick.nn.one_hot({ 4 }, 3) end,
       "label 4 is out of range; expected 1 to 3"
     )
-    expect.error(function() core.nn.one_hot({ -1 }) end, "label -1 is out of range")
-    expect.error(function() core.nn.one_hot(long {}) end, "num_classes must be given")
+    expect.error(function() wick.nn.one_hot({ -1 }) end, "label -1 is out of range")
+    expect.error(function() wick.nn.one_hot(long {}) end, "num_classes must be given")
   end)
 end)

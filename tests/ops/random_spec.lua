@@ -1,9 +1,8 @@
-local core = require "wick.core"
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
 local assert_close = require("wick.testing").assert_close
-local dropout = core.nn.dropout
+local dropout = wick.nn.dropout
 local FLOATS = { "float64", "float32", "float16", "bfloat16" }
 
 local function mean(x) return x:double():sum():item() / x:numel() end
