@@ -33,9 +33,23 @@ sample("unbind", cube, at(2))
 sample("unbind", rand(3))
 sample("unbind", whole, at(-1))
 
-for value, dims in (x, [1]), (x, [-1]), (cube, [3, 2]), (whole, [1, 2]), (scalar, [1]), (empty, [2]):
+for value, dims in (
+    (x, [1]),
+    (x, [-1]),
+    (cube, [3, 2]),
+    (whole, [1, 2]),
+    (scalar, [1]),
+    (empty, [2]),
+):
     sample("flip", value, at(dims))
-for value, counts in (x, [2, 2]), (x, [3]), (x, [2, 1, 1]), (x, [0, 2]), (scalar, [3]), (whole, [1]):
+for value, counts in (
+    (x, [2, 2]),
+    (x, [3]),
+    (x, [2, 1, 1]),
+    (x, [0, 2]),
+    (scalar, [3]),
+    (whole, [1]),
+):
     sample("tile", value, counts)
 sample("tile", ints(1, 2, 1, 1, 2, 1, 1, 1), [2, 1, 1, 1, 1, 1, 1, 2])
 sample("movedim", cube, at(1), at(-1))
