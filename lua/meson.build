@@ -13,12 +13,14 @@ binding_sources = files(
   'bind/module.c',
   'bind/nested.c',
   'bind/ops.c',
+  'bind/program.c',
   'bind/settings.c',
   'bind/state.c',
   'bind/structure_decode.c',
   'bind/structure_encode.c',
   'bind/tensor.c',
   'bind/terminal.c',
+  'bind/trace.c',
 )
 
 # It takes Lua's symbols from its host, so only the headers are used here.

@@ -1,6 +1,7 @@
 /* Opens wick.core, the C half of the module, and hands over to wick/init.lua. */
 #include "lua/bind/embedded.h"
 #include "lua/bind/files.h"
+#include "lua/bind/program.h"
 #include "lua/bind/state.h"
 #include "lua/bind/terminal.h"
 #include "wick_lua.h"
@@ -14,6 +15,8 @@ static int open_core(lua_State *L) {
   wk_open_data(L, state);
   wk_open_files(L, state);
   wk_open_ops(L, state);
+  wk_open_program(L, state);
+  wk_open_trace(L, state);
   wk_open_terminal(L);
   return 1;
 }

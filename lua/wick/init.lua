@@ -68,9 +68,13 @@ local SUBMODULES = {
   nn = true,
   optim = true,
   progress = true,
+  static = true,
   testing = true,
 }
 local HOMES = {
+  compile = "wick.static.compile",
+  spec = "wick.static.trace",
+
   load = "wick.io",
   save = "wick.io",
 }

@@ -1,0 +1,291 @@
+#include "lua/bind/program.h"
+
+#include "graph/plan.h"
+#include "tensor/convert.h"
+
+static const char PROGRAM_TYPE[] = "wick.program";
+
+static int release_program(lua_State *L) {
+  wk_program **box = luaL_checkudata(L, 1, PROGRAM_TYPE);
+  wk_program_release(*box);
+  *box = NULL;
+  return 0;
+}
+
+wk_program **wk_lua_push_program_box(lua_State *L) {
+  wk_program **box = lua_newuserdatauv(L, sizeof(wk_program *), 0);
+  *box = NULL;
+  if (luaL_newmetatable(L, PROGRAM_TYPE)) {
+    lua_pushcfunction(L, release_program);
+    lua_setfield(L, -2, "__gc");
+    lua_pushstring(L, PROGRAM_TYPE);
+    lua_setfield(L, -2, "__metatable");
+  }
+  lua_setmetatable(L, -2);
+  return box;
+}
+
+wk_program *wk_lua_check_program(lua_State *L, int index) {
+  wk_program **box = luaL_checkudata(L, index, PROGRAM_TYPE);
+  if (!*box) wk_lua_fail(L, "program", "it has been collected");
+  return *box;
+}
+
+static bool read_flag(lua_State *L, int index, const char *name) {
+  lua_getfield(L, index, name);
+  bool flag = lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return flag;
+}
+
+wk_program_options wk_lua_read_options(lua_State *L, const char *function, int index) {
+  lua_getfield(L, index, "passes");
+  wk_program_options options = {.passes = (unsigned)lua_tointeger(L, -1)};
+  lua_pop(L, 1);
+  options.plan_memory = read_flag(L, index, "plan_memory");
+  options.reuse_memory = read_flag(L, index, "reuse_memory");
+  options.reuse_outputs = read_flag(L, index, "reuse_outputs");
+  options.release_arena = read_flag(L, index, "release_arena");
+  wk_lua_try(L, function, wk_check_options(&options));
+  return options;
+}
+
+/* core.check_options(function, options) */
+static int check_options(lua_State *L) {
+  luaL_checktype(L, 2, LUA_TTABLE);
+  wk_lua_read_options(L, luaL_checkstring(L, 1), 2);
+  return 0;
+}
+
+/* ---- Running ---- */
+
+enum { FEW_INPUTS = 16 };
+
+/* The values after the handle as tensors; NULL unless they are exactly that. */
+static wk_tensor **read_inputs(lua_State *L, const wk_lua_state *state, const wk_program *program,
+                               wk_tensor **few) {
+  int count = lua_gettop(L) - 1;
+  if (count != program->inputs.count) return NULL;
+  wk_tensor **inputs =
+      count <= FEW_INPUTS ? few : lua_newuserdatauv(L, count * sizeof(wk_tensor *), 0);
+  for (int i = 0; i < count; i++) {
+    inputs[i] = wk_lua_to_tensor(L, state, "program", i + 2);
+    if (!inputs[i]) return NULL;
+  }
+  return inputs;
+}
+
+/* core.takes_as_given(handle, ...) says whether the arguments are one tensor for each input. */
+static int takes_as_given(lua_State *L) {
+  wk_tensor *few[FEW_INPUTS];
+  lua_pushboolean(L, read_inputs(L, wk_lua_state_of(L), wk_lua_check_program(L, 1), few) != NULL);
+  return 1;
+}
+
+/* core.run_program(handle, tensor...) gives the outputs. */
+static int run_program(lua_State *L) {
+  wk_lua_state *state = wk_lua_enter(L);
+  wk_program *program = wk_lua_check_program(L, 1);
+  wk_tensor *few[FEW_INPUTS], **inputs = read_inputs(L, state, program, few);
+  if (!inputs) wk_lua_fail(L, "program", "takes %d tensors", program->inputs.count);
+  int count = program->outputs.count;
+  luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
+  int first = lua_gettop(L) + 1;
+  for (int i = 0; i < count; i++) wk_lua_push_box(L, state);
+
+  wk_tensors results;
+  wk_tensors_init(&results);
+  wk_status status = wk_program_run(wk_lua_context(L, state), program, inputs, &results);
+  for (int i = 0; status == WK_OK && i < count; i++) {
+    wk_tensor *result = results.items[i];
+    if (result && (!result->is_number || result->trace)) {
+      *(wk_tensor **)lua_touserdata(L, first + i) = wk_tensor_retain(result);
+      continue;
+    }
+    if (result)
+      wk_lua_push_number(L, wk_read_value(result->data, result->dtype));
+    else
+      lua_pushnil(L);
+    lua_replace(L, first + i);
+  }
+  wk_tensors_clear(&results);
+  wk_lua_try(L, NULL, status);
+  return count;
+}
+
+/* core.is_current(handle, ...) says whether a new trace with these arguments would be the same. */
+static int is_current(lua_State *L) {
+  const wk_program *program = wk_lua_check_program(L, 1);
+  wk_tensor *few[FEW_INPUTS], **inputs = read_inputs(L, wk_lua_state_of(L), program, few);
+  lua_pushboolean(L, inputs && wk_program_is_current(program, inputs));
+  return 1;
+}
+
+/* ---- Inspecting ---- */
+
+static void set_integer(lua_State *L, const char *name, int64_t value) {
+  lua_pushinteger(L, value);
+  lua_setfield(L, -2, name);
+}
+
+static void set_text(lua_State *L, const char *name, const char *text) {
+  lua_pushstring(L, text);
+  lua_setfield(L, -2, name);
+}
+
+static int program_stats(lua_State *L) {
+  wk_program *program = wk_lua_check_program(L, 1);
+  pthread_mutex_lock(&program->lock);
+  wk_program_stats stats = program->stats;
+  pthread_mutex_unlock(&program->lock);
+  lua_newtable(L);
+  set_integer(L, "plans", stats.plans);
+  set_integer(L, "nodes", program->nodes.count);
+  set_integer(L, "kernels", stats.kernels);
+  set_integer(L, "streams", stats.plans > 0);
+  set_integer(L, "arena_bytes", stats.arena_bytes);
+  set_integer(L, "unshared_bytes", stats.unshared_bytes);
+  return 1;
+}
+
+/* Pushes {id, dtype, shape}, in which a free size is its name and another unknown one is "?". */
+static void push_symbol(lua_State *L, const wk_program *program, int number) {
+  if (number == WK_NO_SYMBOL) {
+    lua_pushboolean(L, false);
+    return;
+  }
+  const wk_symbol *symbol = &program->symbols.items[number];
+  lua_newtable(L);
+  set_integer(L, "id", number + 1);
+  set_text(L, "dtype", wk_dtype_name(symbol->dtype));
+  lua_createtable(L, symbol->ndim, 0);
+  for (int i = 0; i < symbol->ndim; i++) {
+    int free_number = wk_free_number(symbol->shape[i]);
+    bool is_named = free_number >= 0 && free_number < program->free_dims.count;
+    if (wk_known(symbol->shape[i]))
+      lua_pushinteger(L, symbol->shape[i]);
+    else
+      lua_pushstring(L, is_named ? program->free_dims.items[free_number] : "?");
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_setfield(L, -2, "shape");
+}
+
+static void push_ports(lua_State *L, const wk_program *program, const wk_port *ports, int count) {
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    push_symbol(L, program, ports[i].symbol);
+    set_text(L, "name", ports[i].name);
+    lua_rawseti(L, -2, i + 1);
+  }
+}
+
+/* core.program_ports(handle) gives the inputs and the outputs. */
+static int program_ports(lua_State *L) {
+  const wk_program *program = wk_lua_check_program(L, 1);
+  push_ports(L, program, program->inputs.items, program->inputs.count);
+  push_ports(L, program, program->outputs.items, program->outputs.count);
+  return 2;
+}
+
+static void push_symbols(lua_State *L, const wk_program *program, const int *symbols, int count) {
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    push_symbol(L, program, symbols[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+}
+
+static void push_argument(lua_State *L, const wk_program *program, const wk_value *arg,
+                          const int *operands) {
+  switch (arg->kind) {
+  case WK_NONE: lua_pushnil(L); break;
+  case WK_STRING: lua_pushstring(L, arg->string); break;
+  case WK_DTYPE: lua_pushstring(L, wk_dtype_name(arg->dtype)); break;
+  case WK_TENSOR: push_symbol(L, program, *operands); break;
+  case WK_TENSORS: push_symbols(L, program, operands, arg->count); break;
+  case WK_INTS:
+    lua_createtable(L, arg->count, 0);
+    for (int i = 0; i < arg->count; i++) {
+      lua_pushinteger(L, arg->ints[i]);
+      lua_rawseti(L, -2, i + 1);
+    }
+    break;
+  default: wk_lua_push_number(L, *arg);
+  }
+}
+
+static void push_node(lua_State *L, const wk_program *program, const wk_program_node *node) {
+  lua_newtable(L);
+  set_text(L, "op", node->op->name);
+  set_text(L, "place", node->place);
+  lua_pushboolean(L, node->dest != WK_NO_SYMBOL || node->op->schema->writes);
+  lua_setfield(L, -2, "writes");
+  push_symbol(L, program, node->dest);
+  lua_setfield(L, -2, "dest");
+  push_symbols(L, program, node->results, node->result_count);
+  lua_setfield(L, -2, "results");
+  lua_newtable(L);
+  const int *operands = node->operands;
+  for (int i = 0; i < node->arg_count; operands += wk_tensor_count(&node->args[i++])) {
+    lua_newtable(L);
+    set_text(L, "name", node->op->schema->params[i].name);
+    push_argument(L, program, &node->args[i], operands);
+    lua_setfield(L, -2, "value");
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_setfield(L, -2, "args");
+}
+
+/* core.program_nodes(handle) gives the nodes and the captures. */
+static int program_nodes(lua_State *L) {
+  const wk_program *program = wk_lua_check_program(L, 1);
+  lua_createtable(L, program->nodes.count, 0);
+  for (int i = 0; i < program->nodes.count; i++) {
+    push_node(L, program, program->nodes.items[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_createtable(L, program->captures.count, 0);
+  for (int i = 0; i < program->captures.count; i++) {
+    const wk_tensor *t = program->captures.items[i].tensor;
+    push_symbol(L, program, program->captures.items[i].symbol);
+    if (t->is_number)
+      wk_lua_push_number(L, wk_read_value(t->data, t->dtype));
+    else
+      lua_pushnil(L);
+    lua_setfield(L, -2, "number");
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 2;
+}
+
+/* core.program_difference(a, b) gives the op and the place where they part, or nothing. */
+static int program_difference(lua_State *L) {
+  const wk_program_node *node =
+      wk_program_difference(wk_lua_check_program(L, 1), wk_lua_check_program(L, 2));
+  if (!node) return 0;
+  lua_pushstring(L, node->op->name);
+  lua_pushstring(L, node->place);
+  return 2;
+}
+
+void wk_open_program(lua_State *L, wk_lua_state *state) {
+  static const luaL_Reg FUNCTIONS[] = {
+      {"check_options", check_options},
+      {"takes_as_given", takes_as_given},
+      {"run_program", run_program},
+      {"is_current", is_current},
+      {"program_stats", program_stats},
+      {"program_ports", program_ports},
+      {"program_nodes", program_nodes},
+      {"program_difference", program_difference},
+      {NULL, NULL},
+  };
+  wk_lua_set_functions(L, state, FUNCTIONS);
+  lua_createtable(L, wk_pass_count, 0);
+  for (int i = 0; i < wk_pass_count; i++) {
+    lua_pushstring(L, wk_passes[i].name);
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_setfield(L, -2, "passes");
+}

@@ -1,0 +1,78 @@
+--- The options of programs, checked and in the form that the core reads.
+local arguments = require "wick.arguments"
+local core = require "wick.core"
+
+---@class wick.ProgramOptions
+---@field passes? boolean|string[]
+---@field plan_memory? boolean
+---@field reuse_memory? boolean
+---@field reuse_outputs? boolean
+---@field release_arena? boolean
+---@field fast_math? boolean
+---@field device? string
+
+local SWITCHES = { "plan_memory", "reuse_memory", "reuse_outputs", "release_arena", "fast_math" }
+local SIGNATURE = {
+  "*",
+  "passes",
+  "plan_memory",
+  "reuse_memory",
+  "reuse_outputs",
+  "release_arena",
+  "fast_math",
+  "device",
+  defaults = {
+    passes = true,
+    plan_memory = true,
+    reuse_outputs = false,
+    release_arena = false,
+    fast_math = false,
+    device = "cpu",
+  },
+}
+
+---@param name string
+---@param passes any
+---@return integer
+local function pass_bits(name, passes)
+  if type(passes) == "boolean" then passes = passes and core.passes or {} end
+  arguments.expect(
+    type(passes) == "table",
+    name,
+    "passes",
+    "true, false or a list of names",
+    passes
+  )
+  local bits, chosen = {}, 0
+  for i, pass in ipairs(core.passes) do
+    bits[pass] = 2 ^ (i - 1)
+  end
+  for _, pass in pairs(passes) do
+    local known = "one of " .. table.concat(core.passes, ", ")
+    arguments.expect(bits[pass], name, "a pass", known, pass)
+    chosen, bits[pass] = chosen + bits[pass], 0
+  end
+  return math.floor(chosen)
+end
+
+---@param name string the function that the user called
+---@param given wick.ProgramOptions?
+---@return table
+return function(name, given)
+  arguments.expect(given == nil or type(given) == "table", name, "options", "a table", given)
+  local options = arguments.parse(name, SIGNATURE, given)
+  if options.reuse_memory == nil then options.reuse_memory = options.plan_memory end
+  for _, switch in ipairs(SWITCHES) do
+    arguments.expect(
+      type(options[switch]) == "boolean",
+      name,
+      switch,
+      "true or false",
+      options[switch]
+    )
+  end
+  core.check_device(name, options.device)
+  options.passes = pass_bits(name, options.passes)
+  core.check_options(name, options)
+  return options
+end

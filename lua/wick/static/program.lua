@@ -1,0 +1,132 @@
+--- The program object.
+local arguments = require "wick.arguments"
+local core = require "wick.core"
+local tree = require "wick.static.tree"
+
+local unpack = table.unpack or unpack
+
+---@class wick.Port
+---@field name string
+---@field shape (integer|string)[]
+---@field dtype string
+
+--- A recorded function. Call it with its inputs by position, or with one table of them by name.
+---@class wick.static.Program
+---@field inputs wick.Port[]
+---@field outputs wick.Port[]
+---@field nodes {op: string, place: string}[]
+---@field _handle userdata
+---@field _results wick.Template[]
+---@field _is_flat boolean
+local Program = {}
+
+local metatable = { __name = "wick.static.Program" }
+
+local program_module = { Program = Program }
+
+--- Wraps a handle from the core.
+---@param handle userdata
+---@param results wick.Template[] how the outputs are arranged for Lua
+---@return wick.static.Program
+function program_module.wrap(handle, results)
+  local program = { _handle = handle, _results = results, _is_flat = tree.is_flat(results) }
+  program.inputs, program.outputs = core.program_ports(handle)
+  return setmetatable(program, metatable)
+end
+
+---@param value any
+---@return boolean
+function program_module.is_program(value) return getmetatable(value) == metatable end
+
+function metatable:__index(key)
+  if key ~= "nodes" then return Program[key] end
+  self.nodes = core.program_nodes(self._handle)
+  return self.nodes
+end
+
+--- Arranges what core.run_program gives.
+---@param program wick.static.Program
+---@param ... any
+---@return any ...
+function program_module.results(program, ...)
+  if program._is_flat then return ... end
+  return tree.unflatten(program._results, { ... })
+end
+
+---@param program wick.static.Program
+---@param named table
+---@return any[]
+local function by_position(program, named)
+  local names, values = { "*" }, {}
+  for i, input in ipairs(program.inputs) do
+    names[i + 1], values[i] = input.name, named[input.name]
+  end
+  arguments.parse("program", names, named)
+  return values
+end
+
+---@param program wick.static.Program
+---@param ... any
+---@return wick.Tensor[]
+local function input_tensors(program, ...)
+  local values, count = { ... }, select("#", ...)
+  if count == 1 and arguments.is_options(values[1]) then
+    values = by_position(program, values[1])
+  elseif count > #program.inputs then
+    arguments.fail("program", "takes %d inputs, got %d", #program.inputs, count)
+  end
+  for i, input in ipairs(program.inputs) do
+    local value, kind = values[i], type(values[i])
+    if value == nil then arguments.fail("program", 'input "%s" is missing', input.name) end
+    local is_data = kind == "table" or kind == "number" or kind == "boolean"
+    arguments.expect(
+      is_data or core.is_tensor(value),
+      "program",
+      'input "' .. input.name .. '"',
+      "a tensor",
+      value
+    )
+    if is_data then values[i] = core.from_table(value, input.dtype) end
+  end
+  return values
+end
+
+---@param program wick.static.Program
+---@param ... any
+---@return any ...
+function metatable.__call(program, ...)
+  if core.takes_as_given(program._handle, ...) then
+    return program_module.results(program, core.run_program(program._handle, ...))
+  end
+  local tensors = input_tensors(program, ...)
+  return program_module.results(
+    program,
+    core.run_program(program._handle, unpack(tensors, 1, #program.inputs))
+  )
+end
+
+function metatable:__tostring() return require("wick.static.text")(self) end
+
+--- `traces` and `plans` so far, and for the latest run: `nodes` as traced, `kernels` after passes,
+--- `streams`, and the arena's size with and without reuse (`arena_bytes`, `unshared_bytes`).
+---@return table<string, integer>
+function Program:stats()
+  local stats = core.program_stats(self._handle)
+  stats.traces = 1
+  return stats
+end
+
+--- Whether any node writes to an existing tensor.
+---@return boolean
+function Program:has_inplace()
+  for _, node in ipairs(self.nodes) do
+    if
+      (node --[[@as table]]).writes
+    then
+      return true
+    end
+  end
+  return false
+end
+
+return program_module

@@ -1,0 +1,146 @@
+--- Recording a function as a program.
+local arguments = require "wick.arguments"
+local check_options = require "wick.static.options"
+local core = require "wick.core"
+local programs = require "wick.static.program"
+local tree = require "wick.static.tree"
+
+local unpack = table.unpack or unpack
+
+local trace = {}
+
+-- Lua cannot intercept `n == 4` on a free size, so the function is also traced at these.
+local PROBED_SIZES = { 1, 2, 3, 4, 8 }
+
+local Spec = { __name = "wick.spec" }
+
+---@param size any
+---@return boolean
+local function is_size(size)
+  if type(size) == "string" then return size ~= "" end
+  return type(size) == "number" and size >= 0 and size < 2 ^ 59 and size % 1 == 0
+end
+
+--- Describes an input of a program. A string in the shape names a free dimension.
+---@param name string
+---@param shape (integer|string)[]
+---@param dtype? string "float32" if left out
+---@return wick.Port
+function trace.spec(name, shape, dtype)
+  local signature = {
+    "name",
+    "shape",
+    "dtype",
+    required = 2,
+    lists = { shape = true },
+    defaults = { dtype = "float32" },
+  }
+  local spec = arguments.parse("spec", signature, name, shape, dtype)
+  arguments.expect(
+    type(spec.name) == "string" and spec.name ~= "",
+    "spec",
+    "name",
+    "a string",
+    spec.name
+  )
+  arguments.expect(type(spec.shape) == "table", "spec", "shape", "a list", spec.shape)
+  arguments.expect(type(spec.dtype) == "string", "spec", "dtype", "a string", spec.dtype)
+  local sizes = {}
+  for key, size in pairs(spec.shape) do
+    arguments.expect(
+      type(key) == "number" and key >= 1 and key <= #spec.shape,
+      "spec",
+      "shape",
+      "a list",
+      spec.shape
+    )
+    arguments.expect(is_size(size), "spec", "a size", "a whole number or a name", size)
+    sizes[key] = size
+  end
+  spec.shape = sizes
+  return setmetatable(spec, Spec)
+end
+
+--- Traces `fn` on arguments that have an input wherever the templates have a tensor.
+---@param name string the function to blame
+---@param fn function|table
+---@param templates wick.Template[]
+---@param inputs (wick.Port|wick.Tensor)[]
+---@param options table
+---@return wick.static.Program
+function trace.record(name, fn, templates, inputs, options)
+  local results
+  local handle = core.trace(function(symbolic)
+    local outputs, names
+    results, outputs, names =
+      tree.flatten(name, "output", core.is_tensor, fn(tree.unflatten(templates, symbolic)))
+    return outputs, names
+  end, inputs, options)
+  return programs.wrap(handle, results)
+end
+
+---@param specs wick.Port[]
+---@param size integer
+---@return wick.Port[]? nil if no dimension is free
+local function with_free_sizes(specs, size)
+  local fixed, any_free = {}, false
+  for i, spec in ipairs(specs) do
+    fixed[i] = { name = spec.name, dtype = spec.dtype, shape = {} }
+    for j, given in ipairs(spec.shape) do
+      any_free = any_free or type(given) == "string"
+      fixed[i].shape[j] = type(given) == "string" and size or given
+    end
+  end
+  return any_free and fixed or nil
+end
+
+---@param value any
+---@return boolean
+local function is_input(value) return getmetatable(value) == Spec or core.is_tensor(value) end
+
+--- Records a function or module as a program. `inputs` lists its arguments: a `wick.spec` or an
+--- example tensor for each input, and any plain values, which are fixed. Raises if the function
+--- does other things at other sizes of a free dimension.
+---@param fn function|table
+---@param inputs any[]
+---@param options? wick.ProgramOptions
+---@return wick.static.Program
+function trace.trace(fn, inputs, options)
+  arguments.expect(
+    arguments.is_callable(fn),
+    "trace",
+    "the first argument",
+    "a function or a module",
+    fn
+  )
+  local is_list = type(inputs) == "table"
+    and getmetatable(inputs) == nil
+    and not arguments.is_options(inputs)
+  arguments.expect(is_list, "trace", "inputs", "a list of wick.spec", inputs)
+  local checked = check_options("trace", options)
+  local templates, specs, paths = tree.flatten("trace", "input", is_input, unpack(inputs))
+  for i, example in ipairs(specs) do
+    if core.is_tensor(example) then
+      specs[i] = trace.spec(paths[i], example.shape, example.dtype)
+    end
+  end
+  local program = trace.record("trace", fn, templates, specs, checked)
+  for _, size in ipairs(PROBED_SIZES) do
+    local fixed = with_free_sizes(specs, size)
+    if not fixed then break end
+    -- A size that the function rejects says nothing about the others.
+    local ok, other = pcall(trace.record, "trace", fn, templates, fixed, checked)
+    local op, place = nil, nil
+    if ok then
+      op, place = core.program_difference(program._handle, other._handle)
+    end
+    if op then
+      local message = "the function takes another path when its free dimensions are %d, at %s (%s); "
+        .. "give that size in the spec, or use wick.compile, which traces for each shape"
+      arguments.fail("trace", message, size, op, place)
+    end
+  end
+  return program
+end
+
+return trace

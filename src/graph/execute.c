@@ -1,0 +1,279 @@
+#include "graph/execute.h"
+
+#include <limits.h>
+
+/* ---- Run states ---- */
+
+static const wk_buffer *buffer_of(const wk_plan *plan, int operand) {
+  int index = plan->operands.items[operand].buffer;
+  return index == WK_NOTHING ? NULL : &plan->buffers.items[index];
+}
+
+static void point_at(wk_run_state *run, int operand, char *buffer_data) {
+  wk_tensor *t = &run->operands[operand];
+  t->data = buffer_data + t->offset * wk_dtype_size(t->dtype);
+}
+
+static void prepare_call(wk_run_state *run, int position, void *room, int **moving) {
+  const wk_plan *plan = run->plan;
+  const wk_step *step = &plan->steps.items[position];
+  const wk_schema *schema = step->op->schema;
+  for (int i = step->first_operand; i < step->first_operand + step->operand_count; i++) {
+    const wk_step_operand *operand = &plan->operands.items[i];
+    const wk_buffer *buffer = buffer_of(plan, i);
+    run->operands[i] = (wk_tensor){
+        .layout = operand->layout, .numel = operand->numel, .is_number = operand->is_number};
+    if (buffer && buffer->constant)
+      point_at(run, i, buffer->constant->data);
+    else if (buffer && buffer->kind != WK_BUFFER_ARENA)
+      *(*moving)++ = i;
+  }
+  wk_value *args = wk_values_copy(room, schema->param_count, step->args);
+  wk_call *call = &run->calls[position];
+  *call = (wk_call){.op = step->op,
+                    .args = args,
+                    .threads = plan->threads,
+                    .state = step->state,
+                    .scratch_bytes = step->scratch_bytes};
+  int next = step->first_operand;
+  for (int i = 0; i < schema->param_count; i++)
+    for (int j = 0; j < wk_tensor_count(&args[i]); j++, next++)
+      *wk_tensor_slot(&args[i], j) = buffer_of(plan, next) ? &run->operands[next] : NULL;
+  for (int i = 0; i < schema->result_count; i++) call->out[i] = &run->operands[next++];
+}
+
+static size_t args_size(const wk_step *step) {
+  return wk_values_size(step->op->schema->param_count, step->args);
+}
+
+static void *carve(char **rest, size_t count, size_t item_size) {
+  *rest += count * item_size;
+  return *rest - count * item_size;
+}
+
+static wk_status new_run_state(wk_heap *heap, wk_plan *plan, wk_run_state **state) {
+  size_t operands = plan->operands.count, steps = plan->steps.count, buffers = plan->buffers.count;
+  size_t values = (size_t)plan->binding_count + plan->products.count;
+  size_t size = sizeof **state + operands * sizeof(wk_tensor) + steps * sizeof(wk_call) +
+                buffers * sizeof(wk_placement) + values * sizeof(wk_tensor *) +
+                (operands + buffers + 2) * sizeof(int);
+  for (size_t i = 0; i < steps; i++) size += args_size(&plan->steps.items[i]);
+  wk_run_state *run = *state = wk_alloc_zeroed(heap, size, 1);
+  if (!run) return WK_ERR_MEMORY;
+  char *rest = (char *)(run + 1);
+  run->plan = plan;
+  run->operands = carve(&rest, operands, sizeof(wk_tensor));
+  run->calls = carve(&rest, steps, sizeof(wk_call));
+  run->buffers = carve(&rest, buffers, sizeof(wk_placement));
+  run->values = carve(&rest, values, sizeof(wk_tensor *));
+  int *owned = run->owned = (int *)((char *)run + size) - (operands + buffers + 2);
+  for (int i = 0; i < plan->buffers.count; i++) {
+    const wk_buffer *buffer = &plan->buffers.items[i];
+    if (buffer->kind == WK_BUFFER_OWNED) *owned++ = i;
+    if (buffer->constant)
+      run->buffers[i] = (wk_placement){buffer->constant, buffer->constant->data};
+  }
+  *owned++ = WK_NOTHING;
+  int *moving = run->moving = owned;
+  for (int i = 0; i < plan->steps.count; i++)
+    prepare_call(run, i, carve(&rest, args_size(&plan->steps.items[i]), 1), &moving);
+  *moving = INT_MAX;
+  return WK_OK;
+}
+
+static void release_buffer(wk_run_state *run, int index) {
+  wk_storage_release(run->buffers[index].storage);
+  run->buffers[index] = (wk_placement){0};
+}
+
+static void release_holdings(wk_run_state *run) {
+  wk_tensor **products = run->values + run->plan->binding_count;
+  for (int i = 0; i < run->plan->products.count; i++) {
+    wk_tensor_release(products[i]);
+    products[i] = NULL;
+  }
+  for (const int *index = run->owned; *index != WK_NOTHING; index++) release_buffer(run, *index);
+}
+
+void wk_free_run_states(wk_plan *plan) {
+  while (plan->spare_states) {
+    wk_run_state *run = plan->spare_states;
+    plan->spare_states = run->next;
+    release_holdings(run);
+    wk_free(run);
+  }
+}
+
+/* Arenas belong to the program, so plans for other sizes share them. */
+static wk_status bind_arena(wk_context *ctx, wk_run_state *run) {
+  const wk_plan *plan = run->plan;
+  if (run->arena && run->arena->bytes < plan->arena_bytes) {
+    wk_storage_release(run->arena);
+    run->arena = NULL;
+  }
+  if (!run->arena && plan->arena_bytes > 0)
+    WK_TRY(wk_storage_new(ctx->heap, plan->arena_bytes, true, &run->arena));
+  char *data = run->arena ? run->arena->data : (char *)run; /* empty buffers need some address */
+  if (data == run->bound_arena) return WK_OK;
+  run->bound_arena = data;
+  for (int i = 0; i < plan->operands.count; i++) {
+    const wk_buffer *buffer = buffer_of(plan, i);
+    if (buffer && buffer->kind == WK_BUFFER_ARENA) point_at(run, i, data + buffer->offset);
+  }
+  return WK_OK;
+}
+
+wk_status wk_run_begin(wk_context *ctx, wk_program *program, wk_plan *plan, wk_run_state **run) {
+  wk_storage *arena = NULL;
+  pthread_mutex_lock(&program->lock);
+  *run = plan->spare_states;
+  if (*run) plan->spare_states = (*run)->next;
+  if (program->spare_arena_count > 0) arena = program->spare_arenas[--program->spare_arena_count];
+  pthread_mutex_unlock(&program->lock);
+  if (!*run && new_run_state(ctx->heap, plan, run) != WK_OK) {
+    wk_storage_release(arena);
+    return WK_ERR_MEMORY;
+  }
+  (*run)->program = program;
+  (*run)->arena = arena;
+  wk_status status = bind_arena(ctx, *run);
+  if (status != WK_OK) wk_run_end(*run);
+  return status;
+}
+
+void wk_run_end(wk_run_state *run) {
+  wk_program *program = run->program;
+  wk_storage *arena = run->arena;
+  if (!run->keeps_products) release_holdings(run);
+  pthread_mutex_lock(&program->lock);
+  run->next = run->plan->spare_states;
+  run->plan->spare_states = run;
+  if (arena && !program->options.release_arena && program->spare_arena_count < WK_SPARE_ARENAS) {
+    program->spare_arenas[program->spare_arena_count++] = arena;
+    arena = NULL;
+  }
+  pthread_mutex_unlock(&program->lock);
+  wk_storage_release(arena);
+}
+
+/* ---- Steps ---- */
+
+static wk_status place_buffer(wk_context *ctx, wk_run_state *run, int index) {
+  wk_placement *placement = &run->buffers[index];
+  if (placement->storage) return WK_OK;
+  WK_TRY(
+      wk_storage_new(ctx->heap, run->plan->buffers.items[index].bytes, true, &placement->storage));
+  placement->data = placement->storage->data;
+  return WK_OK;
+}
+
+static wk_status run_step(wk_context *ctx, wk_run_state *run, int position, const int **moving) {
+  const wk_plan *plan = run->plan;
+  const wk_step *step = &plan->steps.items[position];
+  const int *first = *moving;
+  int end = step->first_operand + step->operand_count;
+  for (; **moving < end; (*moving)++) {
+    int index = plan->operands.items[**moving].buffer;
+    WK_TRY(place_buffer(ctx, run, index));
+    point_at(run, **moving, run->buffers[index].data);
+  }
+  wk_call *call = &run->calls[position];
+  if (step->scratch_bytes > 0) call->scratch = run->operands[end - 1].data;
+  WK_TRY(wk_check_interrupt(ctx));
+  WK_TRY(step->op->kernel(call));
+  for (; !run->program->options.plan_memory && first < *moving; first++) {
+    const wk_buffer *buffer = buffer_of(plan, *first);
+    if (buffer->kind == WK_BUFFER_OWNED && buffer->last_step == position && !buffer->is_result &&
+        !buffer->is_saved)
+      release_buffer(run, plan->operands.items[*first].buffer);
+  }
+  return WK_OK;
+}
+
+static wk_status make_product(wk_context *ctx, wk_run_state *run, int index) {
+  const wk_product *product = &run->plan->products.items[index];
+  wk_tensor **made = &run->values[run->plan->binding_count + index];
+  wk_layout layout = product->layout;
+  if (product->buffer < run->plan->binding_count)
+    layout.offset += run->values[product->buffer]->offset;
+  WK_TRY(place_buffer(ctx, run, product->buffer));
+  wk_storage *storage = run->buffers[product->buffer].storage;
+  bool is_owned = run->plan->buffers.items[product->buffer].kind == WK_BUFFER_OWNED;
+  if (*made && is_owned && (*made)->storage == storage && !(*made)->history &&
+      !(*made)->requires_grad) {
+    storage->version++; /* refilled under reuse_outputs */
+    return WK_OK;
+  }
+  wk_tensor_release(*made);
+  WK_TRY(wk_tensor_over(ctx, storage, &layout, made));
+  (*made)->is_number = product->is_number;
+  if (product->base != WK_NOTHING)
+    wk_tensor_link_view(*made, run->values[product->base], !product->untracked);
+  /* Lagging its base has the tape derive its history from the base's. */
+  if (product->base != WK_NOTHING && product->requires_grad) (*made)->epoch--;
+  return WK_OK;
+}
+
+wk_status wk_run_steps(wk_context *ctx, wk_run_state *run, bool backward) {
+  const wk_plan *plan = run->plan;
+  int first = backward ? plan->forward_steps : 0,
+      end = backward ? plan->steps.count : plan->forward_steps;
+  uint64_t first_draw = ctx->generator.draw - (backward ? plan->forward_draws : 0);
+  ctx->generator.draw = first_draw + (backward ? plan->draws : plan->forward_draws);
+  const int *moving = run->moving;
+  while (backward && first < end && *moving < plan->steps.items[first].first_operand) moving++;
+  for (int i = first; i < end; i++) {
+    const wk_step *step = &plan->steps.items[i];
+    run->calls[i].random = (wk_random){ctx->generator.seed, first_draw + step->draw};
+    wk_status status = run_step(ctx, run, i, &moving);
+    if (status != WK_OK && step->node) wk_blame_node(step->node);
+    WK_TRY(status);
+  }
+  int last = backward ? plan->products.count : plan->forward_products;
+  for (int i = backward ? plan->forward_products : 0; i < last; i++)
+    WK_TRY(make_product(ctx, run, i));
+  return WK_OK;
+}
+
+/* ---- A forward run ---- */
+
+/* Results from the last run cannot be refilled if one has come back as an input. */
+static bool is_fed_own_product(const wk_run_state *run, wk_tensor *const *bindings) {
+  for (const int *index = run->owned; *index != WK_NOTHING; index++)
+    for (int i = 0; i < run->plan->binding_count; i++)
+      if (bindings[i] && bindings[i]->storage == run->buffers[*index].storage) return true;
+  return false;
+}
+
+static wk_status run_forward(wk_context *ctx, wk_run_state *run, wk_tensor *const *bindings) {
+  const wk_plan *plan = run->plan;
+  if (run->keeps_products && is_fed_own_product(run, bindings)) release_holdings(run);
+  run->keeps_products = run->program->options.reuse_outputs && plan->roots.count == 0 &&
+                        plan->grad_updates.count == 0;
+  for (int i = 0; i < plan->binding_count; i++) {
+    run->values[i] = bindings[i];
+    if (bindings[i]) wk_run_bind(run, i, bindings[i]);
+    if (plan->buffers.items[i].is_written) bindings[i]->storage->version++;
+  }
+  WK_TRY(wk_run_steps(ctx, run, false));
+  return plan->roots.count > 0 ? wk_record_run(ctx, run) : WK_OK;
+}
+
+wk_status wk_plan_run(wk_context *ctx, wk_program *program, wk_plan *plan,
+                      wk_tensor *const *bindings, wk_tensor **outputs) {
+  wk_run_state *run;
+  WK_TRY(wk_run_begin(ctx, program, plan, &run));
+  wk_status status = run_forward(ctx, run, bindings);
+  for (int i = 0; status == WK_OK && i < plan->outputs.count; i++)
+    outputs[i] = wk_tensor_retain(wk_run_value(run, plan->outputs.items[i]));
+  /* One tensor's old gradient may be another's new one, so all are retained before any goes. */
+  for (int i = 0; status == WK_OK && i < plan->grad_updates.count; i++)
+    wk_tensor_retain(wk_run_value(run, plan->grad_updates.items[i].value));
+  for (int i = 0; status == WK_OK && i < plan->grad_updates.count; i++) {
+    const wk_grad_update *update = &plan->grad_updates.items[i];
+    wk_tensor_release(bindings[update->binding]->grad);
+    bindings[update->binding]->grad = wk_run_value(run, update->value);
+  }
+  wk_run_end(run);
+  return status;
+}

@@ -1,0 +1,54 @@
+/* Running a plan. The plan is shared and never changes; each run borrows a run state. */
+#ifndef WK_GRAPH_EXECUTE_H
+#define WK_GRAPH_EXECUTE_H
+
+#include "graph/plan.h"
+
+/* Where a buffer is in this run. */
+typedef struct wk_placement {
+  wk_storage *storage; /* a reference only for an owned buffer */
+  char *data;
+} wk_placement;
+
+typedef struct wk_run_state {
+  struct wk_run_state *next;
+  wk_program *program;
+  wk_plan *plan;
+  wk_storage *arena;
+  const char *bound_arena; /* that the operands point into */
+
+  wk_tensor *operands;
+  wk_call *calls;
+  wk_placement *buffers;
+  wk_tensor **values; /* the bindings, borrowed, then the products, owned */
+  int *moving;        /* the operands outside the arena, in order, and then INT_MAX */
+  int *owned;         /* the owned buffers, and then WK_NOTHING */
+  bool keeps_products;
+} wk_run_state;
+
+wk_status wk_run_begin(wk_context *ctx, wk_program *program, wk_plan *plan, wk_run_state **run);
+
+/* Lets go of the run's buffers and products, and returns the state to the pool. */
+void wk_run_end(wk_run_state *run);
+
+static inline void wk_run_bind(wk_run_state *run, int buffer, const wk_tensor *tensor) {
+  run->buffers[buffer] = (wk_placement){tensor->storage, tensor->data};
+}
+
+/* Runs the forward or the backward steps, and makes their products. */
+wk_status wk_run_steps(wk_context *ctx, wk_run_state *run, bool backward);
+
+static inline wk_tensor *wk_run_value(const wk_run_state *run, int value) {
+  return value == WK_NOTHING ? NULL : run->values[value];
+}
+
+/* Puts the forward run on the tape as one node, behind the plan's roots. */
+wk_status wk_record_run(wk_context *ctx, wk_run_state *run);
+
+/* Runs the plan on its bindings. The caller releases `outputs`, which are set only on success. */
+wk_status wk_plan_run(wk_context *ctx, wk_program *program, wk_plan *plan,
+                      wk_tensor *const *bindings, wk_tensor **outputs);
+
+void wk_free_run_states(wk_plan *plan);
+
+#endif

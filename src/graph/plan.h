@@ -1,0 +1,121 @@
+/* A plan: one segment as a list of prepared kernel calls, for inputs of given layouts.
+ *
+ * It is made by replaying the segment on tensors without data. Each storage that appears becomes a
+ * buffer, so views and in-place ops alias exactly as they do eagerly. */
+#ifndef WK_GRAPH_PLAN_H
+#define WK_GRAPH_PLAN_H
+
+#include "graph/schedule.h"
+
+enum { WK_NOTHING = -1 };
+
+typedef enum wk_buffer_kind {
+  WK_BUFFER_ARENA,
+  WK_BUFFER_OWNED,    /* allocated in each run */
+  WK_BUFFER_BOUND,    /* the caller's */
+  WK_BUFFER_CONSTANT, /* a number */
+} wk_buffer_kind;
+
+typedef struct wk_buffer {
+  wk_buffer_kind kind;
+  int64_t bytes, offset; /* in the arena */
+  wk_storage *constant;
+  int first_step, last_step; /* WK_NOTHING if no step uses it */
+  bool is_written;
+  bool is_result; /* it outlives the run */
+  bool is_saved;  /* the backward steps read what the forward steps left in it */
+} wk_buffer;
+
+typedef struct wk_step_operand {
+  wk_layout layout;
+  int64_t numel;
+  int buffer; /* WK_NOTHING for a hole in a list */
+  bool is_number, is_written;
+} wk_step_operand;
+
+typedef struct wk_step {
+  const wk_op *op;
+  const wk_program_node *node; /* to blame; NULL in the backward steps */
+  void *block;                 /* holds the next two */
+  void *state;
+  wk_value *args;
+
+  /* The arguments' tensors, the results, and the scratch if there is any. */
+  int first_operand, operand_count;
+  int64_t scratch_bytes;
+  uint64_t draw;
+} wk_step;
+
+/* What a bound tensor must be like. */
+typedef struct wk_guard {
+  bool is_present, requires_grad, is_leaf, is_number;
+  int64_t number_bits;
+  wk_layout layout;
+} wk_guard;
+
+/* A tensor that a run makes for its caller. */
+typedef struct wk_product {
+  wk_layout layout;
+  int buffer;
+  int base; /* the value that it is a view of, or WK_NOTHING */
+  bool is_number, untracked, requires_grad;
+} wk_product;
+
+typedef struct wk_grad_update {
+  int binding, value;
+} wk_grad_update;
+
+/* A product with a gradient, and the buffer in which the backward steps expect that. */
+typedef struct wk_root {
+  int value, seed_buffer;
+  wk_layout seed_layout;
+} wk_root;
+
+/* The bindings are the segment's inputs and then, if it uses them, their .grads; binding i has
+ * buffer i. A "value" is a binding's number, a product's number after those, or WK_NOTHING. */
+typedef struct wk_plan {
+  atomic_int refs;
+  bool grad_mode;
+  int threads;
+  int binding_count;
+  wk_guard *guards;
+
+  bool runs_eagerly; /* it does something that only dispatch can, and has no steps */
+  bool writes_bindings;
+
+  WK_ARRAY(wk_buffer) buffers;
+  WK_ARRAY(wk_step_operand) operands;
+  WK_ARRAY(wk_step) steps;
+  int forward_steps; /* the rest compute the gradients of the bindings from those of the roots */
+  uint64_t forward_draws, draws;
+  int64_t arena_bytes, unshared_bytes;
+
+  WK_ARRAY(wk_product) products;
+  int forward_products;
+  WK_ARRAY(int) outputs; /* a value for each of the segment's */
+  WK_ARRAY(wk_grad_update) grad_updates;
+  WK_ARRAY(wk_root) roots;
+  WK_ARRAY(int) gradients; /* with roots: a value for each binding */
+
+  struct wk_run_state *spare_states; /* guarded by the program's lock */
+} wk_plan;
+
+wk_status wk_plan_new(wk_context *ctx, const wk_program_options *options, const wk_segment *segment,
+                      int binding_count, wk_tensor *const *bindings, wk_plan **plan);
+void wk_plan_release(wk_plan *plan);
+
+bool wk_plan_fits(const wk_plan *plan, const wk_context *ctx, wk_tensor *const *bindings);
+
+/* A rewrite of the steps that leaves the results as they are. */
+typedef struct wk_pass {
+  const char *name;
+  wk_status (*run)(wk_heap *heap, wk_plan *plan);
+} wk_pass;
+
+extern const wk_pass wk_passes[];
+extern const int wk_pass_count;
+
+/* Decides where each buffer lives. */
+wk_status wk_plan_memory(wk_heap *heap, wk_plan *plan, const wk_program_options *options);
+
+#endif

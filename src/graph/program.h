@@ -1,0 +1,108 @@
+/* A program: the op calls that a function made, with no concrete sizes chosen.
+ *
+ * Values are numbered symbols. An in-place op changes its symbol's value, as it would eagerly. */
+#ifndef WK_GRAPH_PROGRAM_H
+#define WK_GRAPH_PROGRAM_H
+
+#include <pthread.h>
+
+#include "op/op.h"
+
+enum { WK_NO_SYMBOL = -1 };
+
+typedef struct wk_symbol {
+  wk_dtype dtype;
+  int ndim;
+  int64_t shape[WK_MAX_DIMS]; /* sizes may be unknown, or name a free dimension */
+  bool requires_grad, is_leaf, is_number;
+
+  /* Of an input or capture: whether it came with a .grad, and whether the trace depends on that. */
+  bool had_grad, assumes_grad;
+} wk_symbol;
+
+typedef enum wk_grad_setting { WK_GRAD_AS_CALLER, WK_GRAD_OFF, WK_GRAD_ON } wk_grad_setting;
+
+typedef struct wk_program_node {
+  const wk_op *op;
+  int arg_count;
+  wk_value *args; /* as they were given, with NULL for each tensor */
+
+  int operand_count, result_count;
+  int *operands; /* the symbols of those tensors in order, or WK_NO_SYMBOL for a hole */
+  int *results;  /* WK_NO_SYMBOL for one that is absent, or is the tensor that was written */
+  int dest;      /* the `out` argument or the target of an in-place form, or WK_NO_SYMBOL */
+
+  wk_grad_setting grad;
+  bool needs_data;   /* its sizes depend on values, so it cannot be planned ahead */
+  const char *place; /* "file:line", or "" */
+} wk_program_node;
+
+typedef struct wk_port {
+  int symbol;
+  char *name;
+} wk_port;
+
+/* A tensor that the function closed over: a hidden input, read anew on each run. */
+typedef struct wk_capture {
+  int symbol;
+  wk_tensor *tensor;
+} wk_capture;
+
+typedef struct wk_program_options {
+  unsigned passes; /* a bit for each entry of wk_passes */
+  bool plan_memory, reuse_memory, reuse_outputs, release_arena;
+} wk_program_options;
+
+#define WK_DEFAULT_OPTIONS                                                                         \
+  ((wk_program_options){.passes = ~0U, .plan_memory = true, .reuse_memory = true})
+
+typedef struct wk_program_stats {
+  int64_t plans, kernels, arena_bytes, unshared_bytes; /* the last three of the latest run */
+} wk_program_stats;
+
+enum { WK_SPARE_ARENAS = 16 };
+
+typedef struct wk_program {
+  atomic_int refs;
+  wk_heap *heap;
+  WK_ARRAY(wk_symbol) symbols;
+  WK_ARRAY(wk_program_node *) nodes;
+  WK_ARRAY(wk_port) inputs, outputs;
+  WK_ARRAY(wk_capture) captures;
+  WK_ARRAY(char *) free_dims; /* by wk_free_number */
+  wk_program_options options;
+
+  struct wk_schedule *schedule;
+
+  /* Guards what runs share: the plan caches, spare run states and these. */
+  pthread_mutex_t lock;
+  wk_storage *spare_arenas[WK_SPARE_ARENAS];
+  int spare_arena_count;
+  wk_program_stats stats;
+} wk_program;
+
+wk_status wk_program_new(wk_heap *heap, wk_program **program);
+wk_program *wk_program_retain(wk_program *program);
+void wk_program_release(wk_program *program);
+
+wk_status wk_check_options(const wk_program_options *options);
+
+/* Whether a tensor is what a symbol was when traced, gradient flags included. */
+bool wk_symbol_describes(const wk_symbol *symbol, const wk_tensor *tensor);
+
+/* Whether tracing again, with these inputs, would meet the same tensors. */
+bool wk_program_is_current(const wk_program *program, wk_tensor *const *inputs);
+
+/* The first node at which two traces of one function part ways, apart from arithmetic on sizes;
+ * NULL if there is none. It may belong to either. */
+const wk_program_node *wk_program_difference(const wk_program *a, const wk_program *b);
+
+/* Runs it on one tensor for each input, and adds one result, which may be NULL, for each output.
+ * Several threads may do so at once. While tracing, its nodes are recorded instead. */
+wk_status wk_program_run(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
+                         wk_tensors *results);
+
+/* Puts "op (file:line): " before the message. */
+void wk_blame_node(const wk_program_node *node);
+
+#endif

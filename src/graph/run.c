@@ -1,0 +1,196 @@
+/* Running a program: checking the inputs, and finding a plan for each segment. */
+#include <stdio.h>
+
+#include "graph/execute.h"
+
+/* ---- Inputs ---- */
+
+static wk_status wrong_input(const wk_program *program, const wk_port *port, const wk_tensor *t) {
+  const wk_symbol *symbol = &program->symbols.items[port->symbol];
+  char wanted[WK_MESSAGE_SIZE / 2] = "";
+  for (int i = 0; i < symbol->ndim; i++) {
+    int number = wk_free_number(symbol->shape[i]);
+    size_t used = strlen(wanted);
+    const char *joint = i > 0 ? ", " : "";
+    if (number >= 0)
+      snprintf(wanted + used, sizeof wanted - used, "%s%s", joint,
+               program->free_dims.items[number]);
+    else
+      snprintf(wanted + used, sizeof wanted - used, "%s%" PRId64, joint, symbol->shape[i]);
+  }
+  return wk_fail(WK_ERR_ARGUMENT, "input \"%s\" must be %s [%s], got %s %s", port->name,
+                 wk_dtype_name(symbol->dtype), wanted, wk_dtype_name(t->dtype), WK_SHAPE_OF(t));
+}
+
+/* A free dimension must be the size that it had where it first appeared. */
+static wk_status check_free_size(const wk_program *program, wk_tensor *const *inputs, int input,
+                                 int axis) {
+  int64_t free_size = program->symbols.items[program->inputs.items[input].symbol].shape[axis];
+  for (int i = 0; i <= input; i++) {
+    const wk_symbol *symbol = &program->symbols.items[program->inputs.items[i].symbol];
+    for (int j = 0; j < symbol->ndim; j++) {
+      if (symbol->shape[j] != free_size) continue;
+      WK_REQUIRE(wk_sizes_agree(inputs[i]->shape[j], inputs[input]->shape[axis]),
+                 "%s is %" PRId64 " in input \"%s\" but %" PRId64 " in input \"%s\"",
+                 program->free_dims.items[wk_free_number(free_size)], inputs[i]->shape[j],
+                 program->inputs.items[i].name, inputs[input]->shape[axis],
+                 program->inputs.items[input].name);
+      return WK_OK;
+    }
+  }
+  return WK_OK;
+}
+
+static wk_status check_grad_assumption(const wk_context *ctx, const wk_symbol *symbol,
+                                       const wk_tensor *t) {
+  if (!symbol->assumes_grad || ctx->tracer || (t->grad != NULL) == symbol->had_grad) return WK_OK;
+  return wk_fail(WK_ERR_STATE,
+                 "the program was traced when a tensor of shape %s had %s .grad; trace it again",
+                 WK_SHAPE_OF(t), symbol->had_grad ? "a" : "no");
+}
+
+static wk_status check_inputs(const wk_context *ctx, const wk_program *program,
+                              wk_tensor *const *inputs) {
+  for (int i = 0; i < program->inputs.count; i++) {
+    const wk_port *port = &program->inputs.items[i];
+    const wk_symbol *symbol = &program->symbols.items[port->symbol];
+    const wk_tensor *t = inputs[i];
+    if (t->trace && !ctx->tracer)
+      return wk_fail(WK_ERR_STATE,
+                     "input %d is a traced value, which has no data outside its trace", i + 1);
+    if (t->dtype != symbol->dtype || t->ndim != symbol->ndim) return wrong_input(program, port, t);
+    for (int axis = 0; axis < t->ndim; axis++) {
+      if (!wk_sizes_agree(t->shape[axis], symbol->shape[axis]))
+        return wrong_input(program, port, t);
+      if (wk_free_number(symbol->shape[axis]) >= 0)
+        WK_TRY(check_free_size(program, inputs, i, axis));
+    }
+    WK_TRY(check_grad_assumption(ctx, symbol, t));
+  }
+  return WK_OK;
+}
+
+/* ---- Plans ---- */
+
+static void put_first(wk_segment *segment, int from, wk_plan *plan) {
+  for (; from > 0; from--) segment->plans[from] = segment->plans[from - 1];
+  segment->plans[0] = plan;
+  atomic_fetch_add(&plan->refs, 1);
+}
+
+/* The caller releases the plan. Planning happens outside the lock. */
+static wk_status find_plan(wk_context *ctx, wk_program *program, wk_segment *segment,
+                           int binding_count, wk_tensor *const *bindings, wk_plan **plan) {
+  pthread_mutex_lock(&program->lock);
+  int found = 0;
+  while (found < segment->plan_count && !wk_plan_fits(segment->plans[found], ctx, bindings))
+    found++;
+  *plan = found < segment->plan_count ? segment->plans[found] : NULL;
+  if (*plan) put_first(segment, found, *plan);
+  pthread_mutex_unlock(&program->lock);
+  if (*plan) return WK_OK;
+
+  WK_TRY(wk_plan_new(ctx, &program->options, segment, binding_count, bindings, plan));
+  pthread_mutex_lock(&program->lock);
+  wk_plan *evicted =
+      segment->plan_count == WK_CACHED_PLANS ? segment->plans[--segment->plan_count] : NULL;
+  put_first(segment, segment->plan_count++, *plan);
+  program->stats.plans++;
+  pthread_mutex_unlock(&program->lock);
+  wk_plan_release(evicted);
+  return WK_OK;
+}
+
+/* A plan takes its bindings to be distinct, which matters if it writes or differentiates one. */
+static bool bindings_clash(const wk_plan *plan, const wk_segment *segment,
+                           wk_tensor *const *bindings) {
+  if (!plan->writes_bindings && !segment->uses_grads) return false;
+  for (int i = 0; i < plan->binding_count; i++) {
+    const wk_tensor *t = bindings[i];
+    bool is_capture = i < segment->inputs.count && segment->inputs.items[i].is_capture;
+    if (!t || (is_capture && t->storage->refs == 1 && !t->storage->borrowed)) continue;
+    for (int j = 0; j < plan->binding_count; j++) {
+      if (j == i || !bindings[j]) continue;
+      bool either_written = plan->buffers.items[i].is_written || plan->buffers.items[j].is_written;
+      if (either_written && wk_may_overlap(t, bindings[j])) return true;
+      if (segment->uses_grads && t == bindings[j] && t->requires_grad) return true;
+    }
+  }
+  return false;
+}
+
+/* `bindings` has the inputs, and room for their gradients. */
+static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *segment,
+                             wk_tensor **bindings, wk_tensor **outputs, wk_program_stats *stats) {
+  if (segment->needs_data || ctx->tracer) return wk_replay(ctx, segment, bindings, outputs, NULL);
+  int inputs = segment->inputs.count;
+  for (int i = 0; segment->uses_grads && i < inputs; i++)
+    bindings[inputs + i] =
+        bindings[i] && !segment->inputs.items[i].resets_grad ? bindings[i]->grad : NULL;
+  wk_plan *plan;
+  WK_TRY(
+      find_plan(ctx, program, segment, segment->uses_grads ? 2 * inputs : inputs, bindings, &plan));
+  wk_status status;
+  if (plan->runs_eagerly || bindings_clash(plan, segment, bindings)) {
+    status = wk_replay(ctx, segment, bindings, outputs, NULL);
+  } else {
+    /* The old gradients go first, so that the new ones can have their memory. */
+    for (int i = 0; segment->uses_grads && i < inputs; i++) {
+      if (!bindings[i] || !segment->inputs.items[i].resets_grad) continue;
+      wk_tensor_release(bindings[i]->grad);
+      bindings[i]->grad = NULL;
+    }
+    status = wk_plan_run(ctx, program, plan, bindings, outputs);
+    stats->kernels += plan->forward_steps;
+    stats->arena_bytes = wk_max(stats->arena_bytes, plan->arena_bytes);
+    stats->unshared_bytes += plan->unshared_bytes;
+  }
+  wk_plan_release(plan);
+  return status;
+}
+
+static wk_status run_segments(wk_context *ctx, wk_program *program, wk_tensor **slots,
+                              wk_tensors *results) {
+  const wk_schedule *schedule = program->schedule;
+  wk_tensor **bindings = slots + schedule->slot_count,
+            **outputs = bindings + 2 * (size_t)schedule->most_inputs;
+  wk_program_stats stats = {0};
+  for (int i = 0; i < schedule->segments.count; i++) {
+    wk_segment *segment = &schedule->segments.items[i];
+    for (int j = 0; j < segment->inputs.count; j++)
+      bindings[j] = slots[segment->inputs.items[j].slot];
+    WK_TRY(run_segment(ctx, program, segment, bindings, outputs, &stats));
+    for (int j = 0; j < segment->outputs.count; j++)
+      slots[segment->outputs.items[j].slot] = outputs[j];
+  }
+  for (int i = 0; i < program->outputs.count; i++)
+    WK_TRY(wk_tensors_add(ctx->heap, results, wk_tensor_retain(slots[schedule->output_slots[i]])));
+  pthread_mutex_lock(&program->lock);
+  stats.plans = program->stats.plans;
+  program->stats = stats;
+  pthread_mutex_unlock(&program->lock);
+  return WK_OK;
+}
+
+wk_status wk_program_run(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
+                         wk_tensors *results) {
+  const wk_schedule *schedule = program->schedule;
+  WK_TRY(check_inputs(ctx, program, inputs));
+  for (int i = 0; i < program->captures.count; i++) {
+    const wk_capture *capture = &program->captures.items[i];
+    WK_TRY(check_grad_assumption(ctx, &program->symbols.items[capture->symbol], capture->tensor));
+  }
+  wk_tensor *few[1024], **slots = few;
+  size_t room = schedule->slot_count + 2 * (size_t)schedule->most_inputs + schedule->most_outputs;
+  if (room > WK_LENGTH(few)) slots = wk_alloc(ctx->heap, room * sizeof(wk_tensor *));
+  if (!slots) return WK_ERR_MEMORY;
+  int given = 0;
+  for (int i = 0; i < program->inputs.count; i++) slots[given++] = inputs[i];
+  for (int i = 0; i < program->captures.count; i++)
+    slots[given++] = program->captures.items[i].tensor;
+  for (int i = given; i < schedule->slot_count; i++) slots[i] = NULL;
+  wk_status status = run_segments(ctx, program, slots, results);
+  for (int i = given; i < schedule->slot_count; i++) wk_tensor_release(slots[i]);
+  if (slots != few) wk_free(slots);
+  return status;
+}

@@ -1,0 +1,102 @@
+/* The tape node of a plan's run, through which eager code differentiates a compiled call. */
+#include "autograd/tape.h"
+#include "generated/ops.h"
+#include "graph/execute.h"
+
+typedef struct saved_buffer {
+  int buffer;
+  wk_placement placement; /* holds a reference */
+  uint64_t version;
+} saved_buffer;
+
+typedef struct run_node {
+  wk_tape_node node;
+  wk_program *program;
+  wk_plan *plan;
+  int saved_count;
+  saved_buffer saved[];
+} run_node;
+
+/* The steps were planned for one layout, and for a gradient at every root. */
+static wk_tensor *seed_for(wk_scope *s, const wk_root *root, wk_tensor *gradient) {
+  const wk_layout *layout = &root->seed_layout;
+  if (gradient && wk_same_strides(&gradient->layout, layout)) return gradient;
+  wk_tensor *seed = op_empty_strided(s, wk_ints(layout->ndim, layout->shape),
+                                     wk_ints(layout->ndim, layout->stride), layout->dtype, NULL);
+  return gradient ? op_copy_(s, seed, gradient) : op_zero_(s, seed);
+}
+
+static wk_status run_backward_steps(wk_scope *s, run_node *self, wk_run_state *run,
+                                    wk_tensor *const *grads, wk_tensor **given) {
+  const wk_plan *plan = self->plan;
+  for (int i = 0; i < self->saved_count; i++) {
+    const saved_buffer *saved = &self->saved[i];
+    if (saved->placement.storage->version != saved->version) return wk_saved_value_changed();
+    run->buffers[saved->buffer] = saved->placement;
+    if (plan->buffers.items[saved->buffer].kind == WK_BUFFER_OWNED)
+      wk_storage_retain(saved->placement.storage);
+  }
+  for (int i = 0; i < plan->roots.count; i++)
+    wk_run_bind(run, plan->roots.items[i].seed_buffer,
+                seed_for(s, &plan->roots.items[i], grads[i]));
+  WK_TRY(s->status);
+  WK_TRY(wk_run_steps(s->ctx, run, true));
+  for (int i = 0; i < plan->binding_count; i++) {
+    wk_tensor *gradient = wk_run_value(run, plan->gradients.items[i]);
+    if (gradient) given[i] = wk_hold(s, wk_tensor_retain(gradient));
+  }
+  return s->status;
+}
+
+static wk_status backward(wk_scope *s, wk_tape_node *node, wk_tensor *const *grads,
+                          const bool *wanted, wk_tensor **given) {
+  (void)wanted;
+  run_node *self = (run_node *)node;
+  if (s->ctx->modes.grad)
+    return wk_fail(WK_ERR_STATE,
+                   "create_graph cannot pass through it; take the gradient inside the "
+                   "compiled function, or call the function uncompiled");
+  wk_run_state *run;
+  WK_TRY(wk_run_begin(s->ctx, self->program, self->plan, &run));
+  wk_status status = run_backward_steps(s, self, run, grads, given);
+  wk_run_end(run);
+  return status;
+}
+
+static void release_saved(wk_tape_node *node) {
+  run_node *self = (run_node *)node;
+  node->spent |= self->saved_count > 0;
+  while (self->saved_count > 0)
+    wk_storage_release(self->saved[--self->saved_count].placement.storage);
+}
+
+static void destroy(wk_tape_node *node) {
+  release_saved(node);
+  wk_plan_release(((run_node *)node)->plan);
+  wk_program_release(((run_node *)node)->program);
+}
+
+static const wk_tape_class RUN_CLASS = {backward, release_saved, destroy};
+
+wk_status wk_record_run(wk_context *ctx, wk_run_state *run) {
+  wk_plan *plan = run->plan;
+  size_t saved_count = 0;
+  for (int i = 0; i < plan->buffers.count; i++) saved_count += plan->buffers.items[i].is_saved;
+  wk_tape_node *node;
+  WK_TRY(wk_tape_node_new(ctx, &RUN_CLASS, "a compiled call",
+                          sizeof(run_node) + saved_count * sizeof(saved_buffer),
+                          plan->binding_count, run->values, plan->roots.count, &node));
+  run_node *self = (run_node *)node;
+  self->program = wk_program_retain(run->program);
+  self->plan = plan;
+  atomic_fetch_add(&plan->refs, 1);
+  for (int i = 0; i < plan->buffers.count; i++) {
+    if (!plan->buffers.items[i].is_saved) continue;
+    wk_storage *storage = wk_storage_retain(run->buffers[i].storage);
+    self->saved[self->saved_count++] = (saved_buffer){i, run->buffers[i], storage->version};
+  }
+  for (int i = 0; i < plan->roots.count; i++)
+    wk_tape_attach(run->values[plan->roots.items[i].value], (wk_edge){node, i});
+  wk_tape_node_release(node);
+  return WK_OK;
+}

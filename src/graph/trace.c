@@ -1,0 +1,289 @@
+#include "graph/trace.h"
+
+#include "autograd/tape.h"
+#include "base/pointer_map.h"
+#include "generated/ops.h"
+#include "graph/schedule.h"
+#include "op/dispatch.h"
+
+typedef struct traced {
+  wk_tensor *tensor;
+  bool comes_from_outside, grad_was_set;
+} traced;
+
+struct wk_trace {
+  wk_tracer hook;
+  wk_context *ctx;
+  wk_tracer *outer;
+  uint64_t id;
+  int grad_depth;
+  wk_program *program;
+  WK_ARRAY(traced) values; /* by symbol */
+  wk_pointer_map captured;
+};
+
+/* Takes over the reference. */
+static wk_status add_symbol(wk_trace *trace, wk_tensor *t) {
+  wk_program *program = trace->program;
+  if (WK_RESERVE(program->heap, program->symbols, 1) != WK_OK ||
+      WK_PUSH(program->heap, trace->values, (traced){.tensor = t}) != WK_OK) {
+    wk_tensor_release(t);
+    return WK_ERR_MEMORY;
+  }
+  t->trace = trace->id;
+  t->symbol = program->symbols.count;
+  wk_symbol *symbol = &program->symbols.items[program->symbols.count++];
+  *symbol = (wk_symbol){.dtype = t->dtype,
+                        .ndim = t->ndim,
+                        .requires_grad = wk_requires_grad(t),
+                        .is_leaf = wk_is_leaf(t),
+                        .is_number = t->is_number,
+                        .had_grad = t->grad != NULL};
+  memcpy(symbol->shape, t->shape, t->ndim * sizeof *t->shape);
+  return WK_OK;
+}
+
+static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor **symbolic) {
+  if (real->trace)
+    return wk_fail(WK_ERR_STATE, "a value from another trace is used here; pass it as an argument");
+  wk_context *ctx = trace->ctx;
+  wk_stage stage = ctx->stage;
+  ctx->stage = WK_STAGE_SHAPES;
+  wk_status status = wk_tape_stand_in(ctx, real, symbolic);
+  if (status == WK_OK && real->grad) status = wk_tape_stand_in(ctx, real->grad, &(*symbolic)->grad);
+  ctx->stage = stage;
+  if (status != WK_OK) wk_tensor_release(*symbolic);
+  WK_TRY(status);
+  WK_TRY(add_symbol(trace, *symbolic));
+  trace->values.items[(*symbolic)->symbol].comes_from_outside = true;
+  return WK_OK;
+}
+
+/* Replaces a tensor with its symbolic one, capturing it if it is real. */
+static wk_status make_symbolic(wk_trace *trace, wk_tensor **tensor) {
+  wk_program *program = trace->program;
+  wk_tensor *real = *tensor;
+  if (!real || real->trace == trace->id) return WK_OK;
+  int symbol = wk_pointer_map_get(&trace->captured, real);
+  if (symbol >= 0) {
+    *tensor = trace->values.items[symbol].tensor;
+    return WK_OK;
+  }
+  WK_TRY(WK_RESERVE(program->heap, program->captures, 1));
+  *tensor = NULL;
+  WK_TRY(add_stand_in(trace, real, tensor));
+  symbol = (*tensor)->symbol;
+  program->captures.items[program->captures.count++] = (wk_capture){symbol, wk_tensor_retain(real)};
+  return wk_pointer_map_put(program->heap, &trace->captured, real, symbol);
+}
+
+static int symbol_of(const wk_tensor *t) { return t ? t->symbol : WK_NO_SYMBOL; }
+
+/* A call on its way to becoming a node. */
+typedef struct call {
+  const wk_op *op;
+  int count;
+  wk_value *args;
+  wk_tensor *dest;
+  wk_tensors results;
+} call;
+
+static bool returns_its_target(const call *c) {
+  return c->dest || c->op->schema->returns == WK_RETURNS_SELF;
+}
+
+static wk_status name_results(wk_trace *trace, wk_scope *s, call *c) {
+  for (int i = 0; !returns_its_target(c) && i < c->results.count; i++) {
+    wk_tensor **result = &c->results.items[i];
+    if (*result && (*result)->trace) {
+      /* With real strides the op may give a new tensor after all, so it needs its own symbol. */
+      wk_tensor *same = *result;
+      *result = wk_tensor_retain(op_alias(s, same));
+      wk_tensor_release(same);
+      WK_TRY(s->status);
+    }
+    if (*result) WK_TRY(add_symbol(trace, wk_tensor_retain(*result)));
+  }
+  return WK_OK;
+}
+
+/* Lua branches on whether there is a .grad, so the program holds only while that stays the same. */
+static void note_grad_use(wk_trace *trace, const call *c) {
+  if (c->op != &wk_op_get_grad && c->op != &wk_op_set_grad) return;
+  if (c->args[0].kind != WK_TENSOR) return;
+  const wk_tensor *t = c->args[0].tensor;
+  traced *value = &trace->values.items[t->symbol];
+  wk_symbol *symbol = &trace->program->symbols.items[t->symbol];
+  value->grad_was_set |= c->op == &wk_op_set_grad;
+  if (value->comes_from_outside && !value->grad_was_set && (symbol->had_grad || !t->grad))
+    symbol->assumes_grad = true;
+}
+
+static wk_status add_node(wk_trace *trace, const call *c) {
+  wk_program *program = trace->program;
+  const wk_context *ctx = trace->ctx;
+  int operand_count = wk_count_tensors(c->count, c->args);
+  size_t args_size = wk_values_size(c->count, c->args);
+  size_t links_size = ((size_t)operand_count + c->results.count) * sizeof(int);
+  size_t place_size = strlen(trace->hook.place) + 1;
+  WK_TRY(WK_RESERVE(program->heap, program->nodes, 1));
+  wk_program_node *node =
+      wk_alloc(program->heap, sizeof *node + args_size + links_size + place_size);
+  if (!node) return WK_ERR_MEMORY;
+  int *links = (int *)((char *)(node + 1) + args_size);
+  wk_grad_setting fixed = ctx->modes.grad ? WK_GRAD_ON : WK_GRAD_OFF;
+  *node = (wk_program_node){
+      .op = c->op,
+      .arg_count = c->count,
+      .args = wk_values_copy(node + 1, c->count, c->args),
+      .operand_count = operand_count,
+      .result_count = c->results.count,
+      .operands = links,
+      .results = links + operand_count,
+      .dest = symbol_of(c->dest),
+      .grad = ctx->modes.grad_depth == trace->grad_depth ? WK_GRAD_AS_CALLER : fixed,
+      .needs_data = ctx->needed_data,
+      .place = memcpy((char *)links + links_size, trace->hook.place, place_size)};
+  for (int i = 0; i < c->count; i++) {
+    for (int j = 0; j < wk_tensor_count(&node->args[i]); j++) {
+      wk_tensor **slot = wk_tensor_slot(&node->args[i], j);
+      *links++ = symbol_of(*slot);
+      *slot = NULL;
+    }
+  }
+  for (int i = 0; i < c->results.count; i++)
+    *links++ = returns_its_target(c) ? WK_NO_SYMBOL : symbol_of(c->results.items[i]);
+  program->nodes.items[program->nodes.count++] = node;
+  return WK_OK;
+}
+
+static wk_status infer_and_add(wk_trace *trace, wk_scope *s, call *c, const wk_value *given) {
+  void *memory = wk_scope_alloc(s, wk_values_size(c->count, given), 1);
+  if (!memory) return s->status;
+  c->args = wk_values_copy(memory, c->count, given);
+  for (int i = 0; i < c->count; i++) {
+    /* In the shapes stage such an integer would pass for an unknown size. */
+    bool is_operand =
+        i < c->op->schema->param_count && c->op->schema->params[i].type == WK_PARAM_TENSOR;
+    WK_REQUIRE(is_operand || given[i].kind != WK_INT || wk_known(given[i].integer),
+               "%" PRId64 " is out of range", given[i].integer);
+    for (int j = 0; j < wk_tensor_count(&c->args[i]); j++)
+      WK_TRY(make_symbolic(trace, wk_tensor_slot(&c->args[i], j)));
+  }
+  WK_TRY(make_symbolic(trace, &c->dest));
+  s->ctx->needed_data = false;
+  WK_TRY(wk_dispatch(s->ctx, c->op, c->count, c->args, c->dest, &c->results));
+  WK_TRY(name_results(trace, s, c));
+  note_grad_use(trace, c);
+  return add_node(trace, c);
+}
+
+static wk_status record(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
+                        wk_tensor *dest, wk_tensors *results) {
+  wk_trace *trace = (wk_trace *)ctx->tracer;
+  while (count > 0 && !wk_given(args[count - 1])) count--;
+  call c = {.op = op, .count = count, .dest = dest};
+  wk_tensors_init(&c.results);
+  wk_scope s;
+  wk_scope_open(&s, ctx, results);
+  ctx->tracer = NULL;
+  ctx->stage = WK_STAGE_SHAPES;
+  wk_scope_note(&s, infer_and_add(trace, &s, &c, args));
+  ctx->stage = WK_STAGE_RUN;
+  ctx->tracer = &trace->hook;
+  /* The caller gets back the very tensor that it passed, even if that is a capture. */
+  if (s.status == WK_OK && returns_its_target(&c)) wk_emit(&s, dest ? dest : args[0].tensor);
+  for (int i = 0; !returns_its_target(&c) && i < c.results.count; i++)
+    wk_emit(&s, c.results.items[i]);
+  wk_tensors_clear(&c.results);
+  return wk_scope_close(&s);
+}
+
+wk_status wk_trace_begin(wk_context *ctx, wk_trace **trace) {
+  static _Atomic uint64_t traces;
+  wk_program *program;
+  *trace = NULL;
+  WK_TRY(wk_program_new(ctx->heap, &program));
+  *trace = wk_alloc(ctx->heap, sizeof **trace);
+  if (!*trace) {
+    wk_program_release(program);
+    return WK_ERR_MEMORY;
+  }
+  **trace = (wk_trace){.hook.record = record,
+                       .ctx = ctx,
+                       .outer = ctx->tracer,
+                       .id = ++traces,
+                       .grad_depth = ctx->modes.grad_depth,
+                       .program = program};
+  ctx->tracer = &(*trace)->hook;
+  return WK_OK;
+}
+
+void wk_trace_end(wk_trace *trace) {
+  if (!trace) return;
+  trace->ctx->tracer = trace->outer;
+  for (int i = 0; i < trace->values.count; i++) wk_tensor_release(trace->values.items[i].tensor);
+  wk_program_release(trace->program);
+  wk_free(trace->values.items);
+  wk_free(trace->captured.entries);
+  wk_free(trace);
+}
+
+wk_status wk_trace_free_size(wk_trace *trace, const char *name, int64_t *size) {
+  wk_program *program = trace->program;
+  int number = 0;
+  while (number < program->free_dims.count && strcmp(program->free_dims.items[number], name) != 0)
+    number++;
+  *size = wk_free_size(number);
+  if (number < program->free_dims.count) return WK_OK;
+  WK_TRY(WK_RESERVE(program->heap, program->free_dims, 1));
+  char *copy = wk_copy_string(program->heap, name);
+  return copy ? WK_PUSH(program->heap, program->free_dims, copy) : WK_ERR_MEMORY;
+}
+
+static wk_status make_port(wk_heap *heap, const char *name, const wk_tensor *t, wk_port *port,
+                           int *count) {
+  *port = (wk_port){t->symbol, wk_copy_string(heap, name)};
+  *count += port->name != NULL;
+  return port->name ? WK_OK : WK_ERR_MEMORY;
+}
+
+wk_status wk_trace_input_like(wk_trace *trace, const char *name, const wk_tensor *example,
+                              wk_tensor **symbolic) {
+  wk_program *p = trace->program;
+  for (int i = 0; name[0] && i < p->inputs.count; i++)
+    WK_REQUIRE(strcmp(p->inputs.items[i].name, name) != 0, "two inputs are named \"%s\"", name);
+  WK_TRY(WK_RESERVE(p->heap, p->inputs, 1));
+  *symbolic = NULL;
+  WK_TRY(add_stand_in(trace, example, symbolic));
+  return make_port(p->heap, name, *symbolic, &p->inputs.items[p->inputs.count], &p->inputs.count);
+}
+
+wk_status wk_trace_input(wk_trace *trace, const char *name, wk_dtype dtype, int ndim,
+                         const int64_t *shape, wk_tensor **symbolic) {
+  WK_REQUIRE(ndim <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS, ndim);
+  for (int i = 0; i < ndim; i++)
+    WK_REQUIRE(wk_known(shape[i]) ||
+                   (shape[i] >= wk_free_size(trace->program->free_dims.count - 1)),
+               "input \"%s\" has a negative size", name);
+  wk_tensor example = {0};
+  wk_layout_contiguous(&example.layout, dtype, ndim, shape);
+  return wk_trace_input_like(trace, name, &example, symbolic);
+}
+
+wk_status wk_trace_output(wk_trace *trace, const char *name, wk_tensor *tensor) {
+  wk_program *p = trace->program;
+  WK_TRY(make_symbolic(trace, &tensor));
+  WK_TRY(WK_RESERVE(p->heap, p->outputs, 1));
+  return make_port(p->heap, name, tensor, &p->outputs.items[p->outputs.count], &p->outputs.count);
+}
+
+wk_status wk_trace_finish(wk_trace *trace, const wk_program_options *options,
+                          wk_program **program) {
+  WK_TRY(wk_check_options(options));
+  trace->program->options = *options;
+  WK_TRY(wk_schedule_new(trace->program, &trace->program->schedule));
+  trace->ctx->tracer = trace->outer;
+  *program = wk_program_retain(trace->program);
+  return WK_OK;
+}
