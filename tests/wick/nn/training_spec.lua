@@ -1,0 +1,1 @@
+require("tests.support.samples").describe "training"
