@@ -56,10 +56,22 @@ describe("convolution", function()
   it("checks the gradient that a backward op is given", function()
     local internal, wrong = core.internal, ones(1, 6, 2, 2)
     local text = "grad must be float32 [1, 6, 3, 3]"
-    expect.error(function() internal.conv2d_input_grad(wrong, weight, x.shape, 1, 0, 1, 1) end, text)
-    expect.error(function() internal.conv2d_weight_grad(x, wrong, weight.shape, 1, 0, 1, 1, true) end, text)
-    expect.error(function() internal.max_pool2d_backward(wrong, 2, 2, 0, 1, false, x) end, "grad must")
-    expect.error(function() internal.adaptive_avg_pool2d_backward(wrong, 2, x.shape) end, "grad must")
+    expect.error(
+      function() internal.conv2d_input_grad(wrong, weight, x.shape, 1, 0, 1, 1) end,
+      text
+    )
+    expect.error(
+      function() internal.conv2d_weight_grad(x, wrong, weight.shape, 1, 0, 1, 1, true) end,
+      text
+    )
+    expect.error(
+      function() internal.max_pool2d_backward(wrong, 2, 2, 0, 1, false, x) end,
+      "grad must"
+    )
+    expect.error(
+      function() internal.adaptive_avg_pool2d_backward(wrong, 2, x.shape) end,
+      "grad must"
+    )
   end)
 end)
 

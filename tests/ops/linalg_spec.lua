@@ -15,7 +15,10 @@ describe("matrix products", function()
     expect.error(function() ones(1, 2, 3):bmm(ones(2, 3, 2)) end, "differ in size")
     expect.error(function() ones(2):dot(ones(3)) end, "dot: cannot multiply [2] by [3]")
     expect.error(function() a:outer(a) end, "expected two vectors")
-    expect.error(function() ones(3):addmm(a, a:t()) end, "input [3] does not fit the product [2, 2]")
+    expect.error(
+      function() ones(3):addmm(a, a:t()) end,
+      "input [3] does not fit the product [2, 2]"
+    )
     expect.error(function() nn.linear(a, ones(3, 2)) end, "input [2, 3] and weight [3, 2]")
     expect.error(function() nn.linear(a, ones(1, 2, 3)) end, "weight must be [out_features")
     expect.error(function() nn.linear(a, a, ones(3)) end, "bias [3] does not fit the result [2, 2]")

@@ -18,10 +18,8 @@ local PARAMETER = { "requires_grad", defaults = { requires_grad = true } }
 function nn.Parameter(data, ...)
   local given = arguments.parse("Parameter", PARAMETER, ...)
   arguments.expect(data ~= nil, "Parameter", "data", "a tensor", data)
-  return layer.mark_parameter(
-    core.is_tensor(data) and data or wick.tensor(data),
-    given.requires_grad
-  )
+  local tensor = core.is_tensor(data) and data or wick.tensor(data) ---@cast tensor wick.Tensor
+  return layer.mark_parameter(tensor, given.requires_grad)
 end
 
 --- Gives back what it is called on. It ignores the arguments that it is made with.

@@ -6,6 +6,8 @@ local core = require "wick.core"
 local tree = require "wick.nn.tree"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local layer = {}
 
 ---@param tensor wick.Tensor
@@ -91,7 +93,10 @@ function layer.configure(self, signature, ...)
   for _, key in ipairs(signature) do
     local rule, value = signature.rules and signature.rules[key], given[key]
     if rule and value ~= nil then arguments.expect(rule[2](value), name, key, rule[1], value) end
-    if not NOT_FIELDS[key] then self[key] = value end
+    -- A list is copied, since the caller may go on to change it.
+    if not NOT_FIELDS[key] then
+      self[key] = type(value) == "table" and { unpack(value) } or value
+    end
   end
   return given
 end

@@ -11,7 +11,7 @@ local optim = { Optimizer = Optimizer }
 
 --- A step count, then `count` tensors of zeros; in float32 for a 16-bit parameter, whose own dtype
 --- would lose small squares.
----@param state wick.Tensor[]
+---@param state {step: wick.Tensor?, [integer]: wick.Tensor}
 ---@param param wick.Tensor
 ---@param count integer
 local function grow_state(state, param, count)

@@ -29,7 +29,13 @@ describe("layers", function()
     local ones, zeros = wick.ones(2), wick.zeros(2)
     expect.equal(nn.LayerNorm(2):state_dict(), { weight = ones, bias = zeros })
     local count = wick.zeros({}, { dtype = "int64" })
-    local fresh = { weight = ones, bias = zeros, running_mean = zeros, running_var = ones, num_batches_tracked = count }
+    local fresh = {
+      weight = ones,
+      bias = zeros,
+      running_mean = zeros,
+      running_var = ones,
+      num_batches_tracked = count,
+    }
     local norm = nn.BatchNorm1d(2)
     expect.equal(norm:state_dict(), fresh)
     norm(wick.randn(3, 2))
@@ -51,7 +57,10 @@ describe("layers", function()
 
   it("do not count a batch that they refuse", function()
     local norm = nn.BatchNorm2d(2)
-    expect.error(function() norm(wick.ones(3, 2)) end, "BatchNorm2d: input must be [batch, channels, h")
+    expect.error(
+      function() norm(wick.ones(3, 2)) end,
+      "BatchNorm2d: input must be [batch, channels, h"
+    )
     expect.error(function() norm(wick.ones(3, 5, 2, 2)) end, "layers_spec.lua:")
     expect.equal(norm.num_batches_tracked:item(), 0)
   end)
@@ -63,9 +72,13 @@ describe("layers", function()
       ['did you mean "bias"'] = function() nn.Linear(1, 2, { bais = false }) end,
       ["bias must be true or false"] = function() nn.Linear(1, 2, 0) end,
       ["in_channels must be a multiple of groups"] = function() nn.Conv2d(3, 4, 1, { groups = 2 }) end,
-      ["kernel_size must be a whole number of at least 1"] = function() nn.Conv2d(1, 1, { 1, 2, 3 }) end,
+      ["kernel_size must be a whole number of at least 1"] = function()
+        nn.Conv2d(1, 1, { 1, 2, 3 })
+      end,
       ['"same" needs a stride of 1'] = function() nn.Conv1d(1, 1, 3, 2, "same") end,
-      ['padding_mode must be "zeros"'] = function() nn.Conv1d(1, 1, 3, { padding_mode = "reflect" }) end,
+      ['padding_mode must be "zeros"'] = function()
+        nn.Conv1d(1, 1, 3, { padding_mode = "reflect" })
+      end,
       ["positions start at 1"] = function() nn.Embedding(3, 2, 0) end,
       ["padding_idx must be 1 to 3, got 4"] = function() nn.Embedding(3, 2, 4) end,
       ["p must be from 0 to 1"] = function() nn.Dropout(1.5) end,

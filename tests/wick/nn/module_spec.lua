@@ -158,7 +158,10 @@ describe("a module", function()
       local weight = net[1].weight
       net(wick.randn(4, 2)):sum():backward()
       assert(net:to(dtype) == net and net[1].weight == weight and #net:parameters() == 4)
-      expect.equal({ weight.dtype, weight.grad.dtype, net[2].running_var.dtype }, { dtype, dtype, dtype })
+      expect.equal(
+        { weight.dtype, weight.grad.dtype, net[2].running_var.dtype },
+        { dtype, dtype, dtype }
+      )
       expect.equal(net[2].num_batches_tracked.dtype, "int64")
       net:zero_grad()
       net:append(nn.Linear(3, 1, { dtype = dtype }))(wick.randn(4, 2):to(dtype)):sum():backward()
@@ -182,7 +185,8 @@ describe("load_state_dict", function()
   it("lists every mismatch and changes nothing", function()
     local net, state = Net(), Net():state_dict()
     local before = net.head.weight:detach():clone()
-    state.scale, state.shift, state.stray, state["body.0.bias"] = wick.ones(2), nil, wick.ones(1), "x"
+    state.scale, state.shift, state.stray, state["body.0.bias"] =
+      wick.ones(2), nil, wick.ones(1), "x"
     expect.error(
       function() net:load_state_dict(state) end,
       "scale must have shape [1], got [2]",
@@ -197,7 +201,10 @@ describe("load_state_dict", function()
 
   it("reports names that differ when it is not strict", function()
     local layer = nn.Linear(1, 1)
-    local missing, unexpected = layer:load_state_dict({ bias = wick.ones(1), z = 1 }, { strict = false })
+    local missing, unexpected = layer:load_state_dict(
+      { bias = wick.ones(1), z = 1 },
+      { strict = false }
+    )
     expect.equal({ missing, unexpected, layer.bias:item() }, { { "weight" }, { "z" }, 1 })
   end)
 end)
@@ -212,9 +219,10 @@ describe("containers", function()
     expect.error(function() return list[-3] end, "out of range")
   end)
 
-  it("pass on all results", function()
-    expect.equal({ nn.Sequential { nn.Identity(), nn.Sequential {} }(1, 2) }, { 1, 2 })
-  end)
+  it(
+    "pass on all results",
+    function() expect.equal({ nn.Sequential { nn.Identity(), nn.Sequential {} }(1, 2) }, { 1, 2 }) end
+  )
 
   it("refuse what is not a list of modules", function()
     expect.error(function() nn.Sequential { nn.ReLU } end, "item 1 must be a module")
