@@ -64,18 +64,20 @@ WK_OP(prod, "(Tensor input, Dim[]? dim, bool keepdim = false, *, Dtype? dtype) -
       .prepare = wk_reduction_prepare, .grad = prod_grad, .reads = "input: input",
       WK_REDUCES(WK_REDUCE_PROD));
 
-static wk_status logsumexp_infer(wk_inference *inf) {
-  WK_ARGS(logsumexp, inf->args);
-  wk_dtype dtype = a->input.tensor->dtype;
-  return wk_reduction_infer(inf, a->keepdim, wk_is_float(dtype) ? dtype : WK_FLOAT32);
-}
-
-static void logsumexp_grad(wk_scope *s, wk_backward *b) {
-  wk_tensor *excess = op_sub(s, b->args[0].tensor, wk_unreduce(s, b, b->out[0]), wk_int(1));
-  wk_give(b, &b->args[0], op_mul(s, wk_unreduce(s, b, b->grad[0]), op_exp(s, excess)));
+static wk_status logsumexp_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(logsumexp, args);
+  wk_dtype dtype = wk_is_float(a->input.tensor->dtype) ? a->input.tensor->dtype : WK_FLOAT32;
+  wk_tensor *x = op_to_dtype(s, a->input.tensor, wk_compute_type(dtype)), *peak = wk_constant(s, 0);
+  if (x->numel != 0) {
+    wk_tensor *largest = op_amax(s, op_detach(s, x), a->dim, true);
+    peak = op_where(s, op_isinf(s, largest), peak, largest);
+  }
+  wk_tensor *sum = op_sum(s, op_exp(s, op_sub(s, x, peak, wk_int(1))), a->dim, true, wk_none());
+  wk_tensor *result = op_add(s, op_log(s, sum), peak, wk_int(1));
+  if (!a->keepdim.flag) result = op_squeeze(s, result, a->dim.count > 0 ? a->dim : wk_none());
+  return wk_emit(s, op_to_dtype(s, result, dtype));
 }
 
 WK_OP(logsumexp, "(Tensor input, Dim[] dim, bool keepdim = false) -> Tensor",
       "`log(sum(exp(input)))` over the given dims, without overflow on the way.",
-      .infer = logsumexp_infer, .prepare = wk_reduction_prepare, .grad = logsumexp_grad,
-      .reads = "input: input result", WK_REDUCES(WK_REDUCE_LOGSUMEXP));
+      .expand = logsumexp_expand);

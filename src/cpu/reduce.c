@@ -171,14 +171,6 @@ static void find_spreads(tile *t, total *means, total *spreads) {
   }
 }
 
-static void find_log_sums(tile *t, total *peaks, total *sums) {
-  fold_tile(t, WK_FOLD_MAX, NULL, peaks);
-  for (int64_t i = 0; i < t->width; i++)
-    if (isinf(peaks[i].real)) peaks[i].real = 0;
-  fold_tile(t, WK_FOLD_EXP, peaks, sums);
-  for (int64_t i = 0; i < t->width; i++) sums[i].real = peaks[i].real + log(sums[i].real);
-}
-
 static void find_truths(tile *t, int64_t needed, total *truths) {
   fold_tile(t, WK_FOLD_NONZERO, NULL, truths);
   for (int64_t i = 0; i < t->width; i++) {
@@ -200,7 +192,6 @@ static void find_values(tile *t, total *spare, total *values) {
   case WK_REDUCE_ANY: find_truths(t, 1, values); break;
   case WK_REDUCE_VAR:
   case WK_REDUCE_STD: find_spreads(t, spare, values); break;
-  case WK_REDUCE_LOGSUMEXP: find_log_sums(t, spare, values); break;
   }
 }
 

@@ -14,7 +14,6 @@ typedef enum wk_reducer {
   WK_REDUCE_ANY,
   WK_REDUCE_VAR,
   WK_REDUCE_STD,
-  WK_REDUCE_LOGSUMEXP,
 } wk_reducer;
 
 typedef struct wk_reduction {

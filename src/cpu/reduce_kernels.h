@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The last three compare each element with a centre that an earlier fold found. */
+/* The last two compare each element with a centre that an earlier fold found. */
 typedef enum wk_fold {
   WK_FOLD_SUM,
   WK_FOLD_PRODUCT,
@@ -13,8 +13,7 @@ typedef enum wk_fold {
   WK_FOLD_MIN,
   WK_FOLD_NONZERO, /* counts them */
   WK_FOLD_FIND,    /* the lowest position of the centre */
-  WK_FOLD_SQUARES, /* sums (x - centre)^2 */
-  WK_FOLD_EXP,     /* sums e^(x - centre) */
+  WK_FOLD_SQUARES, /* sums (x - centre)^2; for floats only */
 } wk_fold;
 
 /* A matrix of one compute type with packed rows. It is folded into a total for each row, or for

@@ -1,29 +1,33 @@
-/* The loops of reductions, which the compiler vectorises for each instruction set. */
-#include "base/scalar_math.h"
+/* The loops of reductions, for each instruction set. */
 #include "cpu/cpu.h"
 #include "cpu/reduce_kernels.h"
 #include "cpu/vec.h"
 
-/* Totals are twice as wide as floats, so this many fill four vectors. */
-enum { LANES = 2 * VEC_LANES, ROWS_AT_ONCE = 4 };
+/* Totals are twice as wide as floats. DEPTH vectors are in flight at once. */
+enum { LANES = VEC_LANES / 2, DEPTH = 4, BLOCK = DEPTH * LANES };
+
+typedef double reals __attribute__((vector_size(sizeof(vec))));
+typedef int64_t integers __attribute__((vector_size(sizeof(vec))));
+typedef uint64_t naturals __attribute__((vector_size(sizeof(vec))));
 
 #define T float
 #define TOTAL double
-#define WRAPPING double
-#define EXP wk_exp_f32
+#define TOTALS reals
+#define WRAPPING reals
 #define TYPED(name) name##_f32
 #include "cpu/isa/reduce_typed.inc"
 
 #define T double
 #define TOTAL double
-#define WRAPPING double
-#define EXP exp
+#define TOTALS reals
+#define WRAPPING reals
 #define TYPED(name) name##_f64
 #include "cpu/isa/reduce_typed.inc"
 
 #define T int64_t
 #define TOTAL int64_t
-#define WRAPPING uint64_t
+#define TOTALS integers
+#define WRAPPING naturals
 #define TYPED(name) name##_i64
 #include "cpu/isa/reduce_typed.inc"
 

@@ -48,7 +48,7 @@ sample("std", tensor([[2, 2, 2], [1, 2, 4]]), at(2)).skip("second")  # a kink
 sample("logsumexp", x, at(1))
 sample("logsumexp", long, -1, True)
 sample("logsumexp", cube, at([1, 3]))
-sample("logsumexp", tensor([[1000, 1000], [-1000, -inf]]), at(2)).skip("grad", "second")  # rounding
+sample("logsumexp", tensor([[1000, 1000], [-1000, -inf]]), at(2))
 sample("logsumexp", special, at(2)).skip("grad")  # not finite
 sample("logsumexp", rand(2, 0), at(2))
 sample("logsumexp", ints(2, 3), at(2)).conditioned(1e3)  # the result is float32
