@@ -75,7 +75,7 @@ local function second(trial)
   trial:call("differences", testing.gradcheck, trial.fn, inputs, options)
 end
 
-local function in_place(trial)
+local function in_place(trial, skip)
   local sample = trial.sample
   local first, result = sample.args[1], sample.results[1]
   if not (sample.in_place and values.is_record(first) and values.is_record(result)) then return end
@@ -83,11 +83,15 @@ local function in_place(trial)
   local function overwrite(...)
     local args = trial:args { ... }
     args[1] = args[1]:clone()
-    assert(sample.in_place(values.unpack(args)) == args[1], "it does not return its input")
+    local returned = sample.in_place(values.unpack(args))
+    assert(returned == args[1], "it does not return its input")
     return args[1]
   end
   trial:expect_results("in place", overwrite, trial:inputs(transposed))
   trial:expect_gradients("in place", overwrite)
+  if not skip.compiled then
+    trial:expect_results("in place, compiled", wick.compile(overwrite), trial:inputs())
+  end
 end
 
 local function out(trial)
@@ -154,7 +158,7 @@ end
 
 local function traced(trial, skip)
   local ok, program = pcall(trace, trial, not skip.free)
-  if not ok and not tostring(program):find "free" then trial:fail("tracing", program) end
+  if not ok and not tostring(program):find "free [ds]i" then trial:fail("tracing", program) end
   if not ok then program = trial:call("tracing", trace, trial, false)[1] end
   trial:expect_results("traced", program, trial:inputs())
   if skip.saved or not program.save then return end
@@ -204,13 +208,13 @@ local function run(sample, is_first)
     if not skip.strided then strided(trial) end
   end
   if not skip.second then second(wide) end
-  if not skip.in_place then in_place(usual) end
+  if not skip.in_place then in_place(usual, skip) end
   if not skip.out then out(usual) end
   if usual ~= wide and not skip.half then
     half(sample, "float16")
     half(sample, "bfloat16")
   end
-  if wick.compile and not skip.compiled then
+  if not skip.compiled then
     compiled(usual)
     traced(usual, skip)
   end

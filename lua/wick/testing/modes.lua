@@ -16,7 +16,6 @@ modes.ALL = {
     options = { passes = false, reuse_memory = false, plan_memory = false },
   },
 }
-if not wick.compile then modes.ALL = { modes.ALL[1] } end
 
 local EXACTLY = { rtol = 0, atol = 0, equal_nan = true }
 
