@@ -29,7 +29,7 @@ static const wk_tensor *peer_at(const wk_lua_call *call, int number) {
 
 /* A table beside a tensor follows its dtype where it can, so that no digits are lost. */
 static wk_tensor *push_data(wk_lua_call *call, const wk_param *param, int index) {
-  wk_survey survey = wk_lua_survey(call->L, call->state, call->function, index);
+  wk_survey survey = wk_lua_survey_operand(call->L, call->state, call->function, index);
   const wk_tensor *peer = NULL;
   for (int i = 0; !peer && i < call->op->schema->param_count; i++) peer = peer_at(call, i);
   bool peer_is_float = peer && wk_is_float(peer->dtype);

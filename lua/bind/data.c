@@ -94,7 +94,7 @@ static int set(lua_State *L) {
 static int copy_table(lua_State *L) {
   wk_lua_state *state = wk_lua_state_of(L);
   wk_tensor *t = wk_lua_check_tensor(L, state, "copy_", 1);
-  wk_survey survey = wk_lua_survey(L, state, "copy_", 2);
+  wk_survey survey = wk_lua_survey_operand(L, state, "copy_", 2);
   bool same_shape =
       survey.ndim == t->ndim && memcmp(survey.shape, t->shape, t->ndim * sizeof(int64_t)) == 0;
   if (same_shape && writes_directly(L, t)) {

@@ -138,7 +138,7 @@ int wk_lua_write_index(lua_State *L) {
   wk_value value = wk_lua_to_number(L, 3);
   if (!wk_given(value)) value = wk_operand(wk_lua_to_tensor(L, state, FUNCTION, 3));
   if (!wk_given(value)) {
-    wk_survey survey = wk_lua_survey(L, state, FUNCTION, 3);
+    wk_survey survey = wk_lua_survey_operand(L, state, FUNCTION, 3);
     value = wk_operand(wk_lua_push_data(L, state, FUNCTION, 3, &survey, x->dtype));
   }
   subscript key;

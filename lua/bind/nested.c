@@ -43,6 +43,8 @@ static void survey_level(const walk *w, wk_survey *survey, int depth) {
   lua_State *L = w->L;
   if (depth == survey->ndim) {
     wk_value element = read_element(w);
+    const wk_tensor *t = lua_isuserdata(L, -1) ? *wk_lua_to_box(L, w->state, -1) : NULL;
+    survey->has_gradients |= t && wk_requires_grad(t);
     survey->has_flags |= element.kind == WK_FLAG;
     survey->has_numbers |= element.kind != WK_FLAG;
     survey->has_fractions |= element.kind == WK_FLOAT && !(element.real - floor(element.real) == 0);
@@ -75,6 +77,14 @@ wk_survey wk_lua_survey(lua_State *L, const wk_lua_state *state, const char *fun
   lua_settop(L, top + 1);
   survey_level(&(walk){L, state, function}, &survey, 0);
   lua_settop(L, top);
+  return survey;
+}
+
+wk_survey wk_lua_survey_operand(lua_State *L, wk_lua_state *state, const char *function,
+                                int index) {
+  wk_survey survey = wk_lua_survey(L, state, function, index);
+  if (survey.has_gradients && wk_lua_context(L, state)->modes.grad)
+    wk_lua_fail(L, function, "gradients cannot pass through a table; join tensors with wick.stack");
   return survey;
 }
 

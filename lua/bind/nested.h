@@ -12,10 +12,14 @@ typedef struct wk_survey {
   int ndim;
   int64_t shape[WK_MAX_DIMS];
   bool has_flags, has_numbers, has_fractions;
+  bool has_gradients; /* some element is a tensor that requires them */
 } wk_survey;
 
 /* Raises unless the value at an index is such data, with rows of equal length. */
 wk_survey wk_lua_survey(lua_State *L, const wk_lua_state *state, const char *function, int index);
+
+/* The same for an operand, whose gradients would be lost without a word if it had any. */
+wk_survey wk_lua_survey_operand(lua_State *L, wk_lua_state *state, const char *function, int index);
 
 /* Bool for booleans alone, and otherwise float32; or int64, if asked, for whole numbers. */
 wk_dtype wk_survey_dtype(const wk_survey *survey, bool whole_as_integers);

@@ -68,7 +68,7 @@ function wick.is_tensor(value) return core.is_tensor(value) end
 ---@param input wick.Tensor
 ---@return boolean
 function wick.is_nonzero(input)
-  local value = Tensor.item(input)
+  local value = Tensor.item(core.is_tensor(input) and input or core.from_table(input, "float64"))
   return value ~= 0 and value ~= false
 end
 Tensor.is_nonzero = wick.is_nonzero
@@ -137,17 +137,25 @@ function Tensor:copy_(src)
   return ops.copy_(self, src)
 end
 
+local WHERE = { "condition", "other", "*", "out", lists = { condition = true, other = true } }
+
 --- The tensor where `condition` holds, and `other` elsewhere.
 ---@param condition wick.Tensor
 ---@param other wick.Tensor|number
+---@param options? {out?: wick.Tensor}
 ---@return wick.Tensor
-function Tensor:where(condition, other) return ops.where(condition, self, other) end
+function Tensor:where(condition, other, options)
+  local given = arguments.parse("where", WHERE, condition, other, options)
+  given.input = self
+  return ops.where(given)
+end
 
 --- Walks the first dim: `for i, row in x:iter() do`.
 ---@return fun(tensor: wick.Tensor, i: integer): integer?, wick.Tensor?
 ---@return wick.Tensor
 ---@return integer
 function Tensor:iter()
+  arguments.expect(core.is_tensor(self), "iter", "self", "a tensor", self)
   local count = #self
   if type(count) ~= "number" then arguments.fail("iter", "cannot loop over a free dimension") end
   return function(tensor, i)

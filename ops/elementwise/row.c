@@ -1,5 +1,7 @@
 #include "ops/elementwise/row.h"
 
+#include "tensor/convert.h"
+
 static int operands_of(const wk_op *op, const wk_value *args, const wk_tensor **operands) {
   const wk_row *row = op->detail;
   for (int i = 0; i < row->arity; i++) operands[i] = args[i].tensor;
@@ -27,6 +29,13 @@ static wk_status check_types(const wk_op *op, const wk_tensor *const *operands, 
              wk_dtype_name(operands[0]->dtype));
   WK_REQUIRE(row->promotion != WK_PROMOTE_INTEGER || !wk_is_float(common),
              "the operands must be integer or bool, got %s", wk_dtype_name(common));
+  return WK_OK;
+}
+
+static wk_status check_numbers_fit(int count, const wk_tensor *const *operands, wk_dtype dtype) {
+  for (int i = 0; i < count; i++)
+    if (operands[i]->is_number)
+      WK_TRY(wk_check_fits(wk_read_value(operands[i]->data, operands[i]->dtype), dtype));
   return WK_OK;
 }
 
@@ -58,6 +67,8 @@ wk_status wk_row_infer(wk_inference *inf) {
   int count = operands_of(inf->op, inf->args, operands);
   wk_dtype common = common_type(row, operands);
   WK_TRY(check_types(inf->op, operands, common));
+  if (row->picks && inf->stage != WK_STAGE_SHAPES)
+    WK_TRY(check_numbers_fit(count, operands, common));
   bool compares = row->promotion == WK_PROMOTE_COMPARE;
   /* A 16-bit 0.1 equals the number 0.1 only if that is rounded too. */
   for (int i = 0; compares && wk_is_half(common) && i < count; i++)

@@ -161,6 +161,8 @@ def descriptor(row: Row, index: int) -> str:
         fields += [f".grad = {row.name}_grad", f".reads = {json.dumps(reads)}"]
     else:
         flags.append("NO_GRADIENT")
+    if "picks" in row:
+        facts.append(".picks = true")
     if "variant" in row:
         facts.append(f".is_variant = wk_is_{row.name}_variant")
         fields.append(f".expand = wk_expand_{row.name}")

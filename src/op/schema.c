@@ -71,6 +71,8 @@ static wk_status bind_int(wk_context *ctx, const wk_param *param, wk_value *valu
 }
 
 static wk_status bind_scalar(wk_context *ctx, const wk_param *param, wk_value *value) {
+  WK_REQUIRE(value->kind != WK_TENSOR || !ctx->modes.grad || !wk_requires_grad(value->tensor),
+             "%s is read as a number and can get no gradient; detach it", param->name);
   WK_TRY(read_number(ctx, param, value));
   bool unknown = is_unknown(ctx, *value);
   if (param->type == WK_PARAM_FLOAT) *value = wk_real(unknown ? NAN : wk_as_real(*value));

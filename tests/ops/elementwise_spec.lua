@@ -25,6 +25,14 @@ describe("elementwise ops", function()
     raises(function() return ids ^ -1 end, "no negative whole powers")
   end)
 
+  it("refuse to pick a number that the dtype cannot hold", function()
+    local bytes = ids:to "uint8"
+    raises(function() bytes:clamp { min = 300 } end, "300 does not fit in uint8")
+    raises(function() bytes:minimum(-1) end, "-1 does not fit in uint8")
+    raises(function() bytes:where(flags, 256) end, "256 does not fit in uint8")
+    equal(bytes:clamp(1, 255), { 1, 1 })
+  end)
+
   it("refuse to divide integers by zero, wherever the zero is", function()
     local divisors = wick.ones(100000, { dtype = "int32" }):set(99999, 0)
     for _, name in ipairs { "floor_divide", "remainder", "fmod" } do

@@ -13,6 +13,8 @@ describe("arguments", function()
     equal(x:sum(2, { keepdim = true }), sums)
     equal(x:sum { dim = 2, keepdim = true }, sums)
     equal(wick.sum { input = x, dim = -1, keepdim = true }, sums)
+    equal(x:size { dim = 2 }, 3)
+    equal(x[1]:where { condition = { true, false, true }, other = 0 }, { 1, 0, 3 })
   end)
 
   it("take their defaults when nil, and ignore empty options", function()

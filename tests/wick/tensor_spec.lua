@@ -156,7 +156,7 @@ describe("plain values", function()
 
   it("tell whether one element is set", function()
     equal({ x[1][1]:is_nonzero(), wick.is_nonzero(wick.tensor { 0 }) }, { true, false })
-    assert(not wick.tensor(false):is_nonzero())
+    assert(not wick.tensor(false):is_nonzero() and wick.is_nonzero(1e-60))
     raises(function() x:is_nonzero() end, "one element")
   end)
 
