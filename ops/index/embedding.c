@@ -1,4 +1,6 @@
 /* Lookups by ids and class labels, which never count from the end. */
+#include <math.h>
+
 #include "generated/ops.h"
 #include "ops/index/picking.h"
 
@@ -26,6 +28,7 @@ static wk_status embedding_infer(wk_inference *inf) {
   int64_t row;
   if (wk_given(a->padding_idx) && wk_known(a->padding_idx.integer) && wk_known(weight->shape[0]))
     WK_TRY(wk_position(a->padding_idx.integer, weight->shape[0], "padding_idx", &row));
+  if (wk_given(a->max_norm)) return wk_decline(inf);
   wk_picking p;
   WK_TRY(pick_rows(&p, inf->args));
   wk_need(inf, &a->input, WK_INT64, WK_CONTIGUOUS);
@@ -64,12 +67,41 @@ static void embedding_grad(wk_scope *s, wk_backward *b) {
   wk_give(b, &a->weight, sums);
 }
 
+static wk_tensor *row_norms(wk_scope *s, wk_tensor *rows, double power) {
+  wk_tensor *sizes = op_abs(s, op_to_dtype(s, rows, WK_FLOAT64));
+  if (isinf(power)) return op_amax(s, sizes, WK_INTS_OF(-1), true);
+  wk_tensor *total =
+      op_sum(s, op_pow(s, sizes, wk_constant(s, power)), WK_INTS_OF(-1), true, wk_none());
+  return op_pow(s, total, wk_constant(s, 1 / power));
+}
+
+/* Shrinks the long rows in `weight` itself, off the tape, and then looks up as usual. */
+static wk_status embedding_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(embedding, args);
+  wk_tensor *ids = a->input.tensor, *weight = a->weight.tensor;
+  WK_REQUIRE(!(a->max_norm.real < 0), "max_norm must not be negative, got %g", a->max_norm.real);
+  WK_REQUIRE(!(a->norm_type.real <= 0), "norm_type must be positive, got %g", a->norm_type.real);
+  WK_REQUIRE(wk_is_float(weight->dtype), "max_norm needs a floating-point weight, got %s",
+             wk_dtype_name(weight->dtype));
+  wk_tensor *table = op_detach(s, weight), *limit = wk_number(s, a->max_norm);
+  wk_tensor *rows = op_embedding(s, ids, table, wk_none(), wk_none(), 2, false);
+  wk_tensor *norms = row_norms(s, rows, a->norm_type.real);
+  wk_tensor *scales = op_div(s, limit, op_add(s, norms, wk_constant(s, 1e-7), wk_int(1)), NULL);
+  rows = op_where(s, op_gt(s, norms, limit), op_mul(s, rows, scales), rows);
+  op_index_put_(s, table, wk_operands(1, &ids), rows, false);
+  return wk_emit(
+      s, op_embedding(s, ids, weight, a->padding_idx, wk_none(), 2, a->scale_grad_by_freq.flag));
+}
+
 WK_OP(
     embedding,
-    "(Index input, Tensor weight, int? padding_idx, *, bool scale_grad_by_freq = false) -> Tensor",
-    "The row of `weight` for each id in `input`, from 1. Row `padding_idx` gets no gradient.",
+    "(Index input, Tensor weight, int? padding_idx, float? max_norm, float norm_type = 2, "
+    "bool scale_grad_by_freq = false) -> Tensor",
+    "The row of `weight` for each id in `input`, from 1. Row `padding_idx` gets no gradient. Rows "
+    "that are read and longer than `max_norm` are first shrunk to it in `weight` itself.",
     .flags = WK_OP_NN, .infer = embedding_infer, .prepare = embedding_prepare,
-    .kernel = embedding_kernel, .grad = embedding_grad, .reads = "weight: input");
+    .kernel = embedding_kernel, .grad = embedding_grad, .reads = "weight: input",
+    .expand = embedding_expand);
 
 static wk_status one_hot_infer(wk_inference *inf) {
   WK_ARGS(one_hot, inf->args);

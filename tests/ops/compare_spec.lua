@@ -4,6 +4,15 @@ local wick = require "wick"
 require("tests.support.samples").describe "compare"
 
 describe("comparing whole tensors", function()
+  it("gives 0-d tensors in a program", function()
+    local function both(x, y) return x:equal(y), x:allclose(y[1], { atol = 1 }) end
+    local program = wick.static.trace(both, { wick.spec("x", { "m" }), wick.spec("y", { "n" }) })
+    local yes, no = wick.tensor(true), wick.tensor(false)
+    expect.equal({ program(wick.ones(2), wick.ones(2)) }, { yes, yes })
+    expect.equal({ program(wick.ones(2), wick.ones(1)) }, { no, yes })
+    expect.equal({ program(wick.ones(2), -wick.ones(2)) }, { no, no })
+  end)
+
   it("gives Lua booleans", function()
     local x, nan = wick.tensor { 1, 2 }, wick.tensor { 0 / 0 }
     assert(wick.equal(x, x:long()))

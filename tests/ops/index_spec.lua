@@ -1,7 +1,7 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
-require("tests.support.samples").describe "index"
+require("tests.support.samples").describe("index", { nonzero = "#nonzero" })
 
 local function long(data) return wick.tensor(data, { dtype = "int64" }) end
 local function grid() return wick.arange(1, 7):float():reshape(2, 3) end
@@ -176,5 +176,28 @@ describe("indexing", function()
     )
     expect.error(function() wick.nn.one_hot({ -1 }) end, "label -1 is out of range")
     expect.error(function() wick.nn.one_hot(long {}) end, "num_classes must be given")
+  end)
+end)
+
+describe("indexing in a program", function()
+  it("follows sizes that depend on the data", function()
+    local found = wick.compile(function(x) return x:gt(4):nonzero(), x[x:gt(4)] * 2 end)
+    expect.equal({ found(grid()) }, { long { { 2, 2 }, { 2, 3 } }, wick.tensor { 10, 12 } })
+    expect.equal({ found(grid() - 1) }, { long { { 2, 3 } }, wick.tensor { 10 } })
+    expect.equal({ found(-grid()) }, { long({}):reshape(0, 2), wick.zeros(0) })
+  end)
+
+  it("shrinks the rows of a captured embedding", function()
+    local weight = wick.tensor({ { 3, 4 }, { 0, 2 } }, { requires_grad = true })
+    wick.compile(function(ids) wick.nn.embedding(ids, weight, { max_norm = 1 }) end)(long { 1 })
+    require("wick.testing").assert_close(weight, wick.tensor { { 0.6, 0.8 }, { 0, 2 } })
+  end)
+
+  it("checks the indices on every run", function()
+    local put = wick.compile(function(x, rows) x[rows] = 0 end)
+    local x = grid()
+    put(x, long { 1, 1 })
+    expect.error(function() put(x, long { 2, 3 }) end, "index 3 is out of range")
+    expect.equal(x:totable(), { { 0, 0, 0 }, { 4, 5, 6 } })
   end)
 end)

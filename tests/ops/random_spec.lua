@@ -226,3 +226,23 @@ describe("dropout", function()
     end
   end)
 end)
+
+describe("compiled random ops", function()
+  it("draw afresh on each run, and the same bits as eagerly", function()
+    local function draw(x)
+      wick.rand(3) -- unused, but it still takes its draw
+      local all = draw_all(x:size(1))
+      all[#all + 1] = wick.randperm(x:size(1))
+      all[#all + 1] = x:clone():normal_() + x:rand_like()
+      return all
+    end
+    local function three_runs(fn)
+      wick.manual_seed(5)
+      return { fn(wick.ones(9)), fn(wick.ones(0)), fn(wick.ones(9)), wick.rand(2) }
+    end
+    local expected = three_runs(draw)
+    assert(not expected[1][1]:equal(expected[3][1]))
+    expect.equal(three_runs(wick.compile(draw)), expected)
+    expect.equal(three_runs(wick.static.trace(draw, { wick.spec("x", { "n" }) })), expected)
+  end)
+end)

@@ -31,6 +31,11 @@ def assigned(x: torch.Tensor, place: object, values: object) -> torch.Tensor:
     return result
 
 
+def shrink(ids: torch.Tensor, weight: torch.Tensor, power: float) -> tuple[torch.Tensor, ...]:
+    weight = weight * 1
+    return torch.nn.functional.embedding(ids, weight, None, 1.5, power), weight
+
+
 pair = positions([2, 1])
 SUBSCRIPTS = [
     (x, [positions([3, 1])]),
@@ -141,6 +146,9 @@ sample("nn.embedding", at(nothing), x)
 sample("nn.embedding", at(ids), x, at(1)).skip("second")
 sample("nn.embedding", at(ids), x, padding_idx=at(-1)).skip("second")
 sample("nn.embedding", at(ids), x, scale_grad_by_freq=True).skip("second")
+SHRINK = "shrink = function(i, w, p) w = w * 1 return wick.nn.embedding(i, w, nil, 1.5, p), w end"
+for power in 1.0, 2.0, inf:
+    sample(SHRINK, at(pair), x * tensor([[1], [0.125], [1]]), power).like(shrink).skip("second")
 
 sample("nn.one_hot", at(ids), 4)
 sample("nn.one_hot", at(ids))
