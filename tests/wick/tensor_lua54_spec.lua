@@ -106,6 +106,7 @@ for _, mode in ipairs { "incremental", "generational" } do
     it("nor do those that lived long enough to grow old", function()
       local recent = {}
       assert(most_bytes(600, function(i) recent[i % 20] = wick.empty(1 << 18) end) < 48 << 20)
+      assert(#recent == 19)
     end)
 
     it("nor does what dropped histories saved", function()

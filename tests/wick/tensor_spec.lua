@@ -131,13 +131,13 @@ describe("plain values", function()
     end
     collectgarbage "stop"
     frame()
-    local lua_memory, requests = collectgarbage "count", nil
+    local lua_memory = collectgarbage "count"
     for _ = 1, 100 do
       frame()
     end
     local grown = collectgarbage "count" - lua_memory
     collectgarbage "restart"
-    requests = wick.memory_stats().allocations
+    local requests = wick.memory_stats().allocations
     frame()
     equal({ grown, wick.memory_stats().allocations }, { 0, requests })
   end)

@@ -63,9 +63,9 @@ local GRADCHECK = {
 ---@return true
 function testing.gradcheck(fn, inputs, options)
   arguments.expect(arguments.is_callable(fn), "gradcheck", "fn", "a function", fn)
-  if core.is_tensor(inputs) then inputs = { inputs } end
-  arguments.expect(values.is_plain(inputs), "gradcheck", "inputs", "a tensor or a list", inputs)
-  local problem = derivatives(fn, inputs, read_options("gradcheck", GRADCHECK, options))
+  local list = core.is_tensor(inputs) and { inputs } or inputs
+  arguments.expect(values.is_plain(list), "gradcheck", "inputs", "a tensor or a list", inputs)
+  local problem = derivatives(fn, list, read_options("gradcheck", GRADCHECK, options))
   if problem then arguments.fail("gradcheck", "%s", problem) end
   return true
 end
