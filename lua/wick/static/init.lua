@@ -1,5 +1,11 @@
 --- Static programs.
-return {
-  Program = require("wick.static.program").Program,
-  trace = require("wick.static.trace").trace,
-}
+local programs = require "wick.static.program"
+
+local static = { Program = programs.Program, trace = require("wick.static.trace").trace }
+
+--- Whether a value is a program, as `wick.load` may give.
+---@param value any
+---@return boolean
+function static.is_program(value) return programs.is_program(value) end
+
+return static
