@@ -15,7 +15,7 @@ typedef struct subscript {
 } subscript;
 
 /* The number or tensor on top of the stack, which its table or the caller keeps alive. */
-static wk_value read_position(lua_State *L, const wk_lua_state *state) {
+static wk_value read_position(lua_State *L, wk_lua_state *state) {
   if (lua_isboolean(L, -1))
     wk_lua_fail(L, FUNCTION, "got a Lua boolean; make masks with x:eq(y), x:lt(y) and the like");
   wk_value position = wk_lua_to_number(L, -1);
@@ -26,7 +26,7 @@ static wk_value read_position(lua_State *L, const wk_lua_state *state) {
   return position;
 }
 
-static entry read_range(lua_State *L, const wk_lua_state *state) {
+static entry read_range(lua_State *L, wk_lua_state *state) {
   entry range = {.action = SLICES};
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
     const char *name = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : NULL;
@@ -49,7 +49,7 @@ static entry read_range(lua_State *L, const wk_lua_state *state) {
   return range;
 }
 
-static entry read_entry(lua_State *L, const wk_lua_state *state) {
+static entry read_entry(lua_State *L, wk_lua_state *state) {
   if (lua_istable(L, -1)) return read_range(L, state);
   wk_value position = read_position(L, state);
   bool picks = position.kind == WK_TENSOR && !position.tensor->is_number;
@@ -60,8 +60,7 @@ static int dims_taken(const entry *e) {
   return e->action == PICKS && e->first.tensor->dtype == WK_BOOL ? e->first.tensor->ndim : 1;
 }
 
-static void read_subscript(lua_State *L, const wk_lua_state *state, const wk_tensor *x,
-                           subscript *key) {
+static void read_subscript(lua_State *L, wk_lua_state *state, const wk_tensor *x, subscript *key) {
   bool is_list = lua_istable(L, 2);
   key->count = is_list ? wk_lua_list_length(L, FUNCTION, "the subscript", 2) : 1;
   int dims = key->count > WK_MAX_DIMS ? key->count : 0;

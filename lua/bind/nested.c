@@ -21,7 +21,7 @@ int wk_lua_list_length(lua_State *L, const char *function, const char *what, int
 
 typedef struct walk {
   lua_State *L;
-  const wk_lua_state *state;
+  wk_lua_state *state;
   const char *function;
 } walk;
 
@@ -64,7 +64,7 @@ static void survey_level(const walk *w, wk_survey *survey, int depth) {
   }
 }
 
-wk_survey wk_lua_survey(lua_State *L, const wk_lua_state *state, const char *function, int index) {
+wk_survey wk_lua_survey(lua_State *L, wk_lua_state *state, const char *function, int index) {
   wk_survey survey = {0};
   int top = lua_gettop(L);
   luaL_checkstack(L, WK_MAX_DIMS + LUA_MINSTACK, NULL);
@@ -112,7 +112,7 @@ static void fill_level(const walk *w, const wk_tensor *t, char *data, int depth)
   }
 }
 
-void wk_lua_fill(lua_State *L, const wk_lua_state *state, const char *function, int index,
+void wk_lua_fill(lua_State *L, wk_lua_state *state, const char *function, int index,
                  wk_tensor *tensor) {
   walk w = {L, state, function};
   luaL_checkstack(L, WK_MAX_DIMS + LUA_MINSTACK, NULL);

@@ -16,7 +16,7 @@ typedef struct wk_survey {
 } wk_survey;
 
 /* Raises unless the value at an index is such data, with rows of equal length. */
-wk_survey wk_lua_survey(lua_State *L, const wk_lua_state *state, const char *function, int index);
+wk_survey wk_lua_survey(lua_State *L, wk_lua_state *state, const char *function, int index);
 
 /* The same for an operand, whose gradients would be lost without a word if it had any. */
 wk_survey wk_lua_survey_operand(lua_State *L, wk_lua_state *state, const char *function, int index);
@@ -25,7 +25,7 @@ wk_survey wk_lua_survey_operand(lua_State *L, wk_lua_state *state, const char *f
 wk_dtype wk_survey_dtype(const wk_survey *survey, bool whole_as_integers);
 
 /* Writes surveyed data into a tensor of its shape. Raises first if a number does not fit. */
-void wk_lua_fill(lua_State *L, const wk_lua_state *state, const char *function, int index,
+void wk_lua_fill(lua_State *L, wk_lua_state *state, const char *function, int index,
                  wk_tensor *tensor);
 
 /* Pushes a new tensor of surveyed data. */

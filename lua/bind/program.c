@@ -62,7 +62,7 @@ static int check_options(lua_State *L) {
 enum { FEW_INPUTS = 16 };
 
 /* The values after the handle as tensors; NULL unless they are exactly that. */
-static wk_tensor **read_inputs(lua_State *L, const wk_lua_state *state, const wk_program *program,
+static wk_tensor **read_inputs(lua_State *L, wk_lua_state *state, const wk_program *program,
                                wk_tensor **few) {
   int count = lua_gettop(L) - 1;
   if (count != program->inputs.count) return NULL;

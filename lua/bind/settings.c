@@ -23,7 +23,7 @@ static int clock_seconds(lua_State *L) {
   return 1;
 }
 
-static wk_modes *modes_of_coroutine(lua_State *L, const wk_lua_state *state) {
+static wk_modes *modes_of_coroutine(lua_State *L, wk_lua_state *state) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, state->modes_ref);
   lua_pushthread(L);
   if (lua_rawget(L, -2) == LUA_TUSERDATA) return lua_touserdata(L, -1);

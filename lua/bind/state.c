@@ -4,6 +4,10 @@
  * to Lua's own heap, so the garbage allowed between cycles grows with that too. */
 enum { LEAST_GARBAGE_BUDGET = 8 << 20, BUDGET_PER_LUA_BYTE = 4 };
 
+/* Objects with finalisers outrun the collector. Small tensors are counted too, so that the dead
+ * ones are reused while they are still in the processor's cache. */
+enum { LEAST_BOX_BUDGET = 512, LUA_BYTES_PER_BOX = 512 };
+
 static const char STATE_KEY = 0;
 
 static int close_state(lua_State *L) {
@@ -56,12 +60,14 @@ static void settle(lua_State *L, wk_lua_state *state) {
   state->garbage_budget =
       stats.limit ? wk_min(budget, (stats.limit - stats.live_bytes) / 4) : budget;
   state->settled_bytes = stats.total_bytes;
+  state->box_budget = wk_max(lua_bytes / LUA_BYTES_PER_BOX, LEAST_BOX_BUDGET);
+  state->boxes_until_collection = state->box_budget;
 }
 
 static void collect(lua_State *L, wk_lua_state *state, int64_t growth) {
   /* The host may have stopped the collector, or this may be a finaliser. */
   if (lua_gc(L, LUA_GCISRUNNING) == 1 && state->garbage_budget > 0) {
-    lua_gc(L, LUA_GCSTEP, (int)wk_min(growth / 1024 + 1, 1 << 20));
+    lua_gc(L, LUA_GCSTEP, (int)wk_min(wk_max(growth / 1024, 1), 1 << 20));
     /* A step reaches neither aged objects nor those marked earlier in the cycle. */
     if (wk_heap_total_bytes(state->ctx->heap) - state->settled_bytes > growth / 2)
       lua_gc(L, LUA_GCCOLLECT);
@@ -69,7 +75,7 @@ static void collect(lua_State *L, wk_lua_state *state, int64_t growth) {
   settle(L, state);
 }
 
-static wk_context *open_context(lua_State *L, const wk_lua_state *state) {
+static wk_context *open_context(lua_State *L, wk_lua_state *state) {
   if (!state->ctx) wk_lua_fail(L, "wick", "the Lua state is closing");
   return state->ctx;
 }
@@ -77,7 +83,7 @@ static wk_context *open_context(lua_State *L, const wk_lua_state *state) {
 wk_lua_state *wk_lua_enter(lua_State *L) {
   wk_lua_state *state = wk_lua_state_of(L);
   int64_t growth = wk_heap_total_bytes(open_context(L, state)->heap) - state->settled_bytes;
-  if (growth >= state->garbage_budget)
+  if (growth >= state->garbage_budget || state->boxes_until_collection <= 0)
     collect(L, state, growth);
   else if (growth < 0)
     state->settled_bytes += growth;

@@ -14,7 +14,10 @@ typedef struct wk_lua_state {
   int modes_ref;  /* a weak table from coroutines to their modes */
   int mode_depth; /* over all coroutines; while it is 0 the table need not be read */
 
+  /* The heap after the last collection, and how much it may grow before the next. */
   int64_t settled_bytes, garbage_budget;
+  int64_t boxes_until_collection; /* falls with each tensor pushed, rises with each finalised */
+  int64_t box_budget;
 } wk_lua_state;
 
 /* Makes the state on first use. */

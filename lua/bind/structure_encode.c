@@ -19,7 +19,7 @@ typedef struct key {
 
 typedef struct encoder {
   lua_State *L;
-  const wk_lua_state *state;
+  wk_lua_state *state;
   wk_archive *archive;
   int names; /* the index of a table from tensors' addresses to their names */
   int depth;
@@ -56,7 +56,7 @@ static wk_status refuse_here(const encoder *e) {
 
 #define REFUSE(e, ...) (wk_set_error(__VA_ARGS__), refuse_here(e))
 
-wk_status wk_lua_to_stored(lua_State *L, const wk_lua_state *state, int index, wk_tensor **tensor) {
+wk_status wk_lua_to_stored(lua_State *L, wk_lua_state *state, int index, wk_tensor **tensor) {
   wk_tensor **box = wk_lua_to_box(L, state, index);
   WK_REQUIRE(box, "is a %s, not a tensor", luaL_typename(L, index));
   *tensor = *box;
@@ -194,7 +194,7 @@ static wk_status encode_top(encoder *e, json_t *into) {
   }
 }
 
-wk_status wk_lua_encode(lua_State *L, const wk_lua_state *state, int index, wk_archive *archive,
+wk_status wk_lua_encode(lua_State *L, wk_lua_state *state, int index, wk_archive *archive,
                         json_t *into) {
   index = lua_absindex(L, index);
   lua_newtable(L);

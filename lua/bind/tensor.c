@@ -8,9 +8,10 @@
 
 static const char HOLDER_TYPE[] = "wick.tensors";
 
-wk_tensor **wk_lua_push_box(lua_State *L, const wk_lua_state *state) {
+wk_tensor **wk_lua_push_box(lua_State *L, wk_lua_state *state) {
   wk_tensor **box = lua_newuserdatauv(L, sizeof(wk_tensor *), 0);
   *box = NULL;
+  state->boxes_until_collection--;
   lua_rawgeti(L, LUA_REGISTRYINDEX, state->tensor_metatable_ref);
   lua_setmetatable(L, -2);
   return box;
@@ -26,7 +27,7 @@ wk_tensor *wk_lua_push_new(lua_State *L, wk_lua_state *state, const char *functi
   return *box;
 }
 
-wk_tensor **wk_lua_to_box(lua_State *L, const wk_lua_state *state, int index) {
+wk_tensor **wk_lua_to_box(lua_State *L, wk_lua_state *state, int index) {
   wk_tensor **box = lua_touserdata(L, index);
   if (!box || !lua_getmetatable(L, index)) return NULL;
   bool is_tensor = lua_topointer(L, -1) == state->tensor_metatable;
@@ -34,15 +35,13 @@ wk_tensor **wk_lua_to_box(lua_State *L, const wk_lua_state *state, int index) {
   return is_tensor ? box : NULL;
 }
 
-wk_tensor *wk_lua_to_tensor(lua_State *L, const wk_lua_state *state, const char *function,
-                            int index) {
+wk_tensor *wk_lua_to_tensor(lua_State *L, wk_lua_state *state, const char *function, int index) {
   wk_tensor **box = wk_lua_to_box(L, state, index);
   if (box && !*box) wk_lua_fail(L, function, "the tensor was freed");
   return box ? *box : NULL;
 }
 
-wk_tensor *wk_lua_check_tensor(lua_State *L, const wk_lua_state *state, const char *function,
-                               int index) {
+wk_tensor *wk_lua_check_tensor(lua_State *L, wk_lua_state *state, const char *function, int index) {
   wk_tensor *tensor = wk_lua_to_tensor(L, state, function, index);
   if (tensor) return tensor;
   wk_lua_fail(L, function, "expected a tensor, got %s%s", luaL_typename(L, index),
@@ -61,7 +60,7 @@ wk_tensor *wk_lua_check(lua_State *L, int index) {
   return tensor;
 }
 
-void wk_lua_check_readable(lua_State *L, const wk_lua_state *state, const char *function,
+void wk_lua_check_readable(lua_State *L, wk_lua_state *state, const char *function,
                            const wk_tensor *tensor) {
   if (state->ctx && state->ctx->tracer)
     wk_lua_fail(L, function,
@@ -87,7 +86,7 @@ wk_tensors *wk_lua_push_holder(lua_State *L) {
   return holder;
 }
 
-void wk_lua_push_held(lua_State *L, const wk_lua_state *state, wk_tensors *holder) {
+void wk_lua_push_held(lua_State *L, wk_lua_state *state, wk_tensors *holder) {
   lua_createtable(L, holder->count, 0);
   for (int i = 0; i < holder->count; i++) {
     if (holder->items[i]) {
@@ -117,7 +116,7 @@ wk_value wk_lua_to_number(lua_State *L, int index) {
   return lua_isboolean(L, index) ? wk_flag(lua_toboolean(L, index)) : wk_none();
 }
 
-void wk_lua_unwrap_number(lua_State *L, const wk_lua_state *state) {
+void wk_lua_unwrap_number(lua_State *L, wk_lua_state *state) {
   wk_tensor **box = wk_lua_to_box(L, state, -1);
   if (!box || !*box || !(*box)->is_number || (*box)->trace) return;
   wk_lua_push_number(L, wk_read_value((*box)->data, (*box)->dtype));
@@ -232,8 +231,10 @@ static int is_laid_out(lua_State *L) {
 /* ---- Lifetime ---- */
 
 static int collect(lua_State *L) {
-  wk_tensor **box = wk_lua_to_box(L, wk_lua_state_of(L), 1);
+  wk_lua_state *state = wk_lua_state_of(L);
+  wk_tensor **box = wk_lua_to_box(L, state, 1);
   if (!box) return 0;
+  state->boxes_until_collection += state->boxes_until_collection < state->box_budget;
   wk_tensor_release(*box);
   *box = NULL;
   return 0;

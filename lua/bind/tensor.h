@@ -6,35 +6,33 @@
 
 /* A tensor userdata holds one reference, or NULL once freed. Pushing one can raise, so push an
  * empty box first and let the core fill it: then no reference is ever in the air. */
-wk_tensor **wk_lua_push_box(lua_State *L, const wk_lua_state *state);
+wk_tensor **wk_lua_push_box(lua_State *L, wk_lua_state *state);
 
 /* Pushes a new contiguous tensor with unset contents. */
 wk_tensor *wk_lua_push_new(lua_State *L, wk_lua_state *state, const char *function, wk_dtype dtype,
                            int ndim, const int64_t *shape);
 
 /* The box at an index, or NULL for another kind of value. */
-wk_tensor **wk_lua_to_box(lua_State *L, const wk_lua_state *state, int index);
+wk_tensor **wk_lua_to_box(lua_State *L, wk_lua_state *state, int index);
 
 /* The tensor at an index, or NULL for another kind of value. Raises for a freed one. */
-wk_tensor *wk_lua_to_tensor(lua_State *L, const wk_lua_state *state, const char *function,
-                            int index);
+wk_tensor *wk_lua_to_tensor(lua_State *L, wk_lua_state *state, const char *function, int index);
 
 /* The same, but raises for any other value. */
-wk_tensor *wk_lua_check_tensor(lua_State *L, const wk_lua_state *state, const char *function,
-                               int index);
+wk_tensor *wk_lua_check_tensor(lua_State *L, wk_lua_state *state, const char *function, int index);
 
 /* Raises unless Lua may read the elements now. */
-void wk_lua_check_readable(lua_State *L, const wk_lua_state *state, const char *function,
+void wk_lua_check_readable(lua_State *L, wk_lua_state *state, const char *function,
                            const wk_tensor *tensor);
 
 /* Pushes an empty list that the collector releases, for results whose number is not known. */
 wk_tensors *wk_lua_push_holder(lua_State *L);
 
 /* Pushes an array of the holder's tensors, with false for a hole, and empties the holder. */
-void wk_lua_push_held(lua_State *L, const wk_lua_state *state, wk_tensors *holder);
+void wk_lua_push_held(lua_State *L, wk_lua_state *state, wk_tensors *holder);
 
 /* Turns a number tensor on top of the stack into a Lua number, unless it is traced. */
-void wk_lua_unwrap_number(lua_State *L, const wk_lua_state *state);
+void wk_lua_unwrap_number(lua_State *L, wk_lua_state *state);
 
 void wk_lua_push_number(lua_State *L, wk_value number);
 

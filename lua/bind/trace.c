@@ -35,7 +35,7 @@ static wk_tensor *add_spec(lua_State *L, wk_trace *trace) {
   return symbolic;
 }
 
-static void push_symbolic_inputs(lua_State *L, const wk_lua_state *state, wk_trace *trace) {
+static void push_symbolic_inputs(lua_State *L, wk_lua_state *state, wk_trace *trace) {
   lua_newtable(L);
   int list = lua_gettop(L);
   for (int i = 1; lua_rawgeti(L, INPUTS, i) != LUA_TNIL; i++) {

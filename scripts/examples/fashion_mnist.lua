@@ -23,7 +23,8 @@ local Net = nn.Module:extend "Net"
 function Net:init()
   self.conv1 = nn.Conv2d(1, 32, 3, { padding = 1 })
   self.conv2 = nn.Conv2d(32, 64, 3, { padding = 1 })
-  self.hidden, self.dropout, self.scores = nn.Linear(64 * 7 * 7, 128), nn.Dropout(), nn.Linear(128, 10)
+  self.hidden, self.dropout, self.scores =
+    nn.Linear(64 * 7 * 7, 128), nn.Dropout(), nn.Linear(128, 10)
 end
 
 ---@param images wick.Tensor uint8, as [batch, 28, 28]

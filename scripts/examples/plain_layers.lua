@@ -8,7 +8,9 @@ local plain = {}
 ---@return any[]
 local function list(count, item)
   local items = {}
-  for i = 1, count do items[i] = item(i) end
+  for i = 1, count do
+    items[i] = item(i)
+  end
   return items
 end
 
@@ -23,7 +25,9 @@ function plain.conv2d(x, layer)
     for channel, plane in ipairs(x) do
       for i = 1, 3 do
         local line, taps = plane[row + i - 2] or {}, weight[out][channel][i]
-        for j = 1, 3 do sum = sum + taps[j] * (line[column + j - 2] or 0) end
+        for j = 1, 3 do
+          sum = sum + taps[j] * (line[column + j - 2] or 0)
+        end
       end
     end
     return sum
@@ -42,9 +46,10 @@ function plain.max_pool2d(x)
   return list(#x, function(channel)
     return list(math.floor(#x[1] / 2), function(row)
       local upper, lower = x[channel][2 * row - 1], x[channel][2 * row]
-      return list(math.floor(#upper / 2), function(i)
-        return math.max(upper[2 * i - 1], upper[2 * i], lower[2 * i - 1], lower[2 * i])
-      end)
+      return list(
+        math.floor(#upper / 2),
+        function(i) return math.max(upper[2 * i - 1], upper[2 * i], lower[2 * i - 1], lower[2 * i]) end
+      )
     end)
   end)
 end
@@ -62,7 +67,11 @@ end
 function plain.flatten(x, into)
   into = into or {}
   for _, item in ipairs(x) do
-    if type(item) == "table" then plain.flatten(item, into) else into[#into + 1] = item end
+    if type(item) == "table" then
+      plain.flatten(item, into)
+    else
+      into[#into + 1] = item
+    end
   end
   return into
 end
@@ -74,7 +83,9 @@ function plain.linear(x, layer)
   local weight, bias = layer.weight:totable(), layer.bias:totable()
   return list(#weight, function(out)
     local sum = bias[out]
-    for i, value in ipairs(x) do sum = sum + weight[out][i] * value end
+    for i, value in ipairs(x) do
+      sum = sum + weight[out][i] * value
+    end
     return sum
   end)
 end

@@ -9,8 +9,22 @@
 enum {
   CACHE_SLOTS = 256,
   CACHE_BYTES = 256 << 20,
-  SMALLEST_CACHED = 32 << 10, /* malloc keeps smaller blocks itself */
+  SMALLEST_CACHED = 32 << 10,
+
+  /* A collector frees headers by the hundred, which is more than malloc keeps at hand. */
+  SPARE_STEP = 64,
+  SPARE_SIZES = 32,
+  SPARE_BYTES = 2 << 20,
 };
+
+/* Reused blocks would hide their misuse from the sanitizer. */
+#ifdef __SANITIZE_ADDRESS__
+#define KEEPS_SPARES false
+#elif defined(__has_feature)
+#define KEEPS_SPARES (!__has_feature(address_sanitizer))
+#else
+#define KEEPS_SPARES true
+#endif
 
 /* Larger requests cannot succeed, and refusing them keeps later sums from overflowing. */
 static const int64_t LARGEST_BLOCK = INT64_C(1) << 40;
@@ -19,6 +33,7 @@ typedef struct block {
   _Alignas(16) wk_heap *heap;
   int64_t size;
   int64_t data_bytes;
+  struct block *next_spare;
 } block;
 
 struct wk_heap {
@@ -31,6 +46,8 @@ struct wk_heap {
   int cached_count;
   int64_t cached_bytes;
   block *cached[CACHE_SLOTS]; /* oldest first */
+  int64_t spare_bytes;
+  block *spares[SPARE_SIZES + 1];
 };
 
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
@@ -38,7 +55,35 @@ struct wk_heap {
 #define ADD(field, amount) (atomic_fetch_add(&(field), amount) + (amount))
 
 static bool enter_cache(wk_heap *heap) { return !atomic_flag_test_and_set(&heap->cache_busy); }
-static void leave_cache(wk_heap *heap) { atomic_flag_clear(&heap->cache_busy); }
+
+static void leave_cache(wk_heap *heap) {
+  atomic_flag_clear_explicit(&heap->cache_busy, memory_order_release);
+}
+
+static bool is_small(int64_t size) { return KEEPS_SPARES && size <= SPARE_SIZES * SPARE_STEP; }
+
+static block *take_spare(wk_heap *heap, int64_t size) {
+  if (!enter_cache(heap)) return NULL;
+  block *spare = heap->spares[size / SPARE_STEP];
+  if (spare) {
+    heap->spares[size / SPARE_STEP] = spare->next_spare;
+    heap->spare_bytes -= size;
+  }
+  leave_cache(heap);
+  return spare;
+}
+
+static bool keep_spare(wk_heap *heap, block *freed) {
+  if (!enter_cache(heap)) return false;
+  bool kept = !heap->closed && heap->spare_bytes < SPARE_BYTES;
+  if (kept) {
+    freed->next_spare = heap->spares[freed->size / SPARE_STEP];
+    heap->spares[freed->size / SPARE_STEP] = freed;
+    heap->spare_bytes += freed->size;
+  }
+  leave_cache(heap);
+  return kept;
+}
 
 static block *take_cached(wk_heap *heap, int slot) {
   block *taken = heap->cached[slot];
@@ -84,16 +129,28 @@ static bool keep(wk_heap *heap, block *freed) {
   return kept;
 }
 
+static void free_kept_blocks(wk_heap *heap) {
+  shrink_cache(heap, 0, 0);
+  for (int i = 0; i <= SPARE_SIZES; i++) {
+    while (heap->spares[i]) {
+      block *spare = heap->spares[i];
+      heap->spares[i] = spare->next_spare;
+      free(spare);
+    }
+  }
+  heap->spare_bytes = 0;
+}
+
 static void drop_cache(wk_heap *heap, bool closing) {
   if (!enter_cache(heap)) return;
   heap->closed |= closing;
-  shrink_cache(heap, 0, 0);
+  free_kept_blocks(heap);
   leave_cache(heap);
 }
 
 static void discharge(wk_heap *heap, int64_t bytes) {
   if (ADD(heap->total_bytes, -bytes) != 0) return;
-  shrink_cache(heap, 0, 0);
+  free_kept_blocks(heap);
   free(heap);
 }
 
@@ -139,7 +196,10 @@ static bool is_cacheable(int64_t size, int64_t data_bytes) {
 static void *obtain(wk_heap *heap, int64_t size, int64_t data_bytes) {
   if (LOAD(heap->fail_countdown) > 0 && ADD(heap->fail_countdown, -1) == 0) return refuse(size);
   block *fresh = NULL;
-  if (is_cacheable(size, data_bytes)) {
+  if (is_small(size)) {
+    size = wk_round_up(size, SPARE_STEP);
+    fresh = take_spare(heap, size);
+  } else if (is_cacheable(size, data_bytes)) {
     /* Sixteen sizes to each doubling, so that nearly equal requests share blocks. */
     size = wk_round_up(size, INT64_C(1) << (59 - __builtin_clzll(size)));
     fresh = reuse(heap, size);
@@ -150,7 +210,7 @@ static void *obtain(wk_heap *heap, int64_t size, int64_t data_bytes) {
     fresh = malloc(size);
   }
   if (!fresh) return refuse(size);
-  *fresh = (block){heap, size, data_bytes};
+  *fresh = (block){heap, size, data_bytes, NULL};
   atomic_fetch_add_explicit(&heap->total_bytes, size, memory_order_relaxed);
   return fresh + 1;
 }
@@ -198,7 +258,9 @@ void wk_free(void *memory) {
   block *freed = (block *)memory - 1;
   block was = *freed;
   if (was.data_bytes > 0) atomic_fetch_sub(&was.heap->live_bytes, was.data_bytes);
-  if (!is_cacheable(was.size, was.data_bytes) || !keep(was.heap, freed)) free(freed);
+  bool kept = is_small(was.size) ? keep_spare(was.heap, freed)
+                                 : is_cacheable(was.size, was.data_bytes) && keep(was.heap, freed);
+  if (!kept) free(freed);
   discharge(was.heap, was.size);
 }
 
