@@ -234,7 +234,7 @@ static wk_status batch_norm_expand(wk_scope *s, const wk_value *args) {
   wk_tensor *x = op_to_dtype(s, a->input.tensor, wk_compute_type(input->dtype));
   int dim = s->ctx->stage != WK_STAGE_SHAPES && has_channels_last(input) ? input->ndim : 2;
   if (dim != 2) x = move_dim(s, x, 2, dim);
-  wk_batch_norm_train_results batch = {NULL};
+  wk_batch_norm_train_results batch = {.output = NULL};
   if (a->training.flag) batch = op_batch_norm_train(s, x, dim, a->eps.real, weight, bias);
   wk_tensor *y = a->training.flag
                      ? batch.output

@@ -34,7 +34,7 @@ VEC_INLINE TYPED(lanes) TYPED(terms)(row_term term, const T *x, const T *y, T ce
 }
 
 VEC_INLINE T TYPED(sum_lanes)(TYPED(lanes) v) {
-  if (sizeof(T) == sizeof(float)) return vec_sum_lanes((vec)v);
+  if ((int)TYPED(LANES) == VEC_LANES) return vec_sum_lanes((vec)v);
   T sum = 0;
   for (int i = 0; i < TYPED(LANES); i++) sum += v[i];
   return sum;
