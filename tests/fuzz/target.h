@@ -1,0 +1,16 @@
+/* A fuzz target feeds one input to a reader, and aborts if a promise is broken. */
+#ifndef WK_FUZZ_TARGET_H
+#define WK_FUZZ_TARGET_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { FUZZ_MEMORY_LIMIT = 16 << 20 };
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Loads a safetensors file as it is, and again with the length of its header mended. If that
+ * works, calls the Lua chunk `use` with wick and the value. Every call gives the same chunk. */
+void fuzz_loading(const char *use, const uint8_t *data, size_t size);
+
+#endif
