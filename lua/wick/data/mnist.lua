@@ -12,7 +12,7 @@ local mnist = {}
 ---@field name string
 ---@field classes string[]
 ---@field root string? where a package of the system puts it
----@field package string?
+---@field debian_package string?
 
 ---@type wick.MnistKind
 mnist.DIGITS = {
@@ -28,7 +28,7 @@ mnist.DIGITS = {
 mnist.FASHION = {
   name = "FashionMNIST",
   root = "/usr/share/datasets/fashion-mnist",
-  package = "dataset-fashion-mnist",
+  debian_package = "dataset-fashion-mnist",
   -- stylua: ignore
   classes = {
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
@@ -63,10 +63,10 @@ local function fail_missing(kind, root, problem)
   local advice = ""
   if root == kind.root then
     advice = ("; install the package %s, or give the folder that has the files"):format(
-      kind.package
+      kind.debian_package
     )
-  elseif kind.package then
-    advice = ("; the package %s puts the files in %s"):format(kind.package, kind.root)
+  elseif kind.debian_package then
+    advice = ("; the package %s puts the files in %s"):format(kind.debian_package, kind.root)
   end
   arguments.fail(kind.name, "%s: %s%s", root, problem, advice)
 end
