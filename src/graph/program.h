@@ -71,6 +71,7 @@ typedef struct wk_program {
   WK_ARRAY(wk_capture) captures;
   WK_ARRAY(char *) free_dims; /* by wk_free_number */
   wk_program_options options;
+  bool traced_with_grad; /* the mode in which WK_GRAD_AS_CALLER nodes were checked */
 
   struct wk_schedule *schedule;
 

@@ -215,6 +215,7 @@ wk_status wk_trace_begin(wk_context *ctx, wk_trace **trace) {
                        .id = ++traces,
                        .grad_depth = ctx->modes.grad_depth,
                        .program = program};
+  program->traced_with_grad = ctx->modes.grad;
   ctx->tracer = &(*trace)->hook;
   return WK_OK;
 }
