@@ -14,6 +14,7 @@ binding_sources = files(
   'bind/nested.c',
   'bind/ops.c',
   'bind/program.c',
+  'bind/results.c',
   'bind/settings.c',
   'bind/state.c',
   'bind/structure_decode.c',

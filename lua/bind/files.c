@@ -6,7 +6,9 @@
 
 #include "io/idx.h"
 #include "io/messages.h"
-#include "lua/bind/structure.h"
+#include "io/program_file.h"
+#include "lua/bind/program.h"
+#include "lua/bind/results.h"
 
 enum { NAME_AT = 1, PATH_AT, VALUE_AT, EXTRA_AT };
 
@@ -91,10 +93,22 @@ static int write_archive(lua_State *L, job *j) {
   return 1;
 }
 
-/* core.load(name, path, bytes) */
+static int push_program(lua_State *L, const job *j) {
+  wk_program_options options = wk_lua_read_options(L, j->function, EXTRA_AT);
+  wk_program **box = wk_lua_push_program_box(L);
+  check(L, j,
+        wk_program_from_archive(wk_lua_context(L, j->state), &j->archive, j->structure, &options, box));
+  const json_t *results = json_object_get(j->structure, "results");
+  check(L, j, wk_lua_decode_results(L, results, (*box)->outputs.count));
+  return 2;
+}
+
+/* core.load(name, path, bytes, options) gives a value, or a program's handle and its templates. */
 static int load(lua_State *L) {
   job *j = begin_job(L);
   read_archive(L, j, true);
+  check(L, j, wk_archive_get_structure(&j->archive, WK_PROGRAM_KEY, &j->structure));
+  if (j->structure) return push_program(L, j);
   push_tensors(L, j);
   check(L, j, wk_archive_get_structure(&j->archive, WK_VALUE_KEY, &j->structure));
   if (j->structure) check(L, j, wk_lua_decode(L, j->structure, -1));
@@ -172,6 +186,18 @@ static int save(lua_State *L) {
   return write_archive(L, j);
 }
 
+/* core.save_program(name, path, handle, templates) */
+static int save_program(lua_State *L) {
+  const wk_program *program = wk_lua_check_program(L, VALUE_AT);
+  luaL_checktype(L, EXTRA_AT, LUA_TTABLE);
+  job *j = begin_job(L);
+  j->structure = json_array();
+  wk_lua_try(L, j->function, wk_lua_encode_results(L, j->state, EXTRA_AT, j->structure));
+  wk_lua_try(L, j->function,
+             wk_program_to_archive(wk_lua_context(L, j->state), program, j->structure, &j->archive));
+  return write_archive(L, j);
+}
+
 static void add_metadata(lua_State *L, job *j) {
   j->archive.metadata = json_object();
   for (lua_pushnil(L); lua_next(L, EXTRA_AT); lua_pop(L, 1)) {
@@ -226,6 +252,7 @@ void wk_open_files(lua_State *L, wk_lua_state *state) {
   static const luaL_Reg FUNCTIONS[] = {
       {"load", load},
       {"save", save},
+      {"save_program", save_program},
       {"read_safetensors", read_safetensors},
       {"write_safetensors", write_safetensors},
       {"read_idx", read_idx},

@@ -130,9 +130,20 @@ static wk_status push_keys(const encoder *e, key **keys, int *count) {
   return WK_OK;
 }
 
+static bool is_static_object(lua_State *L) {
+  if (luaL_getmetafield(L, -1, "__name") == LUA_TNIL) return false;
+  const char *name = lua_isstring(L, -1) ? lua_tostring(L, -1) : "";
+  bool is_static = strcmp(name, "wick.compile") == 0 || strcmp(name, "wick.static.Program") == 0;
+  lua_pop(L, 1);
+  return is_static;
+}
+
 static wk_status check_table(const encoder *e) {
   lua_State *L = e->L;
   if (!lua_checkstack(L, SLOTS_PER_LEVEL)) return wk_fail(WK_ERR_MEMORY, "out of memory");
+  if (is_static_object(L))
+    return REFUSE(e, "is a compiled function or a program inside a table; save the result of "
+                     "wick.static.trace on its own");
   if (lua_getmetatable(L, -1))
     return REFUSE(e, "is an object (a table with a metatable), which cannot be saved; for a module "
                      "or an optimizer, save its state_dict()");

@@ -78,15 +78,6 @@ static wk_status parse_dtype(const json_t *json, wk_dtype *dtype) {
   return wk_fail(WK_ERR_UNSUPPORTED, "wick has no dtype %s", WK_SHOWN(name));
 }
 
-static bool parse_counts(const json_t *array, int64_t *counts) {
-  for (size_t i = 0; i < json_array_size(array); i++) {
-    const json_t *item = json_array_get(array, i);
-    counts[i] = json_integer_value(item);
-    if (!json_is_integer(item) || counts[i] < 0) return false;
-  }
-  return json_is_array(array);
-}
-
 static wk_status parse_extent(const json_t *json, extent *e) {
   wk_dtype dtype;
   WK_TRY(parse_dtype(json_object_get(json, "dtype"), &dtype));
@@ -95,8 +86,8 @@ static wk_status parse_extent(const json_t *json, extent *e) {
   int64_t shape[WK_MAX_DIMS] = {0}, range[2] = {0}, numel;
   WK_EXPECT(json_array_size(sizes) <= WK_MAX_DIMS, "it has %zu dims; the limit is %d",
             json_array_size(sizes), WK_MAX_DIMS);
-  WK_EXPECT(parse_counts(sizes, shape), "its shape is not a list of sizes");
-  WK_EXPECT(json_array_size(offsets) == 2 && parse_counts(offsets, range) && range[0] <= range[1],
+  WK_EXPECT(wk_json_to_counts(sizes, shape), "its shape is not a list of sizes");
+  WK_EXPECT(json_array_size(offsets) == 2 && wk_json_to_counts(offsets, range) && range[0] <= range[1],
             "its offsets are not a range of bytes");
   wk_layout_contiguous(&e->layout, dtype, (int)json_array_size(sizes), shape);
   if (wk_layout_count(&e->layout, false, &numel) != WK_OK) return WK_ERR_FORMAT;

@@ -59,6 +59,18 @@ wk_status wk_json_format(wk_heap *heap, const json_t *json, const char *what, ch
   return status;
 }
 
+wk_status wk_json_unpack(json_t *json, const char *format, ...) {
+  json_error_t error;
+  va_list targets;
+  va_start(targets, format);
+  int result = json_vunpack_ex(json, &error, JSON_STRICT, format, targets);
+  va_end(targets);
+  if (result == 0) return WK_OK;
+  const char *unknown = strstr(error.text, "left unpacked: ");
+  WK_EXPECT(!unknown, "wick %s does not know the field%s", wk_version(), strchr(unknown, ':') + 1);
+  return wk_fail(WK_ERR_FORMAT, "%s", error.text);
+}
+
 wk_status wk_json_set(json_t *object, const char *key, json_t *value) {
   return json_object_set_new(object, key, value) == 0 ? WK_OK : out_of_memory();
 }
@@ -141,6 +153,15 @@ json_t *wk_json_of_integers(int count, const int64_t *items) {
     return NULL;
   }
   return array;
+}
+
+bool wk_json_to_counts(const json_t *array, int64_t *counts) {
+  for (size_t i = 0; i < json_array_size(array); i++) {
+    const json_t *item = json_array_get(array, i);
+    counts[i] = json_integer_value(item);
+    if (!json_is_integer(item) || counts[i] < 0) return false;
+  }
+  return json_is_array(array);
 }
 
 const char *wk_json_to_name(const json_t *json) {

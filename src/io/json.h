@@ -18,6 +18,9 @@ wk_status wk_json_parse(const char *text, size_t size, const char *what, json_t 
 wk_status wk_json_format(wk_heap *heap, const json_t *json, const char *what, char **text,
                          size_t *size);
 
+/* Jansson's json_unpack, for which a key that `format` does not name is an error. */
+wk_status wk_json_unpack(json_t *json, const char *format, ...);
+
 /* These take over `value`, also on failure; NULL stands for a failure to make it. */
 wk_status wk_json_set(json_t *object, const char *key, json_t *value);
 wk_status wk_json_append(json_t *array, json_t *value);
@@ -37,6 +40,9 @@ json_t *wk_json_of_bytes(const char *bytes, size_t size);
 int64_t wk_json_to_bytes(const json_t *json, char *to);
 
 json_t *wk_json_of_integers(int count, const int64_t *items);
+
+/* Copies an array of integers that are not negative; false for anything else. */
+bool wk_json_to_counts(const json_t *array, int64_t *counts);
 
 /* The text of a string without a zero byte, or NULL. */
 const char *wk_json_to_name(const json_t *json);

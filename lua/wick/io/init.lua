@@ -1,8 +1,10 @@
 --- Reading and writing files. Loading never runs code, and saving replaces a file whole or not at
 --- all.
 local arguments = require "wick.arguments"
+local check_options = require "wick.static.options"
 local check_path = require("wick.io.path").check
 local core = require "wick.core"
+local programs = require "wick.static.program"
 
 local io = {}
 
@@ -12,10 +14,18 @@ local io = {}
 ---@param options table?
 ---@return any
 local function load(name, path, bytes, options)
-  arguments.expect(options == nil or type(options) == "table", name, "options", "a table", options)
-  local device = arguments.parse(name, { "*", "device" }, options).device
-  if device ~= nil then core.check_device(name, device) end
-  return (core.load(name, path, bytes))
+  local value, results = core.load(name, path, bytes, check_options(name, options))
+  if results then return programs.wrap(value, results) end
+  return value
+end
+
+---@param name string
+---@param path string?
+---@param value any
+---@return string?
+local function save(name, path, value)
+  if not programs.is_program(value) then return core.save(name, path, value) end
+  return core.save_program(name, path, value._handle, value._results)
 end
 
 --- Stores a tensor, a program, or a nested table of tensors, numbers, strings and booleans. A flat
@@ -26,7 +36,7 @@ function io.save(path, value)
   if type(path) ~= "string" and type(value) == "string" then
     arguments.fail("save", "the path comes first: wick.save(path, value)")
   end
-  core.save("save", check_path("save", "path", path), value)
+  save("save", check_path("save", "path", path), value)
 end
 
 --- Reads what `save` wrote, or any safetensors file. Also `wick.load`.
@@ -38,7 +48,7 @@ function io.load(path, options) return load("load", check_path("load", "path", p
 --- The bytes that `save` would write.
 ---@param value any
 ---@return string
-function io.dumps(value) return core.save("dumps", nil, value) end
+function io.dumps(value) return assert(save("dumps", nil, value)) end
 
 --- `load` for the contents of a file.
 ---@param bytes string

@@ -116,6 +116,13 @@ function Program:stats()
   return stats
 end
 
+--- Stores the program with the present values of the tensors it captured, for `wick.load`.
+---@param path string
+function Program:save(path)
+  arguments.expect(program_module.is_program(self), "save", "self", "a program", self)
+  require("wick.io").save(path, self)
+end
+
 --- Whether any node writes to an existing tensor.
 ---@return boolean
 function Program:has_inplace()

@@ -1,0 +1,262 @@
+/* Rebuilds a program by sending each of its nodes through the tracer. */
+#include <stdio.h>
+
+#include "autograd/tape.h"
+#include "graph/trace.h"
+#include "io/messages.h"
+#include "io/program_file.h"
+#include "io/views.h"
+#include "op/dispatch.h"
+#include "op/registry.h"
+
+typedef struct reader {
+  wk_context *ctx;
+  const wk_archive *archive;
+  wk_trace *trace;
+  wk_tensors values; /* by number, less one */
+} reader;
+
+/* Reads one item of a block. The scope holds what that takes, and its results are a node's. */
+typedef wk_status (*item_reader)(reader *r, wk_scope *s, json_t *json);
+
+static wk_status define(reader *r, const json_t *number, wk_tensor *tensor) {
+  WK_EXPECT(json_integer_value(number) == r->values.count + 1, "it must define value %d next",
+            r->values.count + 1);
+  return wk_tensors_add(r->ctx->heap, &r->values, wk_tensor_retain(tensor));
+}
+
+static wk_status look_up(const reader *r, const json_t *number, wk_tensor **tensor) {
+  json_int_t index = json_integer_value(number);
+  WK_EXPECT(index >= 1 && index <= r->values.count, "it uses a value that is not defined");
+  *tensor = r->values.items[index - 1];
+  return WK_OK;
+}
+
+static wk_status read_text(wk_scope *s, const json_t *json, const char **text) {
+  int64_t size = wk_json_to_bytes(json, NULL);
+  WK_EXPECT(size >= 0, "a name is not a string");
+  char *copy = wk_scope_alloc(s, size + 1, 1);
+  if (!copy) return WK_ERR_MEMORY;
+  copy[wk_json_to_bytes(json, copy)] = '\0';
+  *text = copy;
+  return WK_OK;
+}
+
+static bool read_number(const json_t *json, wk_value *number) {
+  double real;
+  *number = wk_json_to_float(json, &real) ? wk_real(real)
+            : json_is_integer(json)       ? wk_int(json_integer_value(json))
+            : json_is_boolean(json)       ? wk_flag(json_is_true(json))
+                                          : wk_none();
+  return wk_given(*number);
+}
+
+static wk_status read_size(reader *r, wk_scope *s, const json_t *json, int64_t *size) {
+  if (json_is_integer(json)) {
+    *size = json_integer_value(json);
+    WK_EXPECT(*size >= 0 && *size <= WK_LARGEST_SIZE, "a size is out of range");
+    return WK_OK;
+  }
+  const char *name;
+  WK_TRY(read_text(s, json, &name));
+  return wk_trace_free_size(r->trace, name, size);
+}
+
+static wk_status read_input(reader *r, wk_scope *s, json_t *json) {
+  json_t *number, *text, *sizes, *attributes;
+  const char *name, *dtype_name;
+  WK_TRY(wk_json_unpack(json, "{s:o, s:o, s:s, s:o, s?o}", "value", &number, "name", &text, "dtype",
+                        &dtype_name, "shape", &sizes, "attributes", &attributes));
+  wk_dtype dtype;
+  int64_t shape[WK_MAX_DIMS];
+  int ndim = (int)json_array_size(sizes);
+  WK_TRY(read_text(s, text, &name));
+  WK_TRY(wk_dtype_named(dtype_name, &dtype));
+  WK_EXPECT(json_is_array(sizes) && ndim <= WK_MAX_DIMS, "its shape must list at most %d sizes",
+            WK_MAX_DIMS);
+  for (int i = 0; i < ndim; i++) WK_TRY(read_size(r, s, json_array_get(sizes, i), &shape[i]));
+  wk_tensor *symbolic;
+  WK_TRY(wk_trace_input(r->trace, name, dtype, ndim, shape, &symbolic));
+  return define(r, number, symbolic);
+}
+
+static wk_status read_capture(reader *r, wk_scope *s, json_t *json) {
+  json_t *number, *literal = NULL, *data = NULL, *grad = NULL, *attributes;
+  int requires_grad = false;
+  WK_TRY(wk_json_unpack(json, "{s:o, s?o, s?o, s?o, s?b, s?o}", "value", &number, "number",
+                        &literal, "data", &data, "grad", &grad, "requires_grad", &requires_grad,
+                        "attributes", &attributes));
+  wk_value value = wk_none();
+  WK_EXPECT(data ? !literal : read_number(literal, &value) && !grad,
+            "it must have either data or a number");
+  wk_tensor *t = NULL;
+  WK_TRY(data ? wk_view_load(r->ctx, r->archive, data, &t) : wk_number_new(r->ctx, value, &t));
+  wk_hold(s, t);
+  WK_TRY(s->status);
+  WK_TRY(wk_set_requires_grad(t, requires_grad));
+  if (grad) {
+    WK_TRY(wk_view_load(r->ctx, r->archive, grad, &t->grad));
+    WK_EXPECT(t->grad->dtype == t->dtype && wk_same_shape(&t->grad->layout, &t->layout),
+              "its gradient has another shape or dtype");
+  }
+  return define(r, number, t);
+}
+
+static wk_status read_integers(wk_scope *s, const json_t *list, wk_value *arg) {
+  int count = (int)json_array_size(list);
+  int64_t *items = wk_scope_alloc(s, count + 1, sizeof *items);
+  if (!items) return WK_ERR_MEMORY;
+  for (int i = 0; i < count; i++) {
+    items[i] = json_integer_value(json_array_get(list, i));
+    WK_EXPECT(json_is_integer(json_array_get(list, i)) && wk_known(items[i]),
+              "a list has an item that is not an integer in range");
+  }
+  *arg = wk_ints(count, items);
+  return WK_OK;
+}
+
+static wk_status read_operands(const reader *r, wk_scope *s, const json_t *list, wk_value *arg) {
+  int count = (int)json_array_size(list);
+  wk_tensor **items = wk_scope_alloc(s, count + 1, sizeof(wk_tensor *));
+  if (!items) return WK_ERR_MEMORY;
+  for (int i = 0; i < count; i++) {
+    items[i] = NULL;
+    const json_t *number = json_array_get(list, i);
+    if (!json_is_null(number)) WK_TRY(look_up(r, number, &items[i]));
+  }
+  *arg = wk_operands(count, items);
+  return WK_OK;
+}
+
+static wk_status read_argument(const reader *r, wk_scope *s, const json_t *json, wk_value *arg) {
+  const json_t *one = wk_json_tagged(json, "value"), *several = wk_json_tagged(json, "values");
+  if (read_number(json, arg)) return WK_OK;
+  if (json_is_array(json)) return read_integers(s, json, arg);
+  if (json_is_array(several)) return read_operands(r, s, several, arg);
+  arg->kind = one ? WK_TENSOR : WK_STRING;
+  if (one) return look_up(r, one, &arg->tensor);
+  WK_EXPECT(wk_json_to_bytes(json, NULL) >= 0, "an argument is of a kind that wick %s lacks",
+            wk_version());
+  return read_text(s, json, &arg->string);
+}
+
+static wk_status read_arguments(const reader *r, wk_scope *s, const wk_op *op, json_t *json,
+                                wk_value *args) {
+  WK_EXPECT(json_is_object(json), "its arguments are not named");
+  const char *name;
+  json_t *value;
+  json_object_foreach(json, name, value) {
+    int index = wk_find_param(op, name);
+    WK_EXPECT(index >= 0, "it has no argument \"%s\" in wick %s", name, wk_version());
+    WK_TRY(read_argument(r, s, value, &args[index]));
+  }
+  return WK_OK;
+}
+
+static wk_status define_results(reader *r, const json_t *numbers, const wk_tensors *results) {
+  WK_EXPECT((int)json_array_size(numbers) == results->count, "it gives %d results, not %zu",
+            results->count, json_array_size(numbers));
+  for (int i = 0; i < results->count; i++) {
+    const json_t *number = json_array_get(numbers, i);
+    WK_EXPECT(json_is_null(number) == !results->items[i], "result %d is %s, unlike when traced",
+              i + 1, results->items[i] ? "present" : "absent");
+    if (results->items[i]) WK_TRY(define(r, number, results->items[i]));
+  }
+  return WK_OK;
+}
+
+static wk_status read_node(reader *r, wk_scope *s, json_t *json) {
+  json_t *given, *results = NULL, *out = NULL, *place = NULL, *attributes;
+  const char *name, *line = "";
+  int grad_mode = -1;
+  WK_TRY(wk_json_unpack(json, "{s:s, s:o, s?o, s?o, s?b, s?o, s?o}", "op", &name, "args", &given,
+                        "results", &results, "out", &out, "grad_mode", &grad_mode, "place", &place,
+                        "attributes", &attributes));
+  const wk_op *op = wk_find_op(name);
+  WK_EXPECT(op, "there is no such op in wick %s", wk_version());
+  wk_value args[WK_MAX_ARGS] = {0};
+  wk_tensor *dest = NULL;
+  WK_TRY(read_arguments(r, s, op, given, args));
+  if (out) WK_TRY(look_up(r, out, &dest));
+  if (place) WK_TRY(read_text(s, place, &line));
+
+  wk_context *ctx = r->ctx;
+  wk_modes modes = ctx->modes;
+  snprintf(ctx->tracer->place, WK_PLACE_SIZE, "%.*s", WK_PLACE_SIZE - 1, WK_SHOWN(line));
+  if (grad_mode >= 0) {
+    ctx->modes.grad = grad_mode;
+    ctx->modes.grad_depth++;
+  }
+  wk_status status = wk_dispatch(ctx, op, op->schema->param_count, args, dest, s->results);
+  ctx->modes = modes;
+  WK_TRY(status);
+  if (!dest && op->schema->returns != WK_RETURNS_SELF) return define_results(r, results, s->results);
+  WK_EXPECT(!results, "it writes in place, so it defines no results");
+  return WK_OK;
+}
+
+static wk_status read_output(reader *r, wk_scope *s, json_t *json) {
+  json_t *number, *text, *attributes;
+  const char *name;
+  wk_tensor *tensor;
+  WK_TRY(wk_json_unpack(json, "{s:o, s:o, s?o}", "value", &number, "name", &text, "attributes",
+                        &attributes));
+  WK_TRY(read_text(s, text, &name));
+  WK_TRY(look_up(r, number, &tensor));
+  return wk_trace_output(r->trace, name, tensor);
+}
+
+static wk_status read_list(reader *r, const json_t *list, const char *what, item_reader read) {
+  WK_EXPECT(json_is_array(list), "its %ss are not a list", what);
+  for (size_t i = 0; i < json_array_size(list); i++) {
+    WK_TRY(wk_check_interrupt(r->ctx));
+    json_t *json = json_array_get(list, i);
+    wk_tensors results;
+    wk_scope s;
+    wk_tensors_init(&results);
+    wk_scope_open(&s, r->ctx, &results);
+    wk_scope_note(&s, read(r, &s, json));
+    wk_status status = wk_scope_close(&s);
+    wk_tensors_clear(&results);
+    if (status == WK_OK) continue;
+    const char *op = wk_json_to_name(json_object_get(json, "op"));
+    if (op) return wk_fail(status, "%s %zu (%.64s): %s", what, i + 1, op, wk_last_error());
+    return wk_fail(status, "%s %zu: %s", what, i + 1, wk_last_error());
+  }
+  return WK_OK;
+}
+
+static wk_status read_all(reader *r, json_t *structure) {
+  json_t *blocks, *inputs, *captures, *nodes, *outputs, *ignored;
+  int grad_mode = true;
+  WK_TRY(wk_json_unpack(structure, "{s:o, s?b, s?o, s?o}", "blocks", &blocks, "grad_mode",
+                        &grad_mode, "results", &ignored, "attributes", &ignored));
+  WK_EXPECT(json_array_size(blocks) > 0, "it has no blocks");
+  WK_TRY(wk_json_unpack(json_array_get(blocks, 0), "{s:o, s:o, s:o, s:o, s?o}", "inputs", &inputs,
+                        "captures", &captures, "nodes", &nodes, "outputs", &outputs, "attributes",
+                        &ignored));
+  WK_EXPECT(json_array_size(inputs) <= WK_MOST_INPUTS, "it has %zu inputs; the limit is %d",
+            json_array_size(inputs), WK_MOST_INPUTS);
+  r->ctx->modes.grad = grad_mode;
+  WK_TRY(wk_trace_begin(r->ctx, &r->trace));
+  WK_TRY(read_list(r, inputs, "input", read_input));
+  WK_TRY(read_list(r, captures, "capture", read_capture));
+  WK_TRY(read_list(r, nodes, "node", read_node));
+  return read_list(r, outputs, "output", read_output);
+}
+
+wk_status wk_program_from_archive(wk_context *ctx, const wk_archive *archive, json_t *structure,
+                                  const wk_program_options *options, wk_program **program) {
+  reader r = {.ctx = ctx, .archive = archive};
+  wk_modes modes = ctx->modes;
+  wk_tensors_init(&r.values);
+  *program = NULL;
+  wk_status status = read_all(&r, structure);
+  if (status != WK_OK && status != WK_ERR_MEMORY && status != WK_ERR_INTERRUPTED)
+    status = wk_fail(WK_ERR_FORMAT, "its program is not valid: %s", WK_SHOWN(wk_last_error()));
+  if (status == WK_OK) status = wk_trace_finish(r.trace, options, program);
+  wk_tensors_clear(&r.values);
+  wk_trace_end(r.trace);
+  ctx->modes = modes;
+  return status;
+}
