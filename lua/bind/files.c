@@ -97,7 +97,8 @@ static int push_program(lua_State *L, const job *j) {
   wk_program_options options = wk_lua_read_options(L, j->function, EXTRA_AT);
   wk_program **box = wk_lua_push_program_box(L);
   check(L, j,
-        wk_program_from_archive(wk_lua_context(L, j->state), &j->archive, j->structure, &options, box));
+        wk_program_from_archive(wk_lua_context(L, j->state), &j->archive, j->structure, &options,
+                                box));
   const json_t *results = json_object_get(j->structure, "results");
   check(L, j, wk_lua_decode_results(L, results, (*box)->outputs.count));
   return 2;
@@ -193,8 +194,9 @@ static int save_program(lua_State *L) {
   job *j = begin_job(L);
   j->structure = json_array();
   wk_lua_try(L, j->function, wk_lua_encode_results(L, j->state, EXTRA_AT, j->structure));
-  wk_lua_try(L, j->function,
-             wk_program_to_archive(wk_lua_context(L, j->state), program, j->structure, &j->archive));
+  wk_lua_try(
+      L, j->function,
+      wk_program_to_archive(wk_lua_context(L, j->state), program, j->structure, &j->archive));
   return write_archive(L, j);
 }
 

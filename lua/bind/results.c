@@ -11,7 +11,7 @@ static bool is_key(lua_State *L) {
 }
 
 /* Takes the template off the top. Its plain values hold no tensors, so they need no archive. */
-static wk_status encode(lua_State *L, const wk_lua_state *state, json_t *into) {
+static wk_status encode(lua_State *L, wk_lua_state *state, json_t *into) {
   int template = lua_gettop(L), keys = template + 2, items = template + 3;
   WK_TRY(check_room(L));
   if (lua_getfield(L, template, "tensor") != LUA_TNIL) {
@@ -36,7 +36,7 @@ static wk_status encode(lua_State *L, const wk_lua_state *state, json_t *into) {
   return WK_OK;
 }
 
-wk_status wk_lua_encode_results(lua_State *L, const wk_lua_state *state, int index, json_t *into) {
+wk_status wk_lua_encode_results(lua_State *L, wk_lua_state *state, int index, json_t *into) {
   int count = (int)lua_rawlen(L, index);
   WK_REQUIRE(count <= MOST_RESULTS, "the program has more than %d results", MOST_RESULTS);
   for (int i = 1; i <= count; i++) {

@@ -87,7 +87,8 @@ static wk_status parse_extent(const json_t *json, extent *e) {
   WK_EXPECT(json_array_size(sizes) <= WK_MAX_DIMS, "it has %zu dims; the limit is %d",
             json_array_size(sizes), WK_MAX_DIMS);
   WK_EXPECT(wk_json_to_counts(sizes, shape), "its shape is not a list of sizes");
-  WK_EXPECT(json_array_size(offsets) == 2 && wk_json_to_counts(offsets, range) && range[0] <= range[1],
+  WK_EXPECT(json_array_size(offsets) == 2 && wk_json_to_counts(offsets, range) &&
+                range[0] <= range[1],
             "its offsets are not a range of bytes");
   wk_layout_contiguous(&e->layout, dtype, (int)json_array_size(sizes), shape);
   if (wk_layout_count(&e->layout, false, &numel) != WK_OK) return WK_ERR_FORMAT;

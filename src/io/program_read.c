@@ -190,7 +190,8 @@ static wk_status read_node(reader *r, wk_scope *s, json_t *json) {
   wk_status status = wk_dispatch(ctx, op, op->schema->param_count, args, dest, s->results);
   ctx->modes = modes;
   WK_TRY(status);
-  if (!dest && op->schema->returns != WK_RETURNS_SELF) return define_results(r, results, s->results);
+  if (!dest && op->schema->returns != WK_RETURNS_SELF)
+    return define_results(r, results, s->results);
   WK_EXPECT(!results, "it writes in place, so it defines no results");
   return WK_OK;
 }

@@ -61,8 +61,9 @@ static wk_status write_input(writer *w, const wk_port *port, json_t *json) {
   json_t *shape = add_field(json, "shape", json_array());
   for (int i = 0; i < symbol->ndim; i++) {
     int free_number = wk_free_number(symbol->shape[i]);
-    WK_TRY(wk_json_append(shape, free_number >= 0 ? text_of(w->program->free_dims.items[free_number])
-                                                  : json_integer(symbol->shape[i])));
+    WK_TRY(wk_json_append(shape, free_number >= 0
+                                     ? text_of(w->program->free_dims.items[free_number])
+                                     : json_integer(symbol->shape[i])));
   }
   return WK_OK;
 }
@@ -83,15 +84,12 @@ static wk_status write_capture(writer *w, const wk_capture *capture, json_t *jso
   const wk_tensor *t = capture->tensor;
   wk_heap *heap = w->ctx->heap;
   WK_TRY(wk_json_set(json, "value", define(w, capture->symbol)));
-  if (t->is_number) return wk_json_set(json, "number", literal_of(wk_read_value(t->data, t->dtype)));
+  if (t->is_number)
+    return wk_json_set(json, "number", literal_of(wk_read_value(t->data, t->dtype)));
   wk_view data = {t, add_field(json, "data", json_object()), w->value_count};
   WK_TRY(WK_PUSH(heap, w->views, data));
   if (!w->differentiates) return WK_OK;
-  WK_REQUIRE(wk_is_leaf(t),
-             "the program takes gradients through a tensor of shape %s that was computed outside "
-             "it; compute that inside the function, or detach it",
-             WK_SHAPE_OF(t));
-  if (t->requires_grad) WK_TRY(wk_json_set(json, "requires_grad", json_true()));
+  if (wk_requires_grad(t)) WK_TRY(wk_json_set(json, "requires_grad", json_true()));
   if (!t->grad || w->symbols[capture->symbol].drops_grad) return WK_OK;
   wk_view grad = {t->grad, add_field(json, "grad", json_object()), -w->value_count};
   return WK_PUSH(heap, w->views, grad);
@@ -155,7 +153,8 @@ static wk_status check_loads(const writer *w, json_t *structure) {
       wk_program_from_archive(w->ctx, w->archive, structure, &w->program->options, &copy);
   wk_program_release(copy);
   if (status != WK_ERR_FORMAT) return status;
-  return wk_fail(WK_ERR_STATE, "the file would not load; if captured tensors changed, trace again (%s)",
+  return wk_fail(WK_ERR_STATE,
+                 "the file would not load; if captured tensors changed, trace again (%s)",
                  wk_last_error());
 }
 
