@@ -161,7 +161,7 @@ local function traced(trial, skip)
   if not ok and not tostring(program):find "free [ds]i" then trial:fail("tracing", program) end
   if not ok then program = trial:call("tracing", trace, trial, false)[1] end
   trial:expect_results("traced", program, trial:inputs())
-  if skip.saved or not program.save then return end
+  if skip.saved then return end
   local path = os.tmpname()
   local loaded, reloaded = pcall(function()
     program:save(path)
