@@ -6,6 +6,7 @@ local WIDEST_BAR, NARROWEST_BAR = 30, 5
 local EIGHTHS = { "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█" }
 local CHARACTER = "[^\128-\191][\128-\191]*"
 
+--- The bar that a loop over `wick.progress` gets.
 ---@class wick.ProgressBar
 ---@field package total number
 ---@field package done integer

@@ -5,13 +5,13 @@ local core = require "wick.core"
 local internal, ops = core.internal, core.functions
 
 ---@class wick.Tensor
----@field shape integer[]
----@field dtype string
----@field device string
----@field ndim integer
----@field requires_grad boolean
----@field is_leaf boolean
----@field grad wick.Tensor?
+---@field shape integer[] the sizes, in a new table each time
+---@field dtype string such as "float32"
+---@field device string "cpu"
+---@field ndim integer the number of dims
+---@field requires_grad boolean whether gradients are recorded; can be set on a leaf
+---@field is_leaf boolean false for the result of a recorded op
+---@field grad wick.Tensor? what `backward` has added up; can be set
 ---@field [any] any
 local Tensor = core.methods
 

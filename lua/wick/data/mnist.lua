@@ -36,11 +36,12 @@ mnist.FASHION = {
   },
 }
 
+--- Labelled images, held in memory.
 ---@class wick.ImageDataset
 ---@field data wick.Tensor uint8 pixels, as [count, height, width]
 ---@field targets wick.Tensor int64 classes, counted from 1
 ---@field classes string[] the name of each class
----@field train boolean
+---@field train boolean false for the test set
 local Dataset = {}
 Dataset.__index = Dataset
 

@@ -15,8 +15,8 @@ local metatable = tree.metatable
 --- A layer or a network. `nn.Module:extend("Name")` makes a class; give it `init` and `forward`.
 --- Modules and `nn.Parameter`s in its fields, also inside plain tables, belong to it.
 ---@class wick.nn.Module
----@field training boolean
----@field extend fun(self: wick.nn.Module, name: string): any
+---@field training boolean what `train` and `eval` set; true at first
+---@field extend fun(self: wick.nn.Module, name: string): any makes a class from this one
 ---@field [any] any
 ---@overload fun(...: any): any
 local Module = class.root(
@@ -229,7 +229,7 @@ function Module:eval()
 end
 
 --- Drops the parameters' gradients, or fills them with zeros if `set_to_none` is false.
----@param ... any
+---@param ... any `set_to_none` (true)
 function Module:zero_grad(...)
   require("wick.optim.optimizer").clear_gradients(Module.parameters(self), ...)
 end
@@ -292,7 +292,7 @@ local LOAD = { "strict", defaults = { strict = true } }
 --- Copies tensors into the parameters and buffers of the same names. A wrong shape is an error, as
 --- is a missing or unexpected name unless `strict` is false; then nothing is changed.
 ---@param state_dict table<string, wick.Tensor>
----@param ... any
+---@param ... any `strict` (true)
 ---@return string[] missing, string[] unexpected
 function Module:load_state_dict(state_dict, ...)
   local name = "load_state_dict"

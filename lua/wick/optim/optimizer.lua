@@ -19,9 +19,9 @@ local metatable = {}
 --- Updates parameters from their gradients. `opt.lr` reads the learning rate and sets it for every
 --- group; `opt.param_groups[i]` has one group's `params`, `lr` and other options.
 ---@class wick.optim.Optimizer
----@field lr number
----@field param_groups table[]
----@field extend fun(self: wick.optim.Optimizer, name: string): any
+---@field lr number the learning rate
+---@field param_groups table[] the groups, in the order given
+---@field extend fun(self: wick.optim.Optimizer, name: string): any makes a class from this one
 ---@field [any] any
 ---@overload fun(...: any): any
 local Optimizer = class.root(
@@ -136,7 +136,7 @@ function optimizer.clear_gradients(params, ...)
 end
 
 --- Drops the parameters' gradients, or fills them with zeros if `set_to_none` is false.
----@param ... any
+---@param ... any `set_to_none` (true)
 function Optimizer:zero_grad(...)
   for _, group in ipairs(groups_of(self)) do
     optimizer.clear_gradients(group.params, ...)

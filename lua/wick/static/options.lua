@@ -2,14 +2,15 @@
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 
+--- How a program is planned and run. An impossible combination is an error.
 ---@class wick.ProgramOptions
----@field passes? boolean|string[]
----@field plan_memory? boolean
----@field reuse_memory? boolean
----@field reuse_outputs? boolean
----@field release_arena? boolean
----@field fast_math? boolean
----@field device? string
+---@field passes? boolean|string[] all rewrites of a plan (the default), none, or those named
+---@field plan_memory? boolean intermediate results live in one arena; on by default
+---@field reuse_memory? boolean dead values share space; needs `plan_memory`, and follows it by default
+---@field reuse_outputs? boolean each call refills and returns the same tensors; needs `reuse_memory`
+---@field release_arena? boolean frees the arena after each run
+---@field fast_math? boolean allows rewrites that change rounding; no pass makes one
+---@field device? string "cpu"
 
 local SWITCHES = { "plan_memory", "reuse_memory", "reuse_outputs", "release_arena", "fast_math" }
 local SIGNATURE = {

@@ -5,16 +5,17 @@ local tree = require "wick.static.tree"
 
 local unpack = table.unpack or unpack
 
+--- An input or an output of a program.
 ---@class wick.Port
----@field name string
----@field shape (integer|string)[]
----@field dtype string
+---@field name string by which an input can be given
+---@field shape (integer|string)[] with a string for a free dimension
+---@field dtype string such as "float32"
 
 --- A recorded function. Call it with its inputs by position, or with one table of them by name.
 ---@class wick.static.Program
----@field inputs wick.Port[]
----@field outputs wick.Port[]
----@field nodes {op: string, place: string}[]
+---@field inputs wick.Port[] the `name`, `shape` and `dtype` of each input
+---@field outputs wick.Port[] the same for each output
+---@field nodes {op: string, place: string}[] each recorded op, and the line that called it
 ---@field _handle userdata
 ---@field _results wick.Template[]
 ---@field _is_flat boolean
