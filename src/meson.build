@@ -10,6 +10,7 @@ core_sources = files(
   'base/threads.c',
   'graph/arena.c',
   'graph/execute.c',
+  'graph/guard.c',
   'graph/passes.c',
   'graph/plan.c',
   'graph/program.c',

@@ -118,7 +118,6 @@ describe("links", function()
       for target in prose:gmatch "%]%(([^):]+)%)" do
         local path, anchor = target:match "^([^#]*)#?(.*)"
         path = path == "" and page or (page:match "^.*/" or "") .. path
-        if path == "docs/architecture.md" or path == "docs/performance.md" then path = page end
         local file = io.open(root .. "/" .. path)
         if not file or anchor ~= "" and not has_anchor(read(path), anchor) then
           broken[#broken + 1] = page .. ": " .. target

@@ -85,11 +85,9 @@ static wk_status call_for_values(const wk_lua_call *call, int count) {
 
 /* Grows when an op that only sometimes writes to an argument has done so. */
 static uint64_t count_updates(const wk_lua_call *call) {
-  uint64_t count = 0;
-  for (int i = 0; call->op->flags & WK_OP_UPDATES && i < call->op->schema->param_count; i++)
-    if (call->args[i].kind == WK_TENSOR && call->args[i].tensor->storage)
-      count += call->args[i].tensor->storage->version;
-  return count;
+  return call->op->flags & WK_OP_UPDATES
+             ? wk_sum_versions(call->op->schema->param_count, call->args)
+             : 0;
 }
 
 /* A last result that was not asked for must not show up as a nil in a list of arguments. */

@@ -219,7 +219,7 @@ static void push_node(lua_State *L, const wk_program *program, const wk_program_
   lua_newtable(L);
   set_text(L, "op", node->op->name);
   set_text(L, "place", node->place);
-  lua_pushboolean(L, node->dest != WK_NO_SYMBOL || node->op->schema->writes);
+  lua_pushboolean(L, node->writes);
   lua_setfield(L, -2, "writes");
   push_symbol(L, program, node->dest);
   lua_setfield(L, -2, "dest");

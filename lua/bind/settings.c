@@ -1,4 +1,5 @@
 /* Modes, the generator, threads and memory. */
+#include <stdlib.h>
 #include <time.h>
 
 #include "base/threads.h"
@@ -128,7 +129,26 @@ static int fail_allocation(lua_State *L) {
   return 1;
 }
 
+/* A misspelt setting would otherwise go unnoticed. `choices` has a space on each side of each. */
+static void check_choice(lua_State *L, const char *variable, const char *choices) {
+  const char *value = getenv(variable);
+  if (value && value[0] && !strstr(choices, lua_pushfstring(L, " %s ", value)))
+    wk_lua_fail(L, "wick", "%s is \"%s\"; unset it, or choose from:%s", variable, value, choices);
+}
+
+static void check_environment(lua_State *L) {
+  int top = lua_gettop(L);
+  check_choice(L, "WICK_ISA", " baseline avx2 avx512 ");
+  check_choice(L, "WICK_GEMM", " openblas ");
+  lua_settop(L, top);
+  const char *threads = getenv("WICK_THREADS");
+  if (threads && threads[0] &&
+      (threads[strspn(threads, "0123456789")] || strtol(threads, NULL, 10) < 1))
+    wk_lua_fail(L, "wick", "WICK_THREADS is \"%s\"; expected a whole number from 1", threads);
+}
+
 void wk_open_settings(lua_State *L, wk_lua_state *state) {
+  check_environment(L);
   static const luaL_Reg FUNCTIONS[] = {
       {"clock", clock_seconds},
       {"shift_grad_mode", shift_grad_mode},

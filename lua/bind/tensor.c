@@ -269,6 +269,12 @@ static int read_grad(lua_State *L, wk_tensor *t) {
   return 1;
 }
 
+/* A recorded write changes whether a captured tensor will need gradients. */
+static const wk_tensor *as_traced(lua_State *L, const wk_tensor *t) {
+  const wk_tracer *tracer = wk_lua_context(L, wk_lua_state_of(L))->tracer;
+  return tracer ? tracer->as_traced(tracer, t) : t;
+}
+
 static int read_field(lua_State *L) {
   if (lua_type(L, 2) != LUA_TSTRING) return wk_lua_read_index(L);
   lua_pushvalue(L, 2);
@@ -284,9 +290,9 @@ static int read_field(lua_State *L) {
   else if (strcmp(name, "device") == 0)
     lua_pushliteral(L, "cpu");
   else if (strcmp(name, "requires_grad") == 0)
-    lua_pushboolean(L, wk_requires_grad(t));
+    lua_pushboolean(L, wk_requires_grad(as_traced(L, t)));
   else if (strcmp(name, "is_leaf") == 0)
-    lua_pushboolean(L, wk_is_leaf(t));
+    lua_pushboolean(L, wk_is_leaf(as_traced(L, t)));
   return 1;
 }
 

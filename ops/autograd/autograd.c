@@ -38,6 +38,7 @@ static wk_status grad_expand(wk_scope *s, const wk_value *args) {
                                      wk_given(a->grad_outputs) ? a->grad_outputs.tensors : NULL,
                                  .target_count = a->inputs.count,
                                  .targets = a->inputs.tensors,
+                                 .expects_all = !a->allow_unused.flag,
                                  .retain_graph = retains(a->retain_graph, a->create_graph),
                                  .create_graph = a->create_graph.flag};
   int first = s->results->count;

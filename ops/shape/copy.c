@@ -44,7 +44,9 @@ static wk_status to_expand(wk_scope *s, const wk_value *args) {
   wk_dtype dtype = wk_dtype_or(a->dtype, x->dtype);
   wk_layout wanted;
   WK_TRY(wk_lay_out_as(&wanted, dtype, x, a->memory_format));
-  bool in_order = wk_is(a->memory_format, "preserve") || wk_same_strides(&wanted, &x->layout);
+  /* Strides are unknown while tracing. Sharing is assumed, so that no gradient is overlooked. */
+  bool in_order = s->ctx->stage == WK_STAGE_SHAPES || wk_is(a->memory_format, "preserve") ||
+                  wk_same_strides(&wanted, &x->layout);
   bool serves = dtype == x->dtype && in_order && !a->copy.flag && !x->is_number;
   return wk_emit(s, serves ? x : op_cast(s, x, dtype, a->memory_format.string));
 }

@@ -2,7 +2,7 @@
 #include "generated/ops.h"
 
 /* An empty or expanded tensor can have far more slices than memory could list. */
-enum { MOST_PIECES = 1 << 24 };
+enum { MOST_PIECES = 1 << 20 };
 
 static wk_status size_to_cut(const wk_tensor *x, wk_value dim, int64_t *size) {
   WK_REQUIRE(x->ndim > 0, "a 0-d tensor has no dim to cut");

@@ -5,7 +5,7 @@ local nn, testing = wick.nn, wick.testing
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 local plain = require "plain_layers" -- the same layers as loops over Lua tables
 
-local options = { data = false, epochs = 4, save = "fashion_mnist.wick", load = false }
+local options = { data = false, epochs = 6, save = "fashion_mnist.wick", load = false }
 for i = 1, #arg, 2 do
   local name = arg[i]:match "^%-%-(%a+)$"
   if options[name] == nil or not arg[i + 1] then
@@ -56,7 +56,7 @@ if not options.load then
       total = total + step(batches[i]):item()
       bar:set { loss = total / i }
     end
-    optimizer.lr = optimizer.lr / 2 -- the compiled step sees the new rate
+    optimizer.lr = optimizer.lr * 0.7 -- the compiled step sees the new rate
   end
 
   -- A program is the network without its Lua. It takes any batch size.
@@ -79,7 +79,8 @@ end
 -- Loading needs none of the code above.
 local path = options.load or options.save
 local model, correct = wick.load(path), 0
-if not wick.static.is_program(model) then error(path .. ": it holds tensors, not a program", 0) end
+local input = wick.static.is_program(model) and model.inputs[1]
+if not input or input.name ~= "images" then error(path .. ": not a model from this example", 0) end
 for first = 1, test_set:len(), 200 do
   local batch = { { first, first + 199 } } -- a range past the end is clamped
   local guesses = model(test_set.data[batch]):argmax(2)

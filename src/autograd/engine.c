@@ -151,9 +151,7 @@ static wk_status accumulate(wk_context *ctx, wk_tensor *target, wk_tensor *gradi
   bool adopt = ctx->stage == WK_STAGE_SHAPES ||
                (wk_is_unshared(ctx, gradient) && wk_same_strides(&gradient->layout, &wanted));
   if (adopt) {
-    wk_tensor_release(gradient->base);
-    gradient->base = NULL;
-    gradient->untracked = false;
+    wk_tensor_unlink_view(gradient);
     target->grad = gradient;
     return WK_OK;
   }
@@ -264,7 +262,8 @@ static wk_status hand_over(engine *e, wk_tensor *target, wk_tensors *results) {
   const visit *v = visit_of(e, (const wk_tape_node *)target->history);
   wk_tensor **slot = v ? &e->slots[v->first_slot + target->history_output] : NULL, *gradient = NULL;
   if (e->ctx->stage == WK_STAGE_SHAPES) {
-    if (v || e->leaves_program) WK_TRY(foresee_gradient(e, target, &gradient));
+    if (v || e->leaves_program || e->request->expects_all)
+      WK_TRY(foresee_gradient(e, target, &gradient));
   } else if (slot && e->request->accumulate) {
     gradient = *slot;
     *slot = NULL;

@@ -14,6 +14,7 @@ typedef struct wk_backward_request {
 
   bool accumulate; /* into .grad; otherwise each target's gradient, or NULL, is a result */
   bool retain_graph, create_graph;
+  bool expects_all;     /* while tracing, take it that every target gets a gradient */
   bool stops_at_inputs; /* a plan's own backward, whose targets may have been computed outside */
 } wk_backward_request;
 

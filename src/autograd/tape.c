@@ -65,7 +65,7 @@ void wk_tape_attach(wk_tensor *tensor, wk_edge edge) {
   wk_history_release(old);
 }
 
-static wk_status start_history(wk_context *ctx, wk_tensor *tensor, const wk_tape_class *class) {
+wk_status wk_tape_start(wk_context *ctx, wk_tensor *tensor, const wk_tape_class *class) {
   wk_tape_node *node;
   WK_TRY(wk_tape_node_new(ctx, class, "input", sizeof *node, 0, NULL, 1, &node));
   wk_tape_attach(tensor, (wk_edge){node, 0});
@@ -87,7 +87,7 @@ wk_status wk_tape_edge(wk_context *ctx, wk_tensor *tensor, wk_edge *edge) {
   *edge = (wk_edge){NULL, 0};
   if (wk_is_stale_view(tensor)) WK_TRY(renew_view(ctx, tensor));
   if (!tensor->requires_grad) return WK_OK;
-  if (!tensor->history) WK_TRY(start_history(ctx, tensor, &wk_leaf_class));
+  if (!tensor->history) WK_TRY(wk_tape_start(ctx, tensor, &wk_leaf_class));
   *edge = (wk_edge){(wk_tape_node *)tensor->history, tensor->history_output};
   return WK_OK;
 }
@@ -100,23 +100,9 @@ wk_status wk_set_requires_grad(wk_tensor *tensor, bool wanted) {
              "only floating-point tensors can require gradients, got %s",
              wk_dtype_name(tensor->dtype));
   /* A leaf's gradient ends with it, so it no longer follows its base. */
-  wk_tensor_release(tensor->base);
-  tensor->base = NULL;
-  tensor->untracked = false;
+  wk_tensor_unlink_view(tensor);
   tensor->requires_grad = wanted;
   return WK_OK;
-}
-
-wk_status wk_tape_stand_in(wk_context *ctx, const wk_tensor *real, wk_tensor **stand_in) {
-  if (real->is_number) return wk_tensor_alias(ctx, real, stand_in);
-  WK_TRY(wk_tensor_make(ctx, &real->layout, stand_in));
-  (*stand_in)->requires_grad = wk_requires_grad(real);
-  wk_status status = wk_is_leaf(real) ? WK_OK : start_history(ctx, *stand_in, &wk_outside_class);
-  if (status != WK_OK) {
-    wk_tensor_release(*stand_in);
-    *stand_in = NULL;
-  }
-  return status;
 }
 
 wk_tensor *wk_fit_gradient(wk_scope *s, wk_tensor *gradient, const wk_layout *target) {

@@ -54,8 +54,8 @@ wk_status wk_tape_edge(wk_context *ctx, wk_tensor *tensor, wk_edge *edge);
 
 wk_status wk_set_requires_grad(wk_tensor *tensor, bool wanted);
 
-/* A tensor without data that acts as `real` does, for tracing and planning. */
-wk_status wk_tape_stand_in(wk_context *ctx, const wk_tensor *real, wk_tensor **stand_in);
+/* Gives a tensor a history that begins with it. */
+wk_status wk_tape_start(wk_context *ctx, wk_tensor *tensor, const wk_tape_class *class);
 
 /* Sums and casts a gradient to the shape and dtype of the tensor that it is for. */
 wk_tensor *wk_fit_gradient(wk_scope *s, wk_tensor *gradient, const wk_layout *target);

@@ -37,9 +37,14 @@ static wk_status route_gradient(wk_scope *s, wk_tape_node *node, wk_tensor *cons
 
 static const wk_tape_class WRITE_CLASS = {.backward = route_gradient};
 
-wk_status wk_tape_check_write(const wk_context *ctx, const wk_tensor *dest) {
+static bool is_trained(const wk_tensor *t) { return t->requires_grad && wk_is_leaf(t); }
+
+wk_status wk_tape_check_write(const wk_context *ctx, wk_tensor *dest) {
+  /* What is traced as a view may be a copy once strides are known, so planning decides. */
+  if (ctx->stage == WK_STAGE_SHAPES && dest->base && (dest->untracked || is_trained(dest->base)))
+    wk_tensor_unlink_view(dest);
   const wk_tensor *whole = dest->base ? dest->base : dest;
-  if (whole->requires_grad && wk_is_leaf(whole))
+  if (is_trained(whole))
     return wk_fail(WK_ERR_STATE,
                    "cannot change %sa leaf that requires gradients; do it under wick.no_grad",
                    dest->base ? "a view of " : "");

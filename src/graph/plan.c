@@ -9,7 +9,8 @@ typedef struct builder {
   wk_planner hook;
   wk_scope scope; /* holds the stand-ins, and keeps every product's tensor alive */
   wk_plan *plan;
-  const wk_segment *segment;
+  wk_tensor *const *seeded; /* for a partial plan, NULL where a root gets no gradient */
+  WK_ARRAY(wk_tensor *) roots;
   const wk_program_node *node;
   wk_tensor **stand_ins;
 } builder;
@@ -86,36 +87,21 @@ static wk_status add_step(wk_context *ctx, const wk_call *call) {
 
 /* ---- Bindings ---- */
 
-static wk_guard guard_for(const wk_tensor *t) {
-  if (!t) return (wk_guard){0};
-  wk_guard guard = {true, wk_requires_grad(t), wk_is_leaf(t), t->is_number, 0, t->layout};
-  if (t->is_number) memcpy(&guard.number_bits, t->data, wk_dtype_size(t->dtype));
-  return guard;
-}
-
-static bool passes_guard(const wk_guard *guard, const wk_tensor *t) {
-  if (!t || !guard->is_present) return !t && !guard->is_present;
-  return t->dtype == guard->layout.dtype && wk_same_strides(&t->layout, &guard->layout) &&
-         wk_requires_grad(t) == guard->requires_grad && wk_is_leaf(t) == guard->is_leaf &&
-         t->is_number == guard->is_number &&
-         (!t->is_number || memcmp(&guard->number_bits, t->data, wk_dtype_size(t->dtype)) == 0);
-}
-
 bool wk_plan_fits(const wk_plan *plan, const wk_context *ctx, wk_tensor *const *bindings) {
   if (plan->grad_mode != ctx->modes.grad || plan->threads != ctx->threads) return false;
   for (int i = 0; i < plan->binding_count; i++)
-    if (!passes_guard(&plan->guards[i], bindings[i])) return false;
+    if (!wk_guard_admits(&plan->guards[i], bindings[i])) return false;
   return true;
 }
 
 /* While planning, a tensor's `symbol` is its value plus one. */
-static wk_status bind(builder *b, wk_tensor *const *bindings) {
-  int inputs = b->segment->inputs.count;
+static wk_status bind(builder *b) {
+  int inputs = b->plan->segment->inputs.count;
   for (int i = 0, buffer; i < b->plan->binding_count; i++) {
     WK_TRY(add_buffer(b, (wk_buffer){.kind = WK_BUFFER_BOUND}, &buffer));
-    if (!bindings[i]) continue;
+    if (!b->plan->guards[i].is_present) continue;
     wk_tensor *stand_in;
-    WK_TRY(wk_tape_stand_in(b->scope.ctx, bindings[i], &stand_in));
+    WK_TRY(wk_guard_stand_in(b->scope.ctx, &b->plan->guards[i], &stand_in));
     b->stand_ins[i] = wk_hold(&b->scope, stand_in);
     WK_TRY(b->scope.status);
     stand_in->symbol = i + 1;
@@ -132,7 +118,10 @@ static wk_status add_root(builder *b, wk_tensor *t, wk_product *product, int val
   bool spent;
   WK_TRY(wk_history_is_spent(b->scope.ctx, t, &spent));
   product->requires_grad = !spent;
-  return spent ? WK_OK : WK_PUSH(b->scope.ctx->heap, b->plan->roots, (wk_root){.value = value});
+  if (spent) return WK_OK;
+  WK_TRY(WK_PUSH(b->scope.ctx->heap, b->roots, t));
+  return WK_PUSH(b->scope.ctx->heap, b->plan->roots,
+                 (wk_root){.value = value, .seed_buffer = WK_NOTHING});
 }
 
 static wk_status value_of(builder *b, wk_tensor *t, int *value) {
@@ -157,13 +146,14 @@ static wk_status value_of(builder *b, wk_tensor *t, int *value) {
 
 static wk_status note_changes_to_bindings(builder *b) {
   wk_plan *plan = b->plan;
-  int inputs = b->segment->inputs.count;
+  int inputs = b->plan->segment->inputs.count;
   for (int i = 0; i < plan->binding_count; i++) {
     const wk_tensor *t = b->stand_ins[i];
     if (!t) continue;
     if (t->epoch > 0 || t->requires_grad != plan->guards[i].requires_grad)
       return only_eagerly("change the history of an input");
-    if (!b->segment->uses_grads || i >= inputs || t->grad == b->stand_ins[inputs + i]) continue;
+    if (!b->plan->segment->uses_grads || i >= inputs || t->grad == b->stand_ins[inputs + i])
+      continue;
     wk_grad_update update = {.binding = i};
     WK_TRY(value_of(b, t->grad, &update.value));
     WK_TRY(WK_PUSH(b->scope.ctx->heap, plan->grad_updates, update));
@@ -173,10 +163,10 @@ static wk_status note_changes_to_bindings(builder *b) {
 
 static wk_status plan_forward(builder *b) {
   wk_scope *s = &b->scope;
-  int count = b->segment->outputs.count;
+  int count = b->plan->segment->outputs.count;
   wk_tensor **outputs = wk_scope_alloc(s, count, sizeof(wk_tensor *));
   if (!outputs) return s->status;
-  WK_TRY(wk_replay(s->ctx, b->segment, b->stand_ins, outputs, &b->node));
+  WK_TRY(wk_replay(s->ctx, b->plan->segment, b->stand_ins, outputs, &b->node));
   for (int i = 0; i < count; i++) wk_hold(s, outputs[i]);
   WK_TRY(s->status);
   for (int i = 0, value; i < count; i++) {
@@ -188,22 +178,20 @@ static wk_status plan_forward(builder *b) {
 
 /* ---- The backward steps, for results that eager code may differentiate ---- */
 
-static wk_tensor *tensor_of(const builder *b, int value) {
-  for (int i = b->scope.held.count - 1;; i--)
-    if (b->scope.held.items[i]->symbol == value + 1) return b->scope.held.items[i];
-}
-
-static wk_status make_seeds(builder *b, wk_tensor **roots, wk_tensor **seeds) {
+/* Leaves only the roots that get a seed in b->roots. */
+static wk_status make_seeds(builder *b, wk_tensor **seeds) {
   wk_scope *s = &b->scope;
-  for (int i = 0; i < b->plan->roots.count; i++)
-    roots[i] = tensor_of(b, b->plan->roots.items[i].value);
+  b->roots.count = 0;
   for (int i = 0; i < b->plan->roots.count; i++) {
+    if (b->seeded && !b->seeded[i]) continue;
     wk_root *root = &b->plan->roots.items[i];
-    seeds[i] = op_empty_like(s, roots[i], wk_none(), NULL, "preserve");
+    wk_tensor *seed = op_empty_like(s, b->roots.items[i], wk_none(), NULL, "preserve");
     WK_TRY(s->status);
     WK_TRY(add_buffer(b, (wk_buffer){.kind = WK_BUFFER_BOUND}, &root->seed_buffer));
-    seeds[i]->storage->buffer = root->seed_buffer + 1;
-    root->seed_layout = seeds[i]->layout;
+    seed->storage->buffer = root->seed_buffer + 1;
+    root->seed_layout = seed->layout;
+    seeds[b->roots.count] = seed;
+    b->roots.items[b->roots.count++] = b->roots.items[i];
   }
   return WK_OK;
 }
@@ -225,13 +213,14 @@ static wk_status add_gradients(builder *b, const wk_tensors *found) {
 
 static wk_status plan_backward(builder *b) {
   wk_scope *s = &b->scope;
-  int count = b->plan->roots.count;
-  wk_tensor **roots =
-      wk_scope_alloc(s, 2 * (size_t)count + b->plan->binding_count, sizeof(wk_tensor *));
-  if (!roots) return s->status;
-  wk_tensor **seeds = roots + count, **targets = seeds + count;
-  wk_backward_request request = {.root_count = count,
-                                 .roots = roots,
+  wk_tensor **seeds = wk_scope_alloc(s, b->roots.count, sizeof(wk_tensor *));
+  wk_tensor **targets = wk_scope_alloc(s, b->plan->binding_count, sizeof(wk_tensor *));
+  if (!seeds || !targets) return s->status;
+  b->node = NULL;
+  s->ctx->modes.grad = false;
+  WK_TRY(make_seeds(b, seeds));
+  wk_backward_request request = {.root_count = b->roots.count,
+                                 .roots = b->roots.items,
                                  .seeds = seeds,
                                  .targets = targets,
                                  .retain_graph = true,
@@ -239,9 +228,6 @@ static wk_status plan_backward(builder *b) {
   for (int i = 0; i < b->plan->binding_count; i++)
     if (b->plan->guards[i].requires_grad) targets[request.target_count++] = b->stand_ins[i];
   if (request.target_count == 0) return only_eagerly("differentiate for a leaf of its own");
-  b->node = NULL;
-  s->ctx->modes.grad = false;
-  WK_TRY(make_seeds(b, roots, seeds));
   wk_tensors found;
   wk_tensors_init(&found);
   wk_status status = wk_run_backward(s->ctx, &request, &found);
@@ -253,12 +239,12 @@ static wk_status plan_backward(builder *b) {
 
 /* ---- The whole ---- */
 
-static wk_status build(builder *b, const wk_program_options *options, wk_tensor *const *bindings) {
+static wk_status build(builder *b, const wk_program_options *options) {
   wk_plan *plan = b->plan;
   wk_heap *heap = b->scope.ctx->heap;
   b->stand_ins = wk_scope_alloc(&b->scope, plan->binding_count, sizeof(wk_tensor *));
   if (!b->stand_ins) return b->scope.status;
-  WK_TRY(bind(b, bindings));
+  WK_TRY(bind(b));
   WK_TRY(plan_forward(b));
   plan->forward_steps = plan->steps.count;
   plan->forward_draws = plan->draws;
@@ -269,38 +255,65 @@ static wk_status build(builder *b, const wk_program_options *options, wk_tensor 
   return wk_plan_memory(heap, plan, options);
 }
 
-wk_status wk_plan_new(wk_context *ctx, const wk_program_options *options, const wk_segment *segment,
-                      int binding_count, wk_tensor *const *bindings, wk_plan **plan) {
-  wk_plan *made = wk_alloc_zeroed(ctx->heap, sizeof *made + binding_count * sizeof(wk_guard), 1);
-  if (!made) return WK_ERR_MEMORY;
-  atomic_init(&made->refs, 1);
-  made->grad_mode = ctx->modes.grad;
-  made->threads = ctx->threads;
-  made->binding_count = binding_count;
-  made->guards = (wk_guard *)(made + 1);
-  for (int i = 0; i < binding_count; i++) made->guards[i] = guard_for(bindings[i]);
+/* A plan with room for its guards and nothing else; NULL on failure. */
+static wk_plan *blank_plan(wk_heap *heap, const wk_segment *segment, int binding_count,
+                           bool grad_mode, int threads) {
+  wk_plan *plan = wk_alloc_zeroed(heap, sizeof *plan + binding_count * sizeof(wk_guard), 1);
+  if (plan)
+    *plan = (wk_plan){.refs = 1,
+                      .segment = segment,
+                      .grad_mode = grad_mode,
+                      .threads = threads,
+                      .binding_count = binding_count,
+                      .guards = (wk_guard *)(plan + 1)};
+  return plan;
+}
 
-  builder b = {.hook.add_step = add_step, .plan = made, .segment = segment};
+/* Releases the plan on failure. */
+static wk_status fill_plan(wk_context *ctx, const wk_program_options *options, wk_plan *plan,
+                           wk_tensor *const *seeded) {
+  builder b = {.hook.add_step = add_step, .plan = plan, .seeded = seeded};
+  wk_modes modes = ctx->modes;
+  int threads = ctx->threads;
   wk_scope_open(&b.scope, ctx, NULL);
   ctx->stage = WK_STAGE_PLAN;
   ctx->planner = &b.hook;
-  wk_scope_note(&b.scope, build(&b, options, bindings));
+  ctx->modes.grad = plan->grad_mode;
+  ctx->threads = plan->threads;
+  wk_scope_note(&b.scope, build(&b, options));
   ctx->stage = WK_STAGE_RUN;
   ctx->planner = NULL;
-  ctx->modes.grad = made->grad_mode;
+  ctx->modes = modes;
+  ctx->threads = threads;
+  wk_free(b.roots.items);
   wk_status status = wk_scope_close(&b.scope);
-  made->runs_eagerly = status == WK_ERR_UNSUPPORTED;
-  if (status != WK_OK && !made->runs_eagerly) {
-    wk_plan_release(made);
-    return status;
-  }
-  *plan = made;
-  return WK_OK;
+  plan->runs_eagerly = status == WK_ERR_UNSUPPORTED && !seeded;
+  if (status == WK_OK || plan->runs_eagerly) return WK_OK;
+  wk_plan_release(plan);
+  return status;
+}
+
+wk_status wk_plan_new(wk_context *ctx, const wk_program_options *options, const wk_segment *segment,
+                      int binding_count, wk_tensor *const *bindings, wk_plan **plan) {
+  *plan = blank_plan(ctx->heap, segment, binding_count, ctx->modes.grad, ctx->threads);
+  if (!*plan) return WK_ERR_MEMORY;
+  for (int i = 0; i < binding_count; i++) (*plan)->guards[i] = wk_guard_for(bindings[i]);
+  return fill_plan(ctx, options, *plan, NULL);
+}
+
+wk_status wk_plan_partial(wk_context *ctx, const wk_program_options *options, const wk_plan *whole,
+                          wk_tensor *const *grads, wk_plan **plan) {
+  *plan =
+      blank_plan(ctx->heap, whole->segment, whole->binding_count, whole->grad_mode, whole->threads);
+  if (!*plan) return WK_ERR_MEMORY;
+  memcpy((*plan)->guards, whole->guards, whole->binding_count * sizeof(wk_guard));
+  return fill_plan(ctx, options, *plan, grads);
 }
 
 void wk_plan_release(wk_plan *plan) {
   if (!plan || atomic_fetch_sub(&plan->refs, 1) != 1) return;
   wk_free_run_states(plan);
+  for (int i = 0; i < plan->partial_count; i++) wk_plan_release(plan->partials[i]);
   for (int i = 0; i < plan->buffers.count; i++) wk_storage_release(plan->buffers.items[i].constant);
   for (int i = 0; i < plan->steps.count; i++) wk_free(plan->steps.items[i].block);
   void *arrays[] = {plan->buffers.items,  plan->operands.items, plan->steps.items,

@@ -5,9 +5,10 @@
 #ifndef WK_GRAPH_PLAN_H
 #define WK_GRAPH_PLAN_H
 
+#include "graph/guard.h"
 #include "graph/schedule.h"
 
-enum { WK_NOTHING = -1 };
+enum { WK_NOTHING = -1, WK_CACHED_PARTIALS = 8 };
 
 typedef enum wk_buffer_kind {
   WK_BUFFER_ARENA,
@@ -46,13 +47,6 @@ typedef struct wk_step {
   uint64_t draw;
 } wk_step;
 
-/* What a bound tensor must be like. */
-typedef struct wk_guard {
-  bool is_present, requires_grad, is_leaf, is_number;
-  int64_t number_bits;
-  wk_layout layout;
-} wk_guard;
-
 /* A tensor that a run makes for its caller. */
 typedef struct wk_product {
   wk_layout layout;
@@ -65,7 +59,7 @@ typedef struct wk_grad_update {
   int binding, value;
 } wk_grad_update;
 
-/* A product with a gradient, and the buffer in which the backward steps expect that. */
+/* A product with a gradient, and the buffer in which the backward steps expect that, if they do. */
 typedef struct wk_root {
   int value, seed_buffer;
   wk_layout seed_layout;
@@ -75,6 +69,7 @@ typedef struct wk_root {
  * buffer i. A "value" is a binding's number, a product's number after those, or WK_NOTHING. */
 typedef struct wk_plan {
   atomic_int refs;
+  const wk_segment *segment;
   bool grad_mode;
   int threads;
   int binding_count;
@@ -97,11 +92,25 @@ typedef struct wk_plan {
   WK_ARRAY(wk_root) roots;
   WK_ARRAY(int) gradients; /* with roots: a value for each binding */
 
-  struct wk_run_state *spare_states; /* guarded by the program's lock */
+  /* Guarded by the program's lock. */
+  struct wk_run_state *spare_states;
+  struct wk_plan *partials[WK_CACHED_PARTIALS];
+  int partial_count;
 } wk_plan;
 
 wk_status wk_plan_new(wk_context *ctx, const wk_program_options *options, const wk_segment *segment,
                       int binding_count, wk_tensor *const *bindings, wk_plan **plan);
+
+/* The same forward steps and buffers, with backward steps from only those roots that have an entry
+ * in `grads`. Zeros for the others would make gradients, or NaN, where eager code has none. */
+wk_status wk_plan_partial(wk_context *ctx, const wk_program_options *options, const wk_plan *whole,
+                          wk_tensor *const *grads, wk_plan **plan);
+
+static inline wk_plan *wk_plan_retain(wk_plan *plan) {
+  atomic_fetch_add(&plan->refs, 1);
+  return plan;
+}
+
 void wk_plan_release(wk_plan *plan);
 
 bool wk_plan_fits(const wk_plan *plan, const wk_context *ctx, wk_tensor *const *bindings);

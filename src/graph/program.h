@@ -33,6 +33,7 @@ typedef struct wk_program_node {
   int dest;      /* the `out` argument or the target of an in-place form, or WK_NO_SYMBOL */
 
   wk_grad_setting grad;
+  bool writes;       /* to a tensor that was there before */
   bool needs_data;   /* its sizes depend on values, so it cannot be planned ahead */
   const char *place; /* "file:line", or "" */
 } wk_program_node;

@@ -74,8 +74,7 @@ static wk_status check_inputs(const wk_context *ctx, const wk_program *program,
 
 static void put_first(wk_segment *segment, int from, wk_plan *plan) {
   for (; from > 0; from--) segment->plans[from] = segment->plans[from - 1];
-  segment->plans[0] = plan;
-  atomic_fetch_add(&plan->refs, 1);
+  segment->plans[0] = wk_plan_retain(plan);
 }
 
 /* The caller releases the plan. Planning happens outside the lock. */
@@ -122,7 +121,7 @@ static bool bindings_clash(const wk_plan *plan, const wk_segment *segment,
 /* `bindings` has the inputs, and room for their gradients. */
 static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *segment,
                              wk_tensor **bindings, wk_tensor **outputs, wk_program_stats *stats) {
-  if (segment->needs_data || ctx->tracer) return wk_replay(ctx, segment, bindings, outputs, NULL);
+  if (segment->is_eager || ctx->tracer) return wk_replay(ctx, segment, bindings, outputs, NULL);
   int inputs = segment->inputs.count;
   for (int i = 0; segment->uses_grads && i < inputs; i++)
     bindings[inputs + i] =

@@ -17,28 +17,55 @@ typedef struct run_node {
   saved_buffer saved[];
 } run_node;
 
-/* The steps were planned for one layout, and for a gradient at every root. */
-static wk_tensor *seed_for(wk_scope *s, const wk_root *root, wk_tensor *gradient) {
-  const wk_layout *layout = &root->seed_layout;
-  if (gradient && wk_same_strides(&gradient->layout, layout)) return gradient;
+static bool expects(const wk_plan *plan, wk_tensor *const *grads) {
+  for (int i = 0; i < plan->roots.count; i++)
+    if ((plan->roots.items[i].seed_buffer != WK_NOTHING) != (grads[i] != NULL)) return false;
+  return true;
+}
+
+/* The plan for just the gradients that arrived, which the caller releases. */
+static wk_status plan_for(wk_context *ctx, const run_node *self, wk_tensor *const *grads,
+                          wk_plan **plan) {
+  wk_plan *whole = self->plan;
+  pthread_mutex_lock(&self->program->lock);
+  *plan = expects(whole, grads) ? whole : NULL;
+  for (int i = 0; !*plan && i < whole->partial_count; i++)
+    if (expects(whole->partials[i], grads)) *plan = whole->partials[i];
+  pthread_mutex_unlock(&self->program->lock);
+  if (*plan) {
+    wk_plan_retain(*plan);
+    return WK_OK;
+  }
+  WK_TRY(wk_plan_partial(ctx, &self->program->options, whole, grads, plan));
+  pthread_mutex_lock(&self->program->lock);
+  if (whole->partial_count < WK_CACHED_PARTIALS)
+    whole->partials[whole->partial_count++] = wk_plan_retain(*plan);
+  pthread_mutex_unlock(&self->program->lock);
+  return WK_OK;
+}
+
+static wk_tensor *laid_out_as(wk_scope *s, const wk_layout *layout, wk_tensor *gradient) {
+  if (wk_same_strides(&gradient->layout, layout)) return gradient;
   wk_tensor *seed = op_empty_strided(s, wk_ints(layout->ndim, layout->shape),
                                      wk_ints(layout->ndim, layout->stride), layout->dtype, NULL);
-  return gradient ? op_copy_(s, seed, gradient) : op_zero_(s, seed);
+  return op_copy_(s, seed, gradient);
 }
 
 static wk_status run_backward_steps(wk_scope *s, run_node *self, wk_run_state *run,
                                     wk_tensor *const *grads, wk_tensor **given) {
-  const wk_plan *plan = self->plan;
+  const wk_plan *plan = run->plan;
   for (int i = 0; i < self->saved_count; i++) {
     const saved_buffer *saved = &self->saved[i];
+    if (!plan->buffers.items[saved->buffer].is_saved) continue;
     if (saved->placement.storage->version != saved->version) return wk_saved_value_changed();
     run->buffers[saved->buffer] = saved->placement;
     if (plan->buffers.items[saved->buffer].kind == WK_BUFFER_OWNED)
       wk_storage_retain(saved->placement.storage);
   }
-  for (int i = 0; i < plan->roots.count; i++)
-    wk_run_bind(run, plan->roots.items[i].seed_buffer,
-                seed_for(s, &plan->roots.items[i], grads[i]));
+  for (int i = 0; i < plan->roots.count; i++) {
+    const wk_root *root = &plan->roots.items[i];
+    if (grads[i]) wk_run_bind(run, root->seed_buffer, laid_out_as(s, &root->seed_layout, grads[i]));
+  }
   WK_TRY(s->status);
   WK_TRY(wk_run_steps(s->ctx, run, true));
   for (int i = 0; i < plan->binding_count; i++) {
@@ -56,10 +83,15 @@ static wk_status backward(wk_scope *s, wk_tape_node *node, wk_tensor *const *gra
     return wk_fail(WK_ERR_STATE,
                    "create_graph cannot pass through it; take the gradient inside the "
                    "compiled function, or call the function uncompiled");
+  wk_plan *plan;
   wk_run_state *run;
-  WK_TRY(wk_run_begin(s->ctx, self->program, self->plan, &run));
-  wk_status status = run_backward_steps(s, self, run, grads, given);
-  wk_run_end(run);
+  WK_TRY(plan_for(s->ctx, self, grads, &plan));
+  wk_status status = wk_run_begin(s->ctx, self->program, plan, &run);
+  if (status == WK_OK) {
+    status = run_backward_steps(s, self, run, grads, given);
+    wk_run_end(run);
+  }
+  wk_plan_release(plan);
   return status;
 }
 
@@ -88,8 +120,7 @@ wk_status wk_record_run(wk_context *ctx, wk_run_state *run) {
                           plan->binding_count, run->values, plan->roots.count, &node));
   run_node *self = (run_node *)node;
   self->program = wk_program_retain(run->program);
-  self->plan = plan;
-  atomic_fetch_add(&plan->refs, 1);
+  self->plan = wk_plan_retain(plan);
   for (int i = 0; i < plan->buffers.count; i++) {
     if (!plan->buffers.items[i].is_saved) continue;
     wk_storage *storage = wk_storage_retain(run->buffers[i].storage);

@@ -5,6 +5,7 @@
 #include "generated/ops.h"
 #include "graph/plan.h"
 #include "op/dispatch.h"
+#include "op/registry.h"
 
 /* Where a symbol is, while the segments are being cut. */
 typedef struct whereabouts {
@@ -68,23 +69,33 @@ static wk_status append_node(cutter *c, wk_segment *segment, const wk_program_no
   return WK_OK;
 }
 
+/* A planned segment is one node on the tape, which serves neither a gradient for a value inside it
+ * nor a second derivative. */
+static bool needs_whole_tape(const wk_program_node *node) {
+  if (node->op != &wk_op_backward) return node->op == &wk_op_grad;
+  return node->arg_count > wk_find_param(node->op, "create_graph");
+}
+
 static wk_status cut(cutter *c) {
   const wk_program *program = c->program;
   wk_schedule *schedule = c->schedule;
   wk_segment *segment = NULL;
   bool grads_were_read = false;
+  int first_planned = 0;
   for (int i = 0; i < program->nodes.count; i++) {
     const wk_program_node *node = program->nodes.items[i];
-    if (!segment || segment->needs_data || node->needs_data) {
+    if (!segment || segment->is_eager || node->needs_data) {
       WK_TRY(
           WK_PUSH(program->heap, schedule->segments,
-                  (wk_segment){.nodes = &program->nodes.items[i], .needs_data = node->needs_data}));
+                  (wk_segment){.nodes = &program->nodes.items[i], .is_eager = node->needs_data}));
       segment = &schedule->segments.items[schedule->segments.count - 1];
       grads_were_read = false;
     }
     WK_TRY(append_node(c, segment, node));
     if (!(node->op->flags & WK_OP_AUTOGRAD)) continue;
     segment->uses_grads = true;
+    for (; needs_whole_tape(node) && first_planned < schedule->segments.count - 1; first_planned++)
+      schedule->segments.items[first_planned].is_eager = true;
     grads_were_read |= node->op != &wk_op_set_grad;
     int input = node->args[0].kind == WK_TENSOR ? c->symbols[node->operands[0]].input : -1;
     if (!grads_were_read && input >= 0) segment->inputs.items[input].resets_grad = true;

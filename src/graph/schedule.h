@@ -18,7 +18,7 @@ typedef struct wk_crossing {
 typedef struct wk_segment {
   wk_program_node *const *nodes;
   int node_count;
-  bool needs_data; /* then it is one node, which runs eagerly */
+  bool is_eager;   /* it is replayed on real tensors and never planned */
   bool uses_grads; /* some node reads or changes a .grad */
 
   WK_ARRAY(wk_crossing) inputs, outputs;

@@ -3,6 +3,7 @@
 #include "autograd/tape.h"
 #include "base/pointer_map.h"
 #include "generated/ops.h"
+#include "graph/guard.h"
 #include "graph/schedule.h"
 #include "op/dispatch.h"
 
@@ -49,8 +50,10 @@ static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor 
   wk_context *ctx = trace->ctx;
   wk_stage stage = ctx->stage;
   ctx->stage = WK_STAGE_SHAPES;
-  wk_status status = wk_tape_stand_in(ctx, real, symbolic);
-  if (status == WK_OK && real->grad) status = wk_tape_stand_in(ctx, real->grad, &(*symbolic)->grad);
+  wk_guard like = wk_guard_for(real), like_grad = wk_guard_for(real->grad);
+  wk_status status = wk_guard_stand_in(ctx, &like, symbolic);
+  if (status == WK_OK && real->grad)
+    status = wk_guard_stand_in(ctx, &like_grad, &(*symbolic)->grad);
   ctx->stage = stage;
   if (status != WK_OK) wk_tensor_release(*symbolic);
   WK_TRY(status);
@@ -77,6 +80,12 @@ static wk_status make_symbolic(wk_trace *trace, wk_tensor **tensor) {
   return wk_pointer_map_put(program->heap, &trace->captured, real, symbol);
 }
 
+static const wk_tensor *as_traced(const wk_tracer *tracer, const wk_tensor *tensor) {
+  const wk_trace *trace = (const wk_trace *)tracer;
+  int symbol = wk_pointer_map_get(&trace->captured, tensor);
+  return symbol >= 0 ? trace->values.items[symbol].tensor : tensor;
+}
+
 static int symbol_of(const wk_tensor *t) { return t ? t->symbol : WK_NO_SYMBOL; }
 
 /* A call on its way to becoming a node. */
@@ -86,19 +95,32 @@ typedef struct call {
   wk_value *args;
   wk_tensor *dest;
   wk_tensors results;
+  bool writes;
 } call;
 
 static bool returns_its_target(const call *c) {
   return c->dest || c->op->schema->returns == WK_RETURNS_SELF;
 }
 
+/* An op that returns its argument may give a new tensor once strides are known, so its result needs
+ * a symbol of its own. It shares the elements and the history. */
+static wk_tensor *twin_of(wk_scope *s, wk_tensor *t) {
+  wk_tensor *twin = NULL;
+  wk_edge edge;
+  if (wk_scope_note(s, wk_tape_edge(s->ctx, t, &edge)) &&
+      wk_scope_note(s, wk_tensor_alias(s->ctx, t, &twin))) {
+    wk_tensor_link_view(twin, t, true);
+    if (edge.node) wk_tape_attach(twin, edge);
+  }
+  return wk_hold(s, twin);
+}
+
 static wk_status name_results(wk_trace *trace, wk_scope *s, call *c) {
   for (int i = 0; !returns_its_target(c) && i < c->results.count; i++) {
     wk_tensor **result = &c->results.items[i];
     if (*result && (*result)->trace) {
-      /* With real strides the op may give a new tensor after all, so it needs its own symbol. */
       wk_tensor *same = *result;
-      *result = wk_tensor_retain(op_alias(s, same));
+      *result = wk_tensor_retain(twin_of(s, same));
       wk_tensor_release(same);
       WK_TRY(s->status);
     }
@@ -142,6 +164,7 @@ static wk_status add_node(wk_trace *trace, const call *c) {
       .results = links + operand_count,
       .dest = symbol_of(c->dest),
       .grad = ctx->modes.grad_depth == trace->grad_depth ? WK_GRAD_AS_CALLER : fixed,
+      .writes = c->writes,
       .needs_data = ctx->needed_data,
       .place = memcpy((char *)links + links_size, trace->hook.place, place_size)};
   for (int i = 0; i < c->count; i++) {
@@ -172,7 +195,9 @@ static wk_status infer_and_add(wk_trace *trace, wk_scope *s, call *c, const wk_v
   }
   WK_TRY(make_symbolic(trace, &c->dest));
   s->ctx->needed_data = false;
+  uint64_t versions = wk_sum_versions(c->count, c->args);
   WK_TRY(wk_dispatch(s->ctx, c->op, c->count, c->args, c->dest, &c->results));
+  c->writes = c->dest || wk_sum_versions(c->count, c->args) != versions;
   WK_TRY(name_results(trace, s, c));
   note_grad_use(trace, c);
   return add_node(trace, c);
@@ -209,7 +234,7 @@ wk_status wk_trace_begin(wk_context *ctx, wk_trace **trace) {
     wk_program_release(program);
     return WK_ERR_MEMORY;
   }
-  **trace = (wk_trace){.hook.record = record,
+  **trace = (wk_trace){.hook = {.record = record, .as_traced = as_traced},
                        .ctx = ctx,
                        .outer = ctx->tracer,
                        .id = ++traces,

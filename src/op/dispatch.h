@@ -15,6 +15,10 @@ enum { WK_PLACE_SIZE = 96 };
 typedef struct wk_tracer {
   wk_status (*record)(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
                       wk_tensor *dest, wk_tensors *results);
+
+  /* What a captured tensor has become so far; any other tensor is itself. */
+  const wk_tensor *(*as_traced)(const struct wk_tracer *tracer, const wk_tensor *tensor);
+
   char place[WK_PLACE_SIZE]; /* "file:line" of the call, if the caller knows */
 } wk_tracer;
 
@@ -26,7 +30,7 @@ typedef struct wk_planner {
 /* The tape's hooks, which autograd defines. */
 wk_status wk_tape_record(wk_context *ctx, const wk_op *op, const wk_value *args,
                          wk_tensor *const *out);
-wk_status wk_tape_check_write(const wk_context *ctx, const wk_tensor *dest);
+wk_status wk_tape_check_write(const wk_context *ctx, wk_tensor *dest);
 wk_status wk_tape_record_write(wk_context *ctx, wk_tensor *dest, wk_tensor *source);
 
 /* The parameters and results that the tape would save for this call, as a `reads` mask. */

@@ -17,6 +17,17 @@ int wk_count_tensors(int count, const wk_value *values) {
   return tensors;
 }
 
+uint64_t wk_sum_versions(int count, const wk_value *values) {
+  uint64_t sum = 0;
+  for (int i = 0; i < count; i++) {
+    for (int j = 0; j < wk_tensor_count(&values[i]); j++) {
+      const wk_tensor *t = wk_tensor_at(&values[i], j);
+      if (t && t->storage) sum += t->storage->version;
+    }
+  }
+  return sum;
+}
+
 size_t wk_values_size(int count, const wk_value *values) {
   size_t size = count * sizeof *values;
   for (int i = 0; i < count; i++) size += padded(payload_size(&values[i]));

@@ -66,6 +66,9 @@ static inline wk_tensor *wk_tensor_at(const wk_value *value, int index) {
 /* The tensors in a list of values, holes included. */
 int wk_count_tensors(int count, const wk_value *values);
 
+/* Grows when one of those tensors is written to. */
+uint64_t wk_sum_versions(int count, const wk_value *values);
+
 /* The bytes that wk_values_copy needs, a multiple of 8. */
 size_t wk_values_size(int count, const wk_value *values);
 

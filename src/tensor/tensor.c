@@ -88,6 +88,12 @@ void wk_tensor_link_view(wk_tensor *view, wk_tensor *source, bool tracked) {
   view->untracked = !tracked || source->untracked;
 }
 
+void wk_tensor_unlink_view(wk_tensor *view) {
+  wk_tensor_release(view->base);
+  view->base = NULL;
+  view->untracked = false;
+}
+
 wk_status wk_number_new(wk_context *ctx, wk_value number, wk_tensor **tensor) {
   wk_dtype dtype = number.kind == WK_FLAG ? WK_BOOL : number.kind == WK_INT ? WK_INT64 : WK_FLOAT64;
   WK_TRY(make_with(ctx, &(wk_layout){.dtype = dtype}, true, tensor));

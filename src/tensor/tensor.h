@@ -67,6 +67,7 @@ wk_status wk_tensor_alias(wk_context *ctx, const wk_tensor *source, wk_tensor **
 
 /* Makes `view`, which shares the storage of `source`, follow the writes to it on the tape. */
 void wk_tensor_link_view(wk_tensor *view, wk_tensor *source, bool tracked);
+void wk_tensor_unlink_view(wk_tensor *view);
 
 /* Gives a tensor the elements of `source`. It loses its history, its gradient and its base. */
 void wk_tensor_adopt(wk_tensor *tensor, const wk_tensor *source);

@@ -13,7 +13,7 @@ end
 local function value_text(value, names)
   if type(value) == "string" then return ("%q"):format(value) end
   if type(value) ~= "table" then return tostring(value) end
-  if value.id then return names[value.id] or "%" .. value.id end
+  if value.id then return names[value.id] or ("%" .. value.id) end
   local items = {}
   for i, item in ipairs(value) do
     items[i] = value_text(item, names)
@@ -50,7 +50,8 @@ return function(program)
   for i, input in
     ipairs(program.inputs --[[@as table[] ]])
   do
-    names[input.id], inputs[i] = input.name, input.name .. ": " .. type_text(input)
+    names[input.id] = input.name ~= "" and input.name or nil
+    inputs[i] = value_text(input, names) .. ": " .. type_text(input)
   end
   local lines = { "program(" .. table.concat(inputs, ", ") .. ")" }
   for _, capture in ipairs(captures) do

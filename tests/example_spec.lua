@@ -1,0 +1,61 @@
+-- The Fashion-MNIST example, on a few made-up images whose class is the row that is lit.
+local shell = require "tests.support.shell"
+
+local folder = shell.scratch_folder()
+local example = shell.output("realpath " .. shell.quote(shell.root)):match "[^\n]+"
+  .. "/scripts/examples/fashion_mnist.lua"
+
+local function run(options) return folder:run("wick " .. shell.quote(example) .. " " .. options) end
+
+before_each(function()
+  local images, labels = {}, {}
+  for i = 1, 20 do
+    local class = i % 10
+    images[i] = ("\0"):rep(56 * class) .. ("\255"):rep(56) .. ("\0"):rep(728 - 56 * class)
+    labels[i] = string.char(class)
+  end
+  for _, split in ipairs { "train", "t10k" } do
+    local header = "\0\0\8\3\0\0\0\20\0\0\0\28\0\0\0\28"
+    folder:write("data/" .. split .. "-images-idx3-ubyte", header .. table.concat(images))
+    folder:write(
+      "data/" .. split .. "-labels-idx1-ubyte",
+      "\0\0\8\1\0\0\0\20" .. table.concat(labels)
+    )
+  end
+end)
+
+local function expect_one_line(options, text)
+  local failed = shell.expect(run(options), { status = 1, out = "" })
+  assert(failed.err:find "^wick: [^\n]+\n$" and failed.err:find(text, 1, true), failed.err)
+end
+
+describe("the Fashion-MNIST example", function()
+  it("learns, checks, saves and loads", function()
+    local trained = shell.expect(run "--data data --epochs 12", { status = 0 })
+    assert(trained.out:find "agrees.*\ntest accuracy 1.000\n$", trained.out)
+    shell.expect(run "--data data --load fashion_mnist.wick", { out = "test accuracy 1.000\n" })
+  end)
+
+  it("gives one line for wrong options or data", function()
+    expect_one_line("--epoch 2", "--epochs N")
+    expect_one_line("--data data --epochs two", "whole number")
+    expect_one_line("--data nowhere", "nowhere")
+    folder:write(
+      "data/train-images-idx3-ubyte",
+      folder:read("data/t10k-images-idx3-ubyte"):sub(1, 999)
+    )
+    expect_one_line("--data data", "train-images-idx3-ubyte")
+  end)
+
+  it("gives one line for a wrong model", function()
+    shell.expect(
+      folder:run [[wick -e 'wick.save("weights", {w = wick.ones(9)})
+      wick.static.trace(wick.neg, {wick.spec("x", {2})}):save("other")']],
+      { status = 0 }
+    )
+    folder:write("cut", folder:read("other"):sub(1, -9))
+    for _, name in ipairs { "absent", "cut", "weights", "other", "data/t10k-labels-idx1-ubyte" } do
+      expect_one_line("--data data --load " .. name, name)
+    end
+  end)
+end)

@@ -1,0 +1,195 @@
+-- Seeded random functions, full of views, writes and shared values, run eagerly and as programs.
+-- For a long run: wick -e 'require("tests.support.random_graph").check_seeds(1, 100000)'
+local compare = require "wick.testing.compare"
+local wick = require "wick"
+
+local unpack = table.unpack or unpack
+
+local random_graph = {}
+
+local OPTIONS = {
+  {},
+  { passes = false },
+  { reuse_memory = false },
+  { plan_memory = false },
+  { passes = false, plan_memory = false },
+  { release_arena = true },
+  { reuse_outputs = true },
+}
+local TOLERANCE = { rtol = 1e-9, atol = 1e-11, equal_nan = true }
+local FLOAT64 = { dtype = "float64" }
+
+-- Each takes two earlier values and a small number. One that fails when first tried is left out.
+local STEPS = {
+  function(a, b) return a + b end,
+  function(a, b) return a * b end,
+  function(a, b, k) return a:sub(b, { alpha = k }) end,
+  function(a, b) return a:maximum(b * 1.01) end,
+  function(a, b) return wick.where(a:gt(0), a, b) end,
+  function(a) return a:tanh() end,
+  function(a) return a:relu() end,
+  function(a) return a:float():double() end,
+  function(a, _, k) return a / (a:size(1) + k) end,
+  function(a, _, k) return a:sum(k, true) end,
+  function(a) return a:softmax(-1) end,
+  function(a, b) return a:matmul(b:t()) end,
+  function(a, b) return wick.cat({ a, b }, 1) end,
+  function(a) return a + wick.rand_like(a) end,
+  function(a) return wick.nn.dropout(a) end,
+  function(a) return wick.zeros_like(a) end,
+  function(a) return a:clone() end,
+  function(a) return a:contiguous() end,
+  function(a) return a:detach() end,
+  function(a) return a:t() end,
+  function(a) return a:reshape(-1) end,
+  function(a) return a:reshape(a:size(1), 1, -1) end,
+  function(a, b) return a:expand_as(b) end,
+  function(a) return a[-1] end,
+  function(a, _, k) return a[{ {}, { k, -1 } }] end,
+  function(a) return a[{ { 1, -1, step = 2 } }] end,
+  function(a, b) return a + b[b:gt(0.2)]:sum() end,
+  function(a, b) return a:add_(b) end,
+  function(a, b) return a:mul_(b:tanh()) end,
+  function(a) return a:sigmoid_() end,
+  function(a, b) return a:copy_(b) end,
+  function(a, _, k) return a[1]:fill_(k) end,
+  function(a, b) return wick.neg(b, { out = a }) end,
+  function(a, b) return wick.no_grad(a.sub_, a, b) end,
+  function(a, b) return wick.no_grad(wick.mul, a, b) end,
+  function(a, b) return wick.grad((a * a):sum(), b, { create_graph = true }) end,
+}
+
+-- The same sequence on every Lua.
+local function chooser(seed)
+  local state = seed % 2147483646 + 1
+  return function(count)
+    for _ = 1, 3 do
+      state = state * 48271 % 2147483647
+    end
+    return math.floor(state % count) + 1
+  end
+end
+
+-- The inputs and the closed-over tensors of one side.
+local function new_world(graph, rows)
+  local world = { x = wick.randn(rows, 3, FLOAT64), y = wick.randn(3, rows, FLOAT64):t() }
+  if graph.inputs_overlap then world.y = world.x:detach() end
+  world.x.requires_grad = graph.input_needs_grad
+  return world
+end
+
+local function new_captures()
+  return { weight = wick.randn(3, FLOAT64):requires_grad_(), state = wick.randn(1, 3, FLOAT64) }
+end
+
+local function total(tensors)
+  local sum = nil
+  for i, tensor in ipairs(tensors) do
+    if tensor.requires_grad then sum = (tensor * i):sin():sum() + (sum or 0) end
+  end
+  return sum
+end
+
+local function as_function(graph, captures)
+  return function(x, y)
+    local values, outputs = { x, y, captures.weight, captures.state }, {}
+    for _, step in ipairs(graph.steps) do
+      values[#values + 1] = step.run(values[step.a], values[step.b], step.k)
+    end
+    for i, back in ipairs(graph.outputs) do
+      outputs[i] = values[math.max(1, #values + 1 - back)]
+    end
+    local loss = graph.trains and total(outputs)
+    if loss then
+      if graph.clears_gradient then captures.weight.grad = nil end
+      -- Tracing takes any gradient from create_graph to have a history, even a constant one.
+      loss:add(wick.zeros({}, { requires_grad = true })):backward()
+    end
+    return outputs
+  end
+end
+
+local function generate(choose)
+  local graph = { steps = {}, outputs = { 1, choose(6), choose(12) } }
+  graph.inputs_overlap, graph.input_needs_grad = choose(8) == 1, choose(3) == 1
+  for _ = 1, 3 + choose(20) do
+    local count = 4 + #graph.steps
+    local recent = math.max(1, count + 1 - choose(4))
+    graph.steps[count - 3] =
+      { run = STEPS[choose(#STEPS)], a = recent, b = choose(count), k = choose(2) }
+    local world = new_world(graph, 3)
+    if not pcall(as_function(graph, new_captures()), world.x, world.y) then
+      graph.steps[count - 3] = nil
+    end
+  end
+  graph.trains, graph.clears_gradient = choose(3) == 1, choose(2) == 1
+  return graph
+end
+
+local function copy_of(tensor) return tensor and tensor:detach():clone() or false end
+
+-- Calls a function and notes all that it did. Writing to the results then shows what they alias.
+local function observe(graph, fn, captures, rows)
+  local world = new_world(graph, rows)
+  local outputs = fn(world.x, world.y)
+  local loss = not graph.trains and total(outputs)
+  if loss then loss:backward() end
+  local seen = { results = {}, next_draw = wick.rand(1) }
+  for i, output in ipairs(outputs) do
+    seen.results[i] = copy_of(output)
+  end
+  seen.gradients = { copy_of(world.x.grad), copy_of(captures.weight.grad) }
+  pcall(wick.no_grad, outputs[1].add_, outputs[1], 0.25)
+  seen.after = { world.x, world.y, captures.weight, captures.state, unpack(outputs) }
+  for i, tensor in ipairs(seen.after) do
+    seen.after[i] = copy_of(tensor)
+  end
+  -- A history that outlives the call would be spent by the next.
+  return seen, captures.state.requires_grad
+end
+
+local function run_side(graph, seed, wrap)
+  wick.manual_seed(seed)
+  local captures, history = new_captures(), {}
+  local ok, fn = pcall(wrap, as_function(graph, captures))
+  if not ok then return nil end
+  for i, rows in ipairs { 3, 3, 5, 1, 3 } do
+    local fine, seen, is_last = pcall(observe, graph, fn, captures, rows)
+    history[i] = fine and seen or { error = seen }
+    if not fine or is_last then break end
+  end
+  return history
+end
+
+local function check_history(label, eager, static)
+  for i, wanted in ipairs(eager) do
+    local got = static[i]
+    if wanted.error then return end
+    local problem = got.error or compare(got, wanted, TOLERANCE)
+    if problem then error(("%s, call %d: %s"):format(label, i, problem), 0) end
+  end
+end
+
+--- Raises at the first graph that differs; returns how many calls were compared.
+function random_graph.check_seeds(first, last)
+  local calls = 0
+  for seed = first, last do
+    local choose = chooser(seed)
+    local graph, options = generate(choose), OPTIONS[choose(#OPTIONS)]
+    local eager = run_side(graph, seed, function(fn) return fn end)
+    local compiled = run_side(graph, seed, function(fn) return wick.compile(fn, options) end)
+    check_history("compiled, seed " .. seed, eager, compiled)
+    -- A spec needs no gradient, so a function that asks for one is left to `compile`.
+    local traced = not graph.input_needs_grad
+      and run_side(graph, seed, function(fn)
+        local specs =
+          { wick.spec("x", { "n", 3 }, "float64"), wick.spec("y", { "n", 3 }, "float64") }
+        return wick.static.trace(fn, specs, options)
+      end)
+    if traced then check_history("traced, seed " .. seed, eager, traced) end
+    calls = calls + #eager - (eager[#eager].error and 1 or 0)
+  end
+  return calls
+end
+
+return random_graph
