@@ -9,17 +9,17 @@ local function run(options) return folder:run("wick " .. shell.quote(example) ..
 
 before_each(function()
   local images, labels = {}, {}
-  for i = 1, 20 do
+  for i = 1, 600 do
     local class = i % 10
     images[i] = ("\0"):rep(56 * class) .. ("\255"):rep(56) .. ("\0"):rep(728 - 56 * class)
     labels[i] = string.char(class)
   end
   for _, split in ipairs { "train", "t10k" } do
-    local header = "\0\0\8\3\0\0\0\20\0\0\0\28\0\0\0\28"
+    local header = "\0\0\8\3\0\0\2\88\0\0\0\28\0\0\0\28"
     folder:write("data/" .. split .. "-images-idx3-ubyte", header .. table.concat(images))
     folder:write(
       "data/" .. split .. "-labels-idx1-ubyte",
-      "\0\0\8\1\0\0\0\20" .. table.concat(labels)
+      "\0\0\8\1\0\0\2\88" .. table.concat(labels)
     )
   end
 end)
@@ -31,7 +31,7 @@ end
 
 describe("the Fashion-MNIST example", function()
   it("learns, checks, saves and loads", function()
-    local trained = shell.expect(run "--data data --epochs 12", { status = 0 })
+    local trained = shell.expect(run "--data data --epochs 2", { status = 0 })
     assert(trained.out:find "agrees.*\ntest accuracy 1.000\n$", trained.out)
     shell.expect(run "--data data --load fashion_mnist.wick", { out = "test accuracy 1.000\n" })
   end)
