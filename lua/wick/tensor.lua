@@ -107,6 +107,14 @@ function Tensor:half() return internal.to(self, "float16") end
 ---@return wick.Tensor
 function Tensor:long() return internal.to(self, "int64") end
 
+--- The tensor as int32.
+---@return wick.Tensor
+function Tensor:int() return internal.to(self, "int32") end
+
+--- The tensor as bool: true where it is not zero.
+---@return wick.Tensor
+function Tensor:bool() return internal.to(self, "bool") end
+
 --- Whether the dtype is one of the four float types.
 ---@return boolean
 function Tensor:is_floating_point() return self.dtype:find "float" ~= nil end

@@ -99,7 +99,7 @@ WK_OP(
     "bool scale_grad_by_freq = false) -> Tensor",
     "The row of `weight` for each id in `input`, from 1. Row `padding_idx` gets no gradient. Rows "
     "that are read and longer than `max_norm` are first shrunk to it in `weight` itself.",
-    .flags = WK_OP_NN, .infer = embedding_infer, .prepare = embedding_prepare,
+    .flags = WK_OP_NN | WK_OP_UPDATES, .infer = embedding_infer, .prepare = embedding_prepare,
     .kernel = embedding_kernel, .grad = embedding_grad, .reads = "weight: input",
     .expand = embedding_expand);
 

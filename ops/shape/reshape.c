@@ -91,6 +91,14 @@ WK_OP(view, "(Tensor input, int... shape) -> Tensor",
       "copy.",
       .flags = WK_OP_VIEW, .infer = view_infer, .grad = view_grad);
 
+static wk_status view_as_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(view_as, args);
+  return wk_emit(s, op_view(s, a->input.tensor, wk_shape_of(a->other.tensor)));
+}
+
+WK_OP(view_as, "(Tensor input, Tensor other) -> Tensor", "A `view` in the shape of `other`.",
+      .expand = view_as_expand);
+
 static wk_status reshape_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(reshape, args);
   wk_tensor *x = a->input.tensor;

@@ -81,15 +81,26 @@ local EMBEDDING = {
   "num_embeddings",
   "embedding_dim",
   "padding_idx",
+  "max_norm",
+  "norm_type",
+  "scale_grad_by_freq",
   "*",
   "device",
   "dtype",
   required = 2,
-  rules = { num_embeddings = SIZE, embedding_dim = SIZE, padding_idx = INTEGER },
+  defaults = { norm_type = 2, scale_grad_by_freq = false },
+  rules = {
+    num_embeddings = SIZE,
+    embedding_dim = SIZE,
+    padding_idx = INTEGER,
+    max_norm = layer.NUMBER,
+    norm_type = layer.NUMBER,
+    scale_grad_by_freq = FLAG,
+  },
 }
 
---- `Embedding(num_embeddings, embedding_dim, padding_idx)` looks up rows by ids from 1. The row at
---- `padding_idx` starts as zeros and gets no gradient.
+--- `Embedding(num_embeddings, embedding_dim, padding_idx, max_norm, norm_type = 2,
+--- scale_grad_by_freq = false)` applies `nn.embedding`. The row at `padding_idx` starts as zeros.
 ---@class wick.nn.Embedding: wick.nn.Module
 nn.Embedding = layer.class("Embedding", EMBEDDING)
 
@@ -123,7 +134,16 @@ end
 
 ---@param input wick.Tensor
 ---@return wick.Tensor
-function nn.Embedding:forward(input) return core.nn.embedding(input, self.weight, self.padding_idx) end
+function nn.Embedding:forward(input)
+  return core.nn.embedding(
+    input,
+    self.weight,
+    self.padding_idx,
+    self.max_norm,
+    self.norm_type,
+    self.scale_grad_by_freq
+  )
+end
 
 --- `Dropout(p = 0.5, inplace = false)` applies `nn.dropout` while training.
 ---@class wick.nn.Dropout: wick.nn.Module

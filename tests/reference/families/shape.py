@@ -30,6 +30,7 @@ sample("reshape", scalar, [1, 1])
 sample("reshape", rand(1, 1), [])
 sample("reshape", empty, [3, 0, 2])
 sample("reshape_as", x, matrix)
+sample("view_as", matrix, rand(3, 1, 4))
 sample("view", matrix, 3, 2, 2)
 sample("view", x, [2, -1]).skip("strided", "compiled")  # only contiguous dims merge
 sample("flatten", x)

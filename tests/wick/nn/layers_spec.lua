@@ -50,6 +50,14 @@ describe("layers", function()
     expect.equal(dropout:eval()(x), x)
   end)
 
+  it("pass an embedding's options on", function()
+    local lookup = nn.Embedding(2, 2, { max_norm = 1, norm_type = 1, scale_grad_by_freq = true })
+    lookup:load_state_dict { weight = wick.tensor { { 3, 1 }, { 5, 5 } } }
+    lookup({ 1, 1 }):sum():backward()
+    wick.testing.assert_close(lookup.weight, { { 0.75, 0.25 }, { 5, 5 } })
+    expect.equal(lookup.weight.grad:totable(), { { 1, 1 }, { 0, 0 } })
+  end)
+
   it("give pooling indices when asked", function()
     local _, indices = nn.MaxPool1d(2, { return_indices = true })(wick.tensor { { 1, 2, 4, 3 } })
     expect.equal(indices:totable(), { { 2, 3 } })
