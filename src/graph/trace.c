@@ -46,7 +46,8 @@ static wk_status add_symbol(wk_trace *trace, wk_tensor *t) {
 
 static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor **symbolic) {
   if (real->trace)
-    return wk_fail(WK_ERR_STATE, "a value from another trace is used here; pass it as an argument");
+    return wk_fail(WK_ERR_STATE, "a value from another trace is used here; pass it as an argument, "
+                                 "or make it before tracing and change it in place");
   wk_context *ctx = trace->ctx;
   wk_stage stage = ctx->stage;
   ctx->stage = WK_STAGE_SHAPES;

@@ -17,7 +17,9 @@ static wk_status wrong_kind(const wk_param *param, const char *expected, wk_valu
 
 static wk_status check_usable(const wk_context *ctx, const wk_param *param, const wk_tensor *t) {
   if (t->trace && ctx->stage != WK_STAGE_SHAPES)
-    return wk_fail(WK_ERR_STATE, "%s is a traced value, which has no data outside its trace",
+    return wk_fail(WK_ERR_STATE,
+                   "%s is a traced value, which has no data outside its trace; return it from the "
+                   "compiled function, or make it beforehand and change it in place",
                    param->name);
   return WK_OK;
 }

@@ -50,7 +50,7 @@ function metatable.__newindex(self, key, value)
   if type(key) == "number" then key = position(self, key) end
   local fields = self[FIELDS]
   local old = fields[key]
-  if rawequal(old, value) then return end
+  if watch.is_same(old, value) then return set(fields, key, value) end
   local was, is = tree.kind_of(fields, key, old), tree.kind_of(fields, key, value)
   if was == "parameter" and not is and core.is_tensor(value) then
     local hint = "%s is a parameter; wrap its replacement in nn.Parameter, or use copy_"

@@ -75,7 +75,9 @@ local function add_members(members, fields, prefix, entered)
       members[#members + 1] = { name = name, kind = kind, value = value }
     elseif not entered[value] then
       entered[value] = true
+      local before = #members
       add_members(members, value, name .. ".", entered)
+      if #members > before then watch.get(fields, key) end
       entered[value] = nil
     end
   end

@@ -59,8 +59,7 @@ local function add_variant(self, ...)
     io.stderr:write(core.caller(), "warning: compile: tracing for the ninth time: ", reason, "\n")
   end
   local templates, tensors = tree.flatten("compile", "input", core.is_tensor, ...)
-  local snapshot, program =
-    watch.record(trace.record, "compile", self._fn, templates, tensors, self._options)
+  local program, snapshot = trace.record("compile", self._fn, templates, tensors, self._options)
   local variant = {
     program = program,
     templates = templates,

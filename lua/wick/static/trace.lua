@@ -4,6 +4,7 @@ local check_options = require "wick.static.options"
 local core = require "wick.core"
 local programs = require "wick.static.program"
 local tree = require "wick.static.tree"
+local watch = require "wick.watch"
 
 local unpack = table.unpack or unpack
 
@@ -61,22 +62,76 @@ function trace.spec(name, shape, dtype)
   return setmetatable(spec, Spec)
 end
 
+---@param value any
+---@return boolean
+local function holds_traced_value(value)
+  local waiting, seen = { value }, {}
+  while #waiting > 0 do
+    local item = table.remove(waiting)
+    if select(2, core.untraced(core.describe, item)) == false then return true end
+    if type(item) == "table" and not seen[item] then
+      seen[item] = true
+      for _, inner in next, item do
+        waiting[#waiting + 1] = inner
+      end
+    end
+  end
+  return false
+end
+
+--- A program repeats no Lua assignment, so each run would start from the state that the trace met.
+---@param name string
+---@param snapshot wick.Snapshot
+local function refuse_traced_state(name, snapshot)
+  local culprit
+  for _, reading in ipairs(snapshot.advanced) do
+    if holds_traced_value(reading.fields[reading.key]) then culprit = reading.key end
+  end
+  if culprit == nil then return end
+  for _, reading in ipairs(snapshot.advanced) do
+    watch.restore(reading)
+  end
+  local message = 'the function stores a new tensor in the field "%s", which a program cannot repeat; '
+    .. "make such state beforehand, as one uncompiled call does, and change it in place, as with copy_"
+  arguments.fail(name, message, tostring(culprit))
+end
+
+--- The function gets copies of tables, so the caller would never see a change.
+---@param name string
+---@param templates wick.Template[]
+---@param symbolic wick.Tensor[]
+---@param ... any the arguments after the call
+local function refuse_changed_arguments(name, templates, symbolic, ...)
+  local tensors = tree.match(templates, ...)
+  local is_unchanged = tensors ~= nil
+  for i, tensor in ipairs(tensors or {}) do
+    is_unchanged = is_unchanged and tensor == symbolic[i]
+  end
+  if is_unchanged then return end
+  local message = "the function assigns to a table among its arguments, which a program cannot repeat; "
+    .. "return the new value, or change a tensor in place, as with copy_"
+  arguments.fail(name, message)
+end
+
 --- Traces `fn` on arguments that have an input wherever the templates have a tensor.
 ---@param name string the function to blame
 ---@param fn function|table
 ---@param templates wick.Template[]
 ---@param inputs (wick.Port|wick.Tensor)[]
 ---@param options table
----@return wick.static.Program
+---@return wick.static.Program, wick.Snapshot the fields that it read
 function trace.record(name, fn, templates, inputs, options)
   local results
-  local handle = core.trace(function(symbolic)
+  local snapshot, handle = watch.record(core.trace, function(symbolic)
+    local given = { tree.unflatten(templates, symbolic) }
     local outputs, names
     results, outputs, names =
-      tree.flatten(name, "output", core.is_tensor, fn(tree.unflatten(templates, symbolic)))
+      tree.flatten(name, "output", core.is_tensor, fn(unpack(given, 1, #templates)))
+    refuse_changed_arguments(name, templates, symbolic, unpack(given, 1, #templates))
     return outputs, names
   end, inputs, options)
-  return programs.wrap(handle, results)
+  refuse_traced_state(name, snapshot)
+  return programs.wrap(handle, results), snapshot
 end
 
 ---@param specs wick.Port[]

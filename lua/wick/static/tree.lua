@@ -5,6 +5,7 @@
 --- for several values is an array of those.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local watch = require "wick.watch"
 
 local unpack = table.unpack or unpack
 
@@ -110,16 +111,6 @@ function tree.is_flat(templates)
   return true
 end
 
---- 1 and 1.0 promote differently, 0.0 and -0.0 divide differently, and NaN is like itself.
----@param a any
----@param b any
----@return boolean
-local function is_same_value(a, b)
-  if type(a) ~= "number" or type(b) ~= "number" then return rawequal(a, b) end
-  if a ~= b then return a ~= a and b ~= b end
-  return (not math.type or math.type(a) == math.type(b)) and 1 / a == 1 / b
-end
-
 ---@param template wick.Template
 ---@param value any
 ---@param tensors wick.Tensor[]
@@ -129,7 +120,7 @@ local function matches(template, value, tensors)
     tensors[template.tensor] = value
     return core.is_tensor(value)
   end
-  if not template.keys then return is_same_value(template.value, value) end
+  if not template.keys then return watch.is_same(template.value, value) end
   if not is_container(value) then return false end
   local count = 0
   for _ in pairs(value) do

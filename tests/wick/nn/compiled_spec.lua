@@ -39,6 +39,78 @@ describe("a compiled module", function()
   end)
 end)
 
+describe("state in a compiled function", function()
+  local x, net = wick.ones(1), nil
+
+  before_each(function() net = nn.Module() end)
+
+  it("is followed into plain tables", function()
+    net.list, net.config = { nn.Identity() }, { scales = { 2 } }
+    local fast = wick.compile(function() return net.list[#net.list](-x) * net.config.scales[1] end)
+    expect.equal({ fast():item(), fast():item(), fast:stats().traces }, { -2, -2, 1 })
+    net.config.scales[1] = 3
+    expect.equal(fast():item(), -3)
+    net.list[1] = nn.LeakyReLU(0.5)
+    expect.equal(fast():item(), -1.5)
+    net.list[2] = nn.ReLU()
+    expect.equal(fast():item(), 0)
+    net.list[2] = nil
+    expect.equal(fast():item(), -1.5)
+  end)
+
+  it("is followed into the tables that a walk finds parameters in", function()
+    net.list, net.log = { nn.Parameter(1) }, {}
+    local total = wick.compile(function() return wick.stack(net:parameters()):sum() end)
+    net.log[1] = total():item()
+    expect.equal({ total():item(), total:stats().traces }, { 1, 1 })
+    net.list[2] = nn.Parameter(2)
+    expect.equal(total():item(), 3)
+  end)
+
+  it("advances if it is a plain field", function()
+    net.calls = 0
+    local fast = wick.compile(function()
+      net.calls = net.calls + 1
+      return x * net.calls
+    end)
+    expect.equal({ fast():item(), fast():item(), fast():item() }, { 1, 2, 3 })
+  end)
+
+  it("may be set before it is read", function()
+    local fast = wick.compile(function()
+      net:eval().last = x * (net.training and 1 or 2)
+      return net.last
+    end)
+    expect.equal({ fast():item(), fast():item(), fast:stats().traces }, { 2, 2, 1 })
+  end)
+
+  it("must not be a tensor that is replaced or made on first use", function()
+    net.h = x
+    local function carry() net.h = net.h + 1 end
+    local function build() net.fc = net.fc or nn.Linear(1, 1) end
+    expect.error(wick.compile(carry), 'field "h"', "copy_")
+    expect.error(function() wick.static.trace(build, {}) end, 'field "fc"', "beforehand")
+    assert(net.h == x and net.fc == nil)
+  end)
+
+  it("may be made by one eager call", function()
+    local opt = optim.Optimizer({ nn.Parameter(0) }, { lr = 1 })
+    opt.state = {}
+    local function step()
+      opt.state[1] = opt.state[1] or wick.zeros(1)
+      return opt.state[1]:add_(1)
+    end
+    local fast = wick.compile(step)
+    expect.error(fast, 'field "state"', "one uncompiled call")
+    expect.equal({ step():item(), fast():item(), fast():item() }, { 1, 2, 3 })
+  end)
+
+  it("must not be assigned to a table argument", function()
+    local fast = wick.compile(function(state) state.h = state.h + 1 end)
+    expect.error(function() fast { h = x } end, "a table among its arguments")
+  end)
+end)
+
 describe("a compiled step", function()
   local param, opt, step
 

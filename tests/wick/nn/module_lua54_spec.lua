@@ -2,6 +2,13 @@ local expect = require "tests.support.expect"
 local nn = require "wick.nn"
 
 describe("a module", function()
+  it("tells an integer field from a float", function()
+    local net = nn.Module()
+    net.scale = 1
+    net.scale = 1.0
+    assert(math.type(net.scale) == "float")
+  end)
+
   it("shows its fields to pairs", function()
     local keys = {}
     for key in pairs(nn.Linear(1, 2)) do
