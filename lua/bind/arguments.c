@@ -1,5 +1,6 @@
 #include "lua/bind/arguments.h"
 
+#include "generated/ops.h"
 #include "lua/bind/nested.h"
 #include "op/registry.h"
 
@@ -35,7 +36,12 @@ static wk_tensor *push_data(wk_lua_call *call, const wk_param *param, int index)
   bool peer_is_float = peer && wk_is_float(peer->dtype);
   wk_dtype dtype = wk_survey_dtype(&survey, param->positions || (peer && !peer_is_float));
   if (dtype == WK_FLOAT32 && peer_is_float) dtype = peer->dtype;
-  return wk_lua_push_data(call->L, call->state, call->function, index, &survey, dtype);
+  wk_tensor *data = wk_lua_push_data(call->L, call->state, call->function, index, &survey, dtype);
+  /* A program would keep this one tensor for all its runs, and a view of it can be written to. */
+  if (!call->state->ctx->tracer || (call->op->kernel && !param->written)) return data;
+  wk_lua_run(call->L, call->state, call->function, &wk_op_clone, 1, (wk_value[]){wk_operand(data)});
+  lua_remove(call->L, -2);
+  return wk_lua_to_tensor(call->L, call->state, call->function, -1);
 }
 
 /* Items are either a table's, or a run of arguments from `index`. */

@@ -85,6 +85,13 @@ describe("compile", function()
     assert(fast:stats().traces == 1)
   end)
 
+  it("starts from the same table operand in each run", function()
+    local fast = wick.compile(function(x) return wick.reshape({ 1, 2 }, 2):add_(x) end)
+    for _ = 1, 2 do
+      equal(fast(wick.ones(1)), { 2, 3 })
+    end
+  end)
+
   it("refuses to read or keep a traced value", function()
     local kept, outside = nil, wick.ones(1)
     raises(function()
