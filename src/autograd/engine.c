@@ -260,6 +260,8 @@ static wk_status foresee_gradient(engine *e, const wk_tensor *target, wk_tensor 
 
 static wk_status hand_over(engine *e, wk_tensor *target, wk_tensors *results) {
   const visit *v = visit_of(e, (const wk_tape_node *)target->history);
+  if (v && v->node->class->check_target)
+    WK_TRY(v->node->class->check_target(v->node, target->history_output, &e->slots[v->first_slot]));
   wk_tensor **slot = v ? &e->slots[v->first_slot + target->history_output] : NULL, *gradient = NULL;
   if (e->ctx->stage == WK_STAGE_SHAPES) {
     if (v || e->leaves_program || e->request->expects_all)
@@ -328,6 +330,21 @@ wk_status wk_history_is_spent(wk_context *ctx, wk_tensor *tensor, bool *spent) {
   wk_status status = find_nodes(&e, 1, &tensor);
   *spent = false;
   for (int i = 0; i < e.visits.count; i++) *spent |= e.visits.items[i].node->spent;
+  close_engine(&e);
+  return status;
+}
+
+wk_status wk_history_uses(wk_context *ctx, int count, wk_tensor *const *roots,
+                          const wk_tensor *tensor, bool *uses) {
+  engine e = {.ctx = ctx};
+  wk_status status = find_nodes(&e, count, roots);
+  *uses = false;
+  for (int i = 0; i < e.visits.count; i++) {
+    const wk_tape_node *node = e.visits.items[i].node;
+    for (int j = 0; j < node->edge_count; j++)
+      *uses |= (wk_history *)node->edges[j].node == tensor->history &&
+               node->edges[j].output == tensor->history_output;
+  }
   close_engine(&e);
   return status;
 }

@@ -21,6 +21,9 @@ typedef struct wk_tape_class {
   /* Both optional. The first frees saved data, and sets `spent` if there was any. */
   void (*release_saved)(wk_tape_node *node);
   void (*destroy)(wk_tape_node *node);
+
+  /* Optional. Refuses a gradient for an output if part of it would arise inside the node. */
+  wk_status (*check_target)(const wk_tape_node *node, int output, wk_tensor *const *grads);
 } wk_tape_class;
 
 /* A class puts this first in its own struct. */

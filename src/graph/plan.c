@@ -218,6 +218,9 @@ static wk_status plan_backward(builder *b) {
   if (!seeds || !targets) return s->status;
   b->node = NULL;
   s->ctx->modes.grad = false;
+  for (int i = 0; b->roots.count > 1 && i < b->roots.count; i++)
+    WK_TRY(wk_history_uses(s->ctx, b->roots.count, b->roots.items, b->roots.items[i],
+                           &b->plan->roots.items[i].feeds_another));
   WK_TRY(make_seeds(b, seeds));
   wk_backward_request request = {.root_count = b->roots.count,
                                  .roots = b->roots.items,

@@ -63,6 +63,7 @@ typedef struct wk_grad_update {
 typedef struct wk_root {
   int value, seed_buffer;
   wk_layout seed_layout;
+  bool feeds_another; /* root, by a path that the caller's tape does not see */
 } wk_root;
 
 /* The bindings are the segment's inputs and then, if it uses them, their .grads; binding i has

@@ -108,7 +108,17 @@ static void destroy(wk_tape_node *node) {
   wk_program_release(((run_node *)node)->program);
 }
 
-static const wk_tape_class RUN_CLASS = {backward, release_saved, destroy};
+static wk_status check_target(const wk_tape_node *node, int output, wk_tensor *const *grads) {
+  bool feeds_another = ((const run_node *)node)->plan->roots.items[output].feeds_another;
+  for (int i = 0; feeds_another && i < node->output_count; i++)
+    if (i != output && grads[i])
+      return wk_fail(WK_ERR_STATE,
+                     "one result of a compiled call has no gradient for another; take "
+                     "the gradient inside the function, or compile its parts apart");
+  return WK_OK;
+}
+
+static const wk_tape_class RUN_CLASS = {backward, release_saved, destroy, check_target};
 
 wk_status wk_record_run(wk_context *ctx, wk_run_state *run) {
   wk_plan *plan = run->plan;

@@ -92,6 +92,17 @@ describe("compile", function()
     end
   end)
 
+  it("refuses a gradient that would miss a path from one result to another", function()
+    local fast = wick.compile(function(x)
+      local h = x * 2
+      return h, h * h, x * 3
+    end)
+    local h, square, other = fast(leaf { 3 })
+    raises(function() wick.grad(square + h, h) end, "no gradient for another")
+    equal(wick.grad(h * 5, h), { 5 })
+    equal(wick.grad(square * other, square), { 9 })
+  end)
+
   it("refuses to read or keep a traced value", function()
     local kept, outside = nil, wick.ones(1)
     raises(function()
