@@ -11,7 +11,7 @@ local changes = 0
 ---@field fields table
 ---@field key any
 ---@field value any
----@field copies {original: table, items: table, count: integer}[] of the plain tables in the value
+---@field copies {original: table, items: table, numeric: table, count: integer}[] of its plain tables
 ---@field was_set? boolean before anything read it, so that the old value did not matter
 
 ---@type table<table, table<any, wick.Reading|{was_set: true}>>?
@@ -36,10 +36,11 @@ local function read(fields, key)
   while #waiting > 0 do
     local value = table.remove(waiting)
     if type(value) == "table" and getmetatable(value) == nil and not seen[value] then
-      local copy = { original = value, items = {}, count = 0 }
+      local copy = { original = value, items = {}, numeric = {}, count = 0 }
       seen[value], copies[#copies + 1] = true, copy
       for name, item in pairs(value) do
         copy.items[name], copy.count, waiting[#waiting + 1] = item, copy.count + 1, item
+        copy.numeric[name] = type(item) == "number" or nil
       end
     end
   end
@@ -50,10 +51,14 @@ end
 ---@return boolean
 local function holds(reading)
   if not is_same(reading.fields[reading.key], reading.value) then return false end
-  for _, copy in ipairs(reading.copies) do
-    local items, count = copy.items, 0
+  for i = 1, #reading.copies do
+    local copy = reading.copies[i]
+    local items, numeric, count = copy.items, copy.numeric, 0
     for name, item in next, copy.original do
-      if not is_same(item, items[name]) then return false end
+      -- This runs on every call, so `~=` settles what it can.
+      if (numeric[name] or item ~= items[name]) and not is_same(item, items[name]) then
+        return false
+      end
       count = count + 1
     end
     if count ~= copy.count then return false end

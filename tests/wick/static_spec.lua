@@ -87,8 +87,11 @@ describe("compile", function()
 
   it("starts from the same table operand in each run", function()
     local fast = wick.compile(function(x) return wick.reshape({ 1, 2 }, 2):add_(x) end)
+    local bump = trace(function(x) return x:add_(1) end, { spec("x", { 2 }) })
+    local outer = wick.compile(function() return bump { 1, 2 } end)
     for _ = 1, 2 do
       equal(fast(wick.ones(1)), { 2, 3 })
+      equal(outer(), { 2, 3 })
     end
   end)
 

@@ -88,6 +88,8 @@ local function input_tensors(program, ...)
       value
     )
     if is_data then values[i] = core.from_table(value, input.dtype) end
+    -- An outer program would keep this one tensor for all its runs, which may write to it.
+    if is_data and core.is_tracing() then values[i] = values[i]:clone() end
   end
   return values
 end
