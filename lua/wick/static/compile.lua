@@ -82,7 +82,8 @@ local function find_variant(self, ...)
   local grad_mode, variants = core.is_grad_enabled(), self._variants
   for i, variant in ipairs(variants) do
     if variant.grad_mode == grad_mode and watch.changed_field(variant.snapshot) == nil then
-      local handle, tensors, serves = variant.program._handle, nil, false
+      local handle = variant.program._handle
+      local tensors, serves
       if variant.is_flat then
         serves = core.is_current(handle, ...)
       else
