@@ -209,11 +209,28 @@ assert rows == [
     end)
 
     it("says when it cannot write, and leaves nothing behind", function()
-      folder:run "mkdir taken"
-      local result = run("--json taken", "1 passed, 0 failed, 1 skipped", 1)
-      expect(result, { err = "wick: cannot write taken: Is a directory\n" })
-      expect(folder:run "ls", { out = "a_spec.lua\ntaken\n" })
+      local result = run("--json absent/out", "1 passed, 0 failed, 1 skipped", 1)
+      expect(result, { err = "wick: cannot write absent/out: No such file or directory\n" })
+      expect(folder:run "ls", { out = "a_spec.lua\n" })
     end)
+
+    it("refuses a test file or a folder", function()
+      local before = folder:read "a_spec.lua"
+      folder:run "mkdir t; ln -s a_spec.lua link"
+      for _, target in ipairs { "a_spec.lua", "new.lua", "link", "t" } do
+        local result = expect(folder:run("wick test --json " .. target), { status = 1, out = "" })
+        holds(result.err, "'--json' needs the file to write")
+      end
+      assert(folder:read "a_spec.lua" == before)
+    end)
+  end)
+
+  it("tells no match from no tests", function()
+    local none = "0 passed, 0 failed, 0 skipped"
+    holds(run("--tags nope", none, 1).err, "no tests found in .")
+    folder:write("a_spec.lua", 'it("x", print)')
+    holds(run("--tags nope", none, 1).err, "there are test files in ., but no test matched --tags")
+    holds(run("--filter nope", none, 1).err, "no test matched --filter")
   end)
 
   it("rejects a wrong command line", function()

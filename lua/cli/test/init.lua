@@ -81,6 +81,18 @@ local function report_failures(results, options)
   end
 end
 
+---@param files string[]
+---@param options wick.cli.TestOptions
+---@return string
+local function why_none_ran(files, options)
+  local flags, paths = {}, table.concat(options.paths, ", ")
+  if options.filters[1] then flags[#flags + 1] = "--filter" end
+  if next(options.tags) then flags[#flags + 1] = "--tags" end
+  if #files == 0 or #flags == 0 then return "no tests found in " .. paths end
+  local text = "there are test files in %s, but no test matched %s"
+  return text:format(paths, table.concat(flags, " and "))
+end
+
 ---@param words string[]
 ---@return integer status
 return function(words)
@@ -90,11 +102,12 @@ return function(words)
     return 0
   end
   system.setenv("WICK_COMMAND", system.resolve "/proc/self/exe" or arg[-1])
-  local results = run_files(discover(options.paths), options, report_file)
+  local files = discover(options.paths)
+  local results = run_files(files, options, report_file)
   report_failures(results, options)
 
   local problem = options.json and write_json(options.json, results)
-  if #results == 0 then problem = "no tests found in " .. table.concat(options.paths, ", ") end
+  if #results == 0 then problem = why_none_ran(files, options) end
   if problem then errors.report("wick: " .. problem) end
   local line, failed = summarise(results)
   print((failed > 0 and "\n" or "") .. line)

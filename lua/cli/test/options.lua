@@ -1,4 +1,6 @@
 --- The command line of `wick test`.
+local system = require "wick.cli.system"
+
 local options = {}
 
 options.usage = [[
@@ -62,7 +64,11 @@ local FLAGS = {
     if not parsed.seed then return "a whole number from 0 to 2^63 - 1" end
   end,
   ["--json"] = function(parsed, text)
-    if text == "" then return "a file's name" end
+    -- Taken for a switch, it would be followed by a test file or a folder of them.
+    local is_lua = text:find "%.lua$" or (system.resolve(text) or ""):find "%.lua$"
+    if text == "" or is_lua or system.kind(text) == "folder" then
+      return "the file to write the results to (no folder or .lua file)"
+    end
     parsed.json = text
   end,
 }
