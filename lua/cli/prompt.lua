@@ -30,6 +30,24 @@ local function compile(text)
   return nil, problem, (problem:find "<eof>$" or as_expression:find "<eof>$") ~= nil
 end
 
+local MOST_ITEMS = 16
+
+--- A short list of numbers, strings and booleans as it would be typed; any other value as it is.
+---@param value any
+---@return any
+local function readable(value)
+  if type(value) ~= "table" or getmetatable(value) ~= nil then return value end
+  local items = {}
+  for _ in pairs(value) do
+    local item = value[#items + 1]
+    local kind = type(item)
+    local is_simple = kind == "number" or kind == "boolean" or kind == "string"
+    if not is_simple or #items == MOST_ITEMS then return value end
+    items[#items + 1] = kind == "string" and ("%q"):format(item) or tostring(item)
+  end
+  return "{" .. table.concat(items, ", ") .. "}"
+end
+
 ---@async
 ---@param ok boolean
 ---@param ... any
@@ -37,7 +55,11 @@ local function show(ok, ...)
   if not ok then
     errors.report((...))
   elseif select("#", ...) > 0 then
-    show(errors.call(print, ...))
+    local results = table.pack(...)
+    for i = 1, results.n do
+      results[i] = readable(results[i])
+    end
+    show(errors.call(print, table.unpack(results, 1, results.n)))
   end
 end
 

@@ -128,6 +128,12 @@ describe("the wick command", function()
       function() assert(session "x = 2\nx + 1, nil\n" == "> > 3\tnil\n> \n") end
     )
 
+    it("shows the items of a short list, such as a shape", function()
+      local out = session 'wick.ones(2, 3).shape, {}, {"a", true}\n{1, x = 2}, {{}}\n'
+      assert(out:find '^> {2, 3}\t{}\t{"a", true}\n> table: %w+\ttable: ', out)
+      assert(session("wick.ones(17):totable()\n"):find "^> table: ")
+    end)
+
     it(
       "reads on until an entry is complete",
       function()
