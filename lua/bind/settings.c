@@ -82,6 +82,20 @@ static int initial_seed(lua_State *L) {
   return 1;
 }
 
+/* core.random_place() gives the seed and the draws so far, which core.set_random_place takes. */
+static int random_place(lua_State *L) {
+  wk_random place = context(L)->generator;
+  lua_pushinteger(L, (lua_Integer)place.seed);
+  lua_pushinteger(L, (lua_Integer)place.draw);
+  return 2;
+}
+
+static int set_random_place(lua_State *L) {
+  context(L)->generator = (wk_random){.seed = (uint64_t)luaL_checkinteger(L, 1),
+                                      .draw = (uint64_t)luaL_checkinteger(L, 2)};
+  return 0;
+}
+
 static int set_num_threads(lua_State *L) {
   lua_Integer count = whole_number(L, "set_num_threads", 1);
   if (count < 1 || count > WK_MAX_THREADS)
@@ -157,6 +171,8 @@ void wk_open_settings(lua_State *L, wk_lua_state *state) {
       {"untraced", untraced},
       {"manual_seed", manual_seed},
       {"initial_seed", initial_seed},
+      {"random_place", random_place},
+      {"set_random_place", set_random_place},
       {"set_num_threads", set_num_threads},
       {"get_num_threads", get_num_threads},
       {"memory_stats", memory_stats},

@@ -12,6 +12,9 @@ local wick = require "wick"
 ---@field order integer
 ---@field fast_mode? boolean
 
+local NOT_WIDE = "derivatives are checked in float64, so convert the module, or the tensors that "
+  .. 'the function uses, and the inputs with :to("float64"); it raised: '
+
 --- Fixed weights with no pattern that an error could cancel in. They leave the generator alone.
 ---@param shape integer[]
 ---@param salt integer
@@ -184,13 +187,18 @@ return function(fn, args, options)
   local function widened(item)
     return values.is_float(item) and item:to("float64", { copy = true }) or item
   end
+  local rewind = values.random_bookmark()
   local function flat(inputs)
+    rewind()
     -- The copies let `fn` work in place.
     local given = values.map(values.replace(args, is_varied, inputs), widened)
     return values.collect({ fn(values.unpack(given)) }, values.is_float)
   end
   return wick.enable_grad(function()
-    if #flat(leaves(point)) == 0 then return "no result is a float tensor" end
+    local ran, results = pcall(flat, leaves(point))
+    if not ran and tostring(results):find "float64" then return NOT_WIDE .. tostring(results) end
+    if not ran then error(results, 0) end
+    if #results == 0 then return "no result is a float tensor" end
     local current = flat
     for order = 1, options.order do
       if order > 1 then

@@ -88,21 +88,27 @@ end
 ---@param index integer
 ---@return wick.testing.Case
 local function make_case(fn, given, index)
-  local args = given.inputs[index]
+  local args, rewind = given.inputs[index], values.random_bookmark()
   local results = given.expected and given.expected[index]
     or { (given.reference or fn)(values.unpack(modes.copy(args))) }
   local afterwards = args
   if given.inplace then
     afterwards = modes.copy(args)
+    rewind()
     fn(values.unpack(afterwards))
   end
-  return { args = args, results = values.freeze(results), afterwards = values.freeze(afterwards) }
+  return {
+    args = args,
+    results = values.freeze(results),
+    afterwards = values.freeze(afterwards),
+    rewind = rewind,
+  }
 end
 
 --- Runs `fn` on each argument list in `inputs`: eagerly, then compiled with and without passes and
 --- planning. Raises if a result differs from what `reference` gives or `expected` lists (or, with
 --- neither, from the eager one), if an input changes without `inplace`, if memory leaks, or if a
---- derivative up to order `grad` is wrong.
+--- derivative up to order `grad` is wrong. Every run of an argument list draws the same random numbers.
 ---@param fn function|table
 ---@param options {inputs: table[], reference?: function, expected?: table[], grad?: integer, rtol?: number, atol?: number, equal_nan?: boolean, inplace?: boolean}
 function testing.check(fn, options)
@@ -128,7 +134,9 @@ function testing.check(fn, options)
   for index = 1, #given.inputs do
     cases[index] = make_case(fn, given, index)
   end
+  local resume = values.random_bookmark()
   local problem = modes.check(fn, cases, given)
+  resume()
   if problem then arguments.fail("check", "%s", problem) end
   for index, args in ipairs(given.grad and given.inputs or {}) do
     problem = derivatives(fn, args, read_options("check", GRADCHECK, { order = given.grad }))

@@ -48,6 +48,7 @@ end
 ---@field args table
 ---@field results table what is expected, frozen
 ---@field afterwards table the arguments after the call, frozen
+---@field rewind function sets the random sequence as it was for the expected results
 
 ---@param fn function|table
 ---@param case wick.testing.Case
@@ -55,6 +56,7 @@ end
 ---@return string? problem, table? results
 local function run_case(fn, case, options)
   local args = options.inplace and modes.copy(case.args) or case.args
+  case.rewind()
   local ok, results = pcall(function() return { fn(values.unpack(args)) } end)
   if not ok then return "it raised: " .. tostring(results) end
   local problem = compare(results, case.results, options)

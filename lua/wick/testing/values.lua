@@ -167,4 +167,11 @@ function values.unpack(list)
   return (table.unpack or unpack)(list, 1, count)
 end
 
+--- A function that puts the random sequence back to where it is now.
+---@return function
+function values.random_bookmark()
+  local seed, draws = core.random_place()
+  return function() core.set_random_place(seed, draws) end
+end
+
 return values
