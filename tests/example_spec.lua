@@ -47,6 +47,21 @@ describe("the Fashion-MNIST example", function()
     expect_one_line("--data data", "train-images-idx3-ubyte")
   end)
 
+  it(
+    "prints its options for --help",
+    function() assert(shell.expect(run "--help", { status = 0, err = "" }).out:find "%-%-epochs N") end
+  )
+
+  it("tries the path to save to before training, and leaves it as it was", function()
+    expect_one_line("--data data --save absent/model", "absent/model")
+    expect_one_line("--data data --save data", "directory")
+    folder:write("data/train-labels-idx1-ubyte", "")
+    folder:write("old", "kept")
+    expect_one_line("--data data --save old", "train-labels")
+    expect_one_line("--data data --save new", "train-labels")
+    shell.expect(folder:run "cat old; ls", { out = "keptdata\nold\n" })
+  end)
+
   it("gives one line for a wrong model", function()
     shell.expect(
       folder:run [[wick -e 'wick.save("weights", {w = wick.ones(9)})

@@ -9,7 +9,9 @@ local options = { data = false, epochs = 6, save = "fashion_mnist.wick", load = 
 for i = 1, #arg, 2 do
   local name = arg[i]:match "^%-%-(%a+)$"
   if options[name] == nil or not arg[i + 1] then
-    error("the options are --data DIR, --epochs N, --save FILE and --load FILE", 0)
+    local usage = "the options are --data DIR, --epochs N, --save FILE and --load FILE"
+    if name ~= "help" then error(usage, 0) end
+    return print(usage)
   end
   options[name] = arg[i + 1]
 end
@@ -36,6 +38,10 @@ function Net:forward(images)
 end
 
 if not options.load then
+  local existed = os.rename(options.save, options.save)
+  assert(io.open(options.save, "a")):close() -- a bad path fails now, not after training
+  if not existed then os.remove(options.save) end
+
   local train_set, batch_size = wick.data.FashionMNIST(options.data or nil), 100
   wick.manual_seed(1)
   local net = Net()
