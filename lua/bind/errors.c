@@ -4,7 +4,7 @@
 #include "lua/bind/embedded.h"
 #include "lua/bind/state.h"
 
-enum { LONGEST_NAME = 48, MOST_NAMES = 64, MOST_FRAMES = 200 };
+enum { LONGEST_NAME = 48, MOST_NAMES = 64, MOST_EDITS = 3, MOST_FRAMES = 200 };
 
 void wk_lua_find_caller(lua_State *L, char place[WK_PLACE_SIZE]) {
   lua_Debug frame;
@@ -52,6 +52,8 @@ void wk_lua_unknown_option(lua_State *L, const char *function, const char *name,
     if (edit_distance(name, *other) < edit_distance(name, nearest)) nearest = *other;
     snprintf(all + strlen(all), sizeof all - strlen(all), "%s%s", all[0] ? ", " : "", *other);
   }
+  if (edit_distance(name, nearest) > wk_min(MOST_EDITS, (int64_t)strlen(name) / 2))
+    wk_lua_fail(L, function, "unknown option \"%s\"; it takes %s", name, all);
   wk_lua_fail(L, function, "unknown option \"%s\"; did you mean \"%s\"? It takes %s", name, nearest,
               all);
 }

@@ -105,10 +105,19 @@ static void open_scope(lua_State *L, wk_lua_state *state, wk_scope *s) {
   wk_scope_open(s, ctx, NULL);
 }
 
+/* ipairs reads until it gets nil, which a tensor never gives. */
+static bool ends_ipairs(lua_State *L, const wk_tensor *x) {
+  lua_Debug frame;
+  return x->ndim > 0 && lua_isinteger(L, 2) && lua_tointeger(L, 2) > x->shape[0] &&
+         wk_known(x->shape[0]) && lua_getstack(L, 1, &frame) && lua_getinfo(L, "nS", &frame) &&
+         strcmp(frame.what, "C") == 0 && strcmp(frame.namewhat, "for iterator") == 0;
+}
+
 int wk_lua_read_index(lua_State *L) {
   wk_lua_state *state = wk_lua_enter(L);
   wk_tensor **box = wk_lua_push_box(L, state), *indices[WK_MAX_DIMS];
   wk_tensor *x = wk_lua_check_tensor(L, state, FUNCTION, 1);
+  if (ends_ipairs(L, x)) wk_lua_fail(L, "ipairs", "a tensor has no nil at its end; use x:iter()");
   subscript key;
   read_subscript(L, state, x, &key);
 

@@ -56,7 +56,7 @@ static inline void wk_lua_try(lua_State *L, const char *function, wk_status stat
   if (status != WK_OK) wk_lua_raise(L, function);
 }
 
-/* Raises "unknown option", offering the nearest of the names, which end with NULL. */
+/* Raises "unknown option", with the names, which end with NULL, and the nearest if it is near. */
 _Noreturn void wk_lua_unknown_option(lua_State *L, const char *function, const char *name,
                                      const char *const *names);
 

@@ -145,8 +145,9 @@ static wk_status check_table(const encoder *e) {
     return REFUSE(e, "is a compiled function or a program inside a table; save the result of "
                      "wick.static.trace on its own");
   if (lua_getmetatable(L, -1))
-    return REFUSE(e, "is an object (a table with a metatable), which cannot be saved; for a module "
-                     "or an optimizer, save its state_dict()");
+    return REFUSE(e,
+                  "is an object (a table with a metatable), which cannot be saved; for a module, "
+                  "save its state_dict(); an optimizer's state cannot be saved yet");
   for (int i = 0; i < e->depth; i++)
     if (e->tables[i] == lua_topointer(L, -1))
       return REFUSE(e, "is a table that contains itself, and a cycle cannot be saved");

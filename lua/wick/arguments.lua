@@ -42,6 +42,45 @@ function arguments.is_callable(value)
   return type(value) == "function" or (type(metatable) == "table" and metatable.__call ~= nil)
 end
 
+--- Raises the error for a method that was not given its object.
+---@param name string
+---@param object string what to call the object
+function arguments.needs_colon(name, object)
+  arguments.fail(name, "call this method on an object, with a colon: %s:%s(...)", object, name)
+end
+
+--- For each method that `guard` made, the function inside it.
+---@type table<any, function>
+arguments.unguarded = setmetatable({}, { __mode = "k" })
+
+--- A method that first checks its object, which a dot in place of the colon leaves out.
+---@param method function
+---@param name string
+---@param object string what to call the object
+---@param metatable table that the objects have
+---@return function
+function arguments.guard(method, name, object, metatable)
+  if arguments.unguarded[method] then return method end
+  local function guarded(self, ...)
+    if getmetatable(self) ~= metatable then arguments.needs_colon(name, object) end
+    return method(self, ...)
+  end
+  arguments.unguarded[guarded] = method
+  return guarded
+end
+
+--- Guards the methods in a table, except `extend`, which is for classes.
+---@param methods any
+---@param object string
+---@param metatable table
+function arguments.guard_all(methods, object, metatable)
+  for name, method in pairs(methods) do
+    if type(name) == "string" and type(method) == "function" and name ~= "extend" then
+      methods[name] = arguments.guard(method, name, object, metatable)
+    end
+  end
+end
+
 --- Whether a last argument gives others by name.
 ---@param value any
 ---@return boolean

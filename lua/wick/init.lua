@@ -18,6 +18,12 @@ for _, part in ipairs(PARTS) do
   end
 end
 
+for name in ("float64 float32 float16 bfloat16 int64 int32 int16 int8 uint8 bool"):gmatch "%S+" do
+  wick[name] = name
+end
+wick.double, wick.float, wick.half = "float64", "float32", "float16"
+wick.long, wick.int, wick.short = "int64", "int32", "int16"
+
 --- Seconds on a clock that never goes back.
 ---@return number
 function wick.clock() return core.clock() end

@@ -1,4 +1,5 @@
 --- A progress bar with the rate and the time left.
+local arguments = require "wick.arguments"
 local core = require "wick.core"
 
 local REDRAW_SECONDS = 0.1
@@ -145,6 +146,7 @@ end
 --- Shows named values, such as the loss, after the bar. Each stays until it is set again.
 ---@param values table<string, any> numbers, strings or one-element tensors
 function Bar:set(values)
+  if getmetatable(self) ~= Bar then arguments.needs_colon("set", "bar") end
   if type(values) ~= "table" then
     error("progress: set expects a table of named values, got " .. type(values), 2)
   end
@@ -171,9 +173,7 @@ local function progress(total, options)
   end
   local bar = setmetatable({ total = total, done = 0, values = {} }, Bar)
   for name, value in pairs(options or {}) do
-    if name ~= "label" then
-      error(("progress: unknown option '%s'; did you mean 'label'?"):format(tostring(name)), 2)
-    end
+    if name ~= "label" then core.unknown_option("progress", tostring(name), { "label" }) end
     bar.label = tostring(value)
   end
   return advance, bar, 0, bar

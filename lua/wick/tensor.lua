@@ -77,10 +77,12 @@ local TO = { "dtype", "*", "device", "copy", "memory_format" }
 
 --- The tensor in another dtype, device or memory format, or in those of another tensor. It is the
 --- same tensor if nothing changes and `copy` is not set.
----@param target? string|wick.Tensor|{dtype?: string, device?: string, copy?: boolean, memory_format?: string}
+---@param target string|wick.Tensor|{dtype?: string, device?: string, copy?: boolean, memory_format?: string}
 ---@param ... any a dtype after a device, and options
 ---@return wick.Tensor
 function Tensor:to(target, ...)
+  if not core.is_tensor(self) then arguments.needs_colon("to", "tensor") end
+  arguments.expect(target ~= nil, "to", "the target", "a dtype, a device or a tensor", target)
   local is_device = type(target) == "string" and (target == "cpu" or target:find "^cuda")
   if is_device then core.check_device("to", target) end
   if core.is_tensor(target) then
@@ -117,7 +119,10 @@ function Tensor:bool() return internal.to(self, "bool") end
 
 --- Whether the dtype is one of the four float types.
 ---@return boolean
-function Tensor:is_floating_point() return self.dtype:find "float" ~= nil end
+function Tensor:is_floating_point()
+  if not core.is_tensor(self) then arguments.needs_colon("is_floating_point", "tensor") end
+  return self.dtype:find "float" ~= nil
+end
 
 --- Whether the elements lie without gaps, in row order or with channels last.
 ---@param options? {memory_format?: "contiguous"|"channels_last"}
@@ -179,7 +184,11 @@ local metamethods = core.metamethods
 local function comparable(operator, value)
   if type(value) == "number" then return value end
   arguments.expect(core.is_tensor(value), "compare", "each side", "a number or a tensor", value)
-  if value:numel() ~= 1 and select(2, core.describe(value)) then
+  if select(2, core.describe(value)) == false then
+    local hint = "%s cannot compare a traced value, such as a free size, as its values differ from "
+      .. "run to run; make a mask with wick.lt or the like, and choose with wick.where"
+    arguments.fail("compare", hint, operator == "<" and "< or >" or "<= or >=")
+  elseif value:numel() ~= 1 then
     local hint = "%s needs one element, got %s; x:lt(y) and the like compare elementwise"
     arguments.fail("compare", hint, operator, arguments.describe(value))
   end

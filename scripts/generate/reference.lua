@@ -235,6 +235,11 @@ local function add_functions_of_wick()
     end
   end
   add("wick", "Settings", "wick.version", "The version, as a string.")
+  for _, name in ipairs(public_names(wick)) do
+    if type(wick[name]) == "string" and name ~= "version" then
+      add("tensor", "Dtypes", "wick." .. name, ('The string `"%s"`.'):format(wick[name]))
+    end
+  end
 end
 
 add("tensor", "Fields and operators", nil, describe_class "wick.Tensor")

@@ -85,6 +85,6 @@ describe("wick.progress", function()
       assert(message(total):find "progress: total must be a whole number")
     end
     assert(message(3, "epoch"):find "options must be a table, got string")
-    assert(message(3, { lable = "x" }):find "unknown option 'lable'")
+    assert(message(3, { lable = "x" }):find 'unknown option "lable"; did you mean "label"')
   end)
 end)

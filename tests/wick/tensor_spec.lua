@@ -217,3 +217,20 @@ describe("set_", function()
     raises(function() row:copy_(w) end, "make the view again")
   end)
 end)
+
+describe("dtype names", function()
+  it("are the strings, with PyTorch's aliases", function()
+    for name in ("float64 float32 float16 bfloat16 int64 int32 int16 int8 uint8 bool"):gmatch "%S+" do
+      assert(wick.ones(1):to(wick[name]).dtype == name)
+    end
+    equal({ wick.double, wick.float, wick.half }, { "float64", "float32", "float16" })
+    equal({ wick.long, wick.int, wick.short }, { "int64", "int32", "int16" })
+  end)
+
+  it("must be given to `to`", function()
+    for _, object in ipairs { wick.ones(1), wick.nn.Linear(1, 1) } do
+      raises(function() object:to() end, "to: the target must be a dtype", "got nil")
+      raises(function() object:to(wick.flaot64) end, "to: the target must be a dtype")
+    end
+  end)
+end)

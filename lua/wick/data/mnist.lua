@@ -57,6 +57,8 @@ function Dataset:get(index)
   return self.data[index], class
 end
 
+arguments.guard_all(Dataset, "dataset", Dataset)
+
 ---@param kind wick.MnistKind
 ---@param root string
 ---@param problem string

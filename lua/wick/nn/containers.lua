@@ -6,6 +6,18 @@ local tree = require "wick.nn.tree"
 
 local nn = {}
 
+---@param name string
+---@param what string
+---@param value any
+local function expect_module(name, what, value)
+  if class.is_class(value) then
+    local made = value[class.NAME]
+    local call = require("wick.nn")[made] == value and "nn." .. made or made
+    arguments.fail(name, "%s must be a module, got a class; make one with %s()", what, call)
+  end
+  arguments.expect(tree.is_module(value), name, what, "a module", value)
+end
+
 --- Holds modules, given as a list or one by one; `false` is skipped. `list[1]` is the first, though
 --- its keys in a `state_dict` start with "0".
 ---@class wick.nn.ModuleList: wick.nn.Module
@@ -26,7 +38,7 @@ function nn.ModuleList:init(...)
     if items[i] == nil then
       arguments.fail(name, "the list has names or a hole at %d; use false to leave a module out", i)
     elseif items[i] ~= false then
-      arguments.expect(tree.is_module(items[i]), name, "item " .. i, "a module", items[i])
+      expect_module(name, "item " .. i, items[i])
       self:append(items[i])
     end
   end
@@ -40,7 +52,7 @@ function nn.ModuleList:len() return tree.metatable.__len(self) end
 ---@param module wick.nn.Module
 ---@return wick.nn.ModuleList self
 function nn.ModuleList:append(module)
-  arguments.expect(tree.is_module(module), "append", "module", "a module", module)
+  expect_module("append", "module", module)
   self[self:len() + 1] = module
   return self
 end

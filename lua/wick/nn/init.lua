@@ -1,5 +1,8 @@
 --- Layers, and the functions that they apply.
+local arguments = require "wick.arguments"
+local class = require "wick.class"
 local core = require "wick.core"
+local tree = require "wick.nn.tree"
 
 ---@class wick.nn
 ---@field [string] any
@@ -19,6 +22,10 @@ for _, part in ipairs { "activations", "basic", "containers", "conv", "losses", 
   for name, value in pairs(require("wick.nn." .. part)) do
     nn[name] = value
   end
+end
+
+for _, value in pairs(nn) do
+  if class.is_class(value) then arguments.guard_all(value, "module", tree.metatable) end
 end
 
 return nn

@@ -8,7 +8,7 @@ local watch = require "wick.watch"
 local wick = require "wick"
 
 local FIELDS, CLASS, REVISION, BUFFERS = class.FIELDS, class.CLASS, tree.REVISION, tree.BUFFERS
-local get, set = watch.get, watch.set
+local get, set, unguarded = watch.get, watch.set, arguments.unguarded
 
 local metatable = tree.metatable
 
@@ -62,7 +62,10 @@ function metatable.__newindex(self, key, value)
   if was or is or old == nil or value == nil then set(fields, REVISION, fields[REVISION] + 1) end
 end
 
-function metatable.__call(self, ...) return self.forward(self, ...) end
+function metatable.__call(self, ...)
+  local forward = self.forward
+  return (unguarded[forward] or forward)(self, ...)
+end
 
 function metatable.__len(self)
   get(self[FIELDS], REVISION)
@@ -252,6 +255,7 @@ local TO = { "dtype", "*", "device", "memory_format" }
 ---@param ... any
 ---@return table<string, any>
 local function conversion(target, ...)
+  arguments.expect(target ~= nil, "to", "the target", "a dtype, a device or a tensor", target)
   if core.is_tensor(target) then return arguments.parse("to", TO, target.dtype, ...) end
   if type(target) == "string" and (target == "cpu" or target:find "^cuda") then
     core.check_device("to", target)
@@ -297,7 +301,10 @@ local LOAD = { "strict", defaults = { strict = true } }
 function Module:load_state_dict(state_dict, ...)
   local name = "load_state_dict"
   local strict = arguments.parse(name, LOAD, ...).strict
-  local is_state = type(state_dict) == "table" and not tree.is_module(state_dict)
+  if require("wick.static.program").is_program(state_dict) then
+    arguments.fail(name, "got a program, which runs by itself; a module loads a saved state_dict()")
+  end
+  local is_state = type(state_dict) == "table" and not arguments.is_callable(state_dict)
   arguments.expect(is_state, name, "state_dict", "a table of tensors by name", state_dict)
   arguments.expect(type(strict) == "boolean", name, "strict", "true or false", strict)
   return state.load(self, state_dict, strict)

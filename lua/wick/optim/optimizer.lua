@@ -92,6 +92,9 @@ end
 ---@param defaults table<string, any>
 function Optimizer:init(params, defaults)
   local name = class.name_of(self)
+  if type(params) == "table" and params[CLASS] and params[CLASS].parameters then
+    arguments.fail(name, "params must be a list, got a module; give net:parameters()")
+  end
   local is_list = type(params) == "table" and getmetatable(params) == nil and params[1] ~= nil
   arguments.expect(
     is_list,
@@ -165,5 +168,7 @@ function Optimizer:step(closure)
   wick.no_grad(update_groups, self)
   return loss
 end
+
+arguments.guard_all(Optimizer, "optimizer", metatable)
 
 return optimizer

@@ -121,10 +121,7 @@ end
 
 --- Stores the program with the present values of the tensors it captured, for `wick.load`.
 ---@param path string
-function Program:save(path)
-  arguments.expect(program_module.is_program(self), "save", "self", "a program", self)
-  require("wick.io").save(path, self)
-end
+function Program:save(path) require("wick.io").save(path, self) end
 
 --- Whether any node writes to an existing tensor.
 ---@return boolean
@@ -138,5 +135,13 @@ function Program:has_inplace()
   end
   return false
 end
+
+arguments.guard_all(Program, "program", metatable)
+
+setmetatable(Program, {
+  __call = function()
+    arguments.fail("Program", "programs come from wick.static.trace or wick.load")
+  end,
+})
 
 return program_module
