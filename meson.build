@@ -73,4 +73,12 @@ wick_command = executable(
   export_dynamic: true,
 )
 
+predict_example = executable(
+  'predict',
+  'scripts/examples/predict.c',
+  link_with: libwick.get_shared_lib(),
+  include_directories: 'src/include',
+  dependencies: dependency('threads'),
+)
+
 subdir('tests')

@@ -74,3 +74,13 @@ describe("the Fashion-MNIST example", function()
     end
   end)
 end)
+
+describe("the C example", function()
+  it("runs a saved program at several sizes from several threads #predictor", function()
+    local save = [[wick.static.trace(wick.nn.Linear(3, 2), {wick.spec("x", {"n", 3})}):save("net")]]
+    local lines = folder:run("wick -e " .. shell.quote(save) .. " && predict net | sort")
+    local expected = ("batch %d gives %d rows\n"):rep(4):format(1, 1, 2, 2, 3, 3, 4, 4)
+    shell.expect(lines, { out = expected, err = "" })
+    assert(shell.expect(folder:run "predict absent", { status = 1 }).err:find "^absent: ")
+  end)
+end)

@@ -12,12 +12,13 @@ c_tests = [
   'conv',
   'gemm',
   'pool',
+  'program',
   'random',
 ]
 
 foreach name : c_tests
   program = executable(name + '_test', 'c/main.c', 'c/' + name + '_test.c', dependencies: [core, check], build_by_default: false)
-  test(name, program, suite: 'c', timeout: 300)
+  test(name, program, suite: 'c', timeout: 300, workdir: meson.current_source_dir())
 endforeach
 
 # This one hosts Lua.

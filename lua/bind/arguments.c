@@ -2,6 +2,7 @@
 
 #include "generated/ops.h"
 #include "lua/bind/nested.h"
+#include "lua/bind/program.h"
 #include "op/registry.h"
 
 _Static_assert(sizeof(wk_tensor *) <= sizeof(int64_t), "lists of either share the spare room");
@@ -126,6 +127,8 @@ static wk_value read_value(wk_lua_call *call, const wk_param *param, int index) 
     return wk_lua_to_number(L, index);
   default: break;
   }
+  if (param->type == WK_PARAM_BLOCK)
+    return (wk_value){.kind = WK_BLOCK, .block = wk_lua_check_program(L, index)};
   wk_tensor *tensor = wk_lua_to_tensor(L, call->state, call->function, index);
   if (!tensor)
     wk_lua_fail(L, call->function, "%s cannot be a %s", param->name, luaL_typename(L, index));

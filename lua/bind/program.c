@@ -95,7 +95,15 @@ static int run_program(lua_State *L) {
 
   wk_tensors results;
   wk_tensors_init(&results);
-  wk_status status = wk_program_run(wk_lua_context(L, state), program, inputs, &results);
+  wk_random generator = state->ctx->generator;
+  wk_status status = wk_run_program(wk_lua_context(L, state), program, inputs, &results);
+  bool can_repeat = !program->writes && !program->uses_grads && !state->ctx->tracer;
+  if (status == WK_ERR_MEMORY && can_repeat) {
+    wk_tensors_clear(&results);
+    if (!wk_lua_reclaim(L, state)) wk_lua_raise(L, NULL);
+    state->ctx->generator = generator;
+    status = wk_run_program(wk_lua_context(L, state), program, inputs, &results);
+  }
   for (int i = 0; status == WK_OK && i < count; i++) {
     wk_tensor *result = results.items[i];
     if (result && (!result->is_number || result->trace)) {
@@ -202,6 +210,11 @@ static void push_argument(lua_State *L, const wk_program *program, const wk_valu
   case WK_NONE: lua_pushnil(L); break;
   case WK_STRING: lua_pushstring(L, arg->string); break;
   case WK_DTYPE: lua_pushstring(L, wk_dtype_name(arg->dtype)); break;
+  case WK_BLOCK: {
+    wk_program **box = wk_lua_push_program_box(L);
+    *box = wk_program_retain(arg->block);
+    break;
+  }
   case WK_TENSOR: push_symbol(L, program, *operands); break;
   case WK_TENSORS: push_symbols(L, program, operands, arg->count); break;
   case WK_INTS:

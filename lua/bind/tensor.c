@@ -65,7 +65,7 @@ void wk_lua_check_readable(lua_State *L, wk_lua_state *state, const char *functi
   if (state->ctx && state->ctx->tracer)
     wk_lua_fail(L, function,
                 "a tensor's values cannot be read while tracing, as they will differ from run to "
-                "run; return it, or choose with wick.where");
+                "run; return it, or use wick.where, wick.cond or wick.while_loop");
   if (tensor->trace)
     wk_lua_fail(L, function, "this is a traced value, which has no data outside its trace");
 }
@@ -200,7 +200,9 @@ static int dim(lua_State *L) {
 
 static wk_tensor *laid_out_self(lua_State *L, const char *function) {
   wk_tensor *t = self(L, function);
-  if (t->trace) wk_lua_fail(L, function, "a traced value has no strides until the program runs");
+  if (t->trace || wk_lua_context(L, wk_lua_state_of(L))->tracer)
+    wk_lua_fail(L, function,
+                "strides are not known while tracing, as they may differ from run to run");
   return t;
 }
 

@@ -5,8 +5,8 @@
 
 static const char FUNCTION[] = "trace";
 
-/* The stack of `record`. */
-enum { TRACE = 1, BODY, INPUTS, OPTIONS };
+/* The stack of `record`. The last is a program's options, or a block's shared tensors. */
+enum { TRACE = 1, BODY, INPUTS, SETTING };
 
 static const char *text_field(lua_State *L, int index, const char *name) {
   lua_getfield(L, index, name);
@@ -56,11 +56,11 @@ static void push_symbolic_inputs(lua_State *L, wk_lua_state *state, wk_trace *tr
 static int record(lua_State *L) {
   wk_lua_state *state = wk_lua_state_of(L);
   wk_trace *trace = lua_touserdata(L, TRACE);
-  wk_program_options options = wk_lua_read_options(L, FUNCTION, OPTIONS);
   wk_program **box = wk_lua_push_program_box(L);
   int handle = lua_gettop(L), outputs = handle + 1, names = handle + 2;
   lua_pushvalue(L, BODY);
   push_symbolic_inputs(L, state, trace);
+  if (!lua_istable(L, SETTING)) wk_lua_try(L, FUNCTION, wk_trace_take_shared(trace));
   lua_call(L, 1, 2);
   luaL_checktype(L, outputs, LUA_TTABLE);
   luaL_checktype(L, names, LUA_TTABLE);
@@ -71,33 +71,71 @@ static int record(lua_State *L) {
                wk_trace_output(trace, name, wk_lua_check_tensor(L, state, FUNCTION, -2)));
     lua_settop(L, names);
   }
-  wk_lua_try(L, FUNCTION, wk_trace_finish(trace, &options, box));
+  wk_lua_try(L, FUNCTION, wk_trace_finish(trace, box));
   lua_settop(L, handle);
   return 1;
 }
 
-/* core.trace(body, inputs, options) gives a program's handle. An input is a spec or an example
- * tensor. `body` gets an array of their symbolic tensors, and returns the outputs and their names.
- */
-static int trace_function(lua_State *L) {
-  wk_lua_state *state = wk_lua_enter(L);
+/* Pushes `record` and its arguments, with a place for the trace. Nothing may raise after this until
+ * the trace has ended. */
+static void prepare_record(lua_State *L, wk_lua_state *state, int setting) {
   luaL_checktype(L, 2, LUA_TTABLE);
-  luaL_checktype(L, 3, LUA_TTABLE);
-  lua_settop(L, 3);
   lua_pushlightuserdata(L, state);
   lua_pushcclosure(L, record, 1);
-  lua_insert(L, 1);
-  wk_trace *trace;
-  wk_lua_try(L, FUNCTION, wk_trace_begin(wk_lua_context(L, state), &trace));
+  lua_pushnil(L);
+  lua_pushvalue(L, 1);
+  lua_pushvalue(L, 2);
+  lua_pushvalue(L, setting);
+}
+
+static void run_record(lua_State *L, wk_status begun, wk_trace *trace) {
   lua_pushlightuserdata(L, trace);
-  lua_insert(L, 2);
+  lua_replace(L, -1 - SETTING);
   /* No yield can cross this call, so the trace cannot leak into another coroutine's work. */
-  int status = lua_pcall(L, OPTIONS, 1, 0);
+  int status = begun == WK_OK ? lua_pcall(L, SETTING, 1, 0) : LUA_OK;
   wk_trace_end(trace);
-  return status == LUA_OK ? 1 : lua_error(L);
+  wk_lua_try(L, FUNCTION, begun);
+  if (status != LUA_OK) lua_error(L);
+}
+
+/* core.trace(body, inputs, options) gives a program's handle. An input is a spec or an example
+ * tensor. `body` gets an array of their symbolic tensors, and returns outputs and their names. */
+static int trace_function(lua_State *L) {
+  wk_lua_state *state = wk_lua_enter(L);
+  luaL_checktype(L, 3, LUA_TTABLE);
+  wk_program_options options = wk_lua_read_options(L, FUNCTION, 3);
+  prepare_record(L, state, 3);
+  wk_trace *trace;
+  wk_status begun = wk_trace_begin(wk_lua_context(L, state), &options, &trace);
+  run_record(L, begun, trace);
+  return 1;
+}
+
+/* core.trace_block(body, inputs, shared) does the same for a block of the trace under way, and adds
+ * to the array `shared`. */
+static int trace_block(lua_State *L) {
+  wk_lua_state *state = wk_lua_enter(L);
+  luaL_checktype(L, 3, LUA_TTABLE);
+  lua_settop(L, 3);
+  wk_tensors *shared = wk_lua_push_holder(L);
+  for (; lua_rawgeti(L, 3, shared->count + 1) != LUA_TNIL; lua_pop(L, 1)) {
+    wk_tensor *tensor = wk_lua_check_tensor(L, state, FUNCTION, -1);
+    wk_lua_try(L, FUNCTION, wk_tensors_add(state->ctx->heap, shared, wk_tensor_retain(tensor)));
+  }
+  prepare_record(L, state, 4);
+  wk_trace *trace;
+  wk_status begun = wk_trace_begin_block(wk_lua_context(L, state), shared, &trace);
+  run_record(L, begun, trace);
+  for (int i = 0; i < shared->count; i++) {
+    wk_tensor **box = wk_lua_push_box(L, state);
+    *box = wk_tensor_retain(shared->items[i]);
+    lua_rawseti(L, 3, i + 1);
+  }
+  return 1;
 }
 
 void wk_open_trace(lua_State *L, wk_lua_state *state) {
-  static const luaL_Reg FUNCTIONS[] = {{"trace", trace_function}, {NULL, NULL}};
+  static const luaL_Reg FUNCTIONS[] = {
+      {"trace", trace_function}, {"trace_block", trace_block}, {NULL, NULL}};
   wk_lua_set_functions(L, state, FUNCTIONS);
 }

@@ -81,6 +81,14 @@ function arguments.guard_all(methods, object, metatable)
   end
 end
 
+--- Whether a number acts as an integer in promotion, which on LuaJIT any whole one does.
+---@param number number
+---@return boolean
+function arguments.is_integer(number)
+  if math.type then return math.type(number) == "integer" end
+  return number % 1 == 0
+end
+
 --- Whether a last argument gives others by name.
 ---@param value any
 ---@return boolean

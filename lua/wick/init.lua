@@ -79,8 +79,9 @@ local SUBMODULES = {
 }
 local HOMES = {
   compile = "wick.static.compile",
+  cond = "wick.static.flow",
   spec = "wick.static.trace",
-
+  while_loop = "wick.static.flow",
   load = "wick.io",
   save = "wick.io",
 }

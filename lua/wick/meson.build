@@ -27,6 +27,7 @@ lua_modules = files(
   'printing.lua',
   'progress.lua',
   'static/compile.lua',
+  'static/flow.lua',
   'static/init.lua',
   'static/options.lua',
   'static/program.lua',

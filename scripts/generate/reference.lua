@@ -227,7 +227,9 @@ local function add_functions_of_wick()
   for _, name in ipairs(public_names(wick)) do
     local fn = wick[name]
     if type(fn) == "function" and not in_place_forms[fn] then
-      local family = op_named[name] and op_named[name].family
+      local family = op_named[name]
+          and page_of_family[op_named[name].family]
+          and op_named[name].family
         or (name == "is_tensor" or name == "is_nonzero") and "tensor"
         or FAMILY_OF_FILE[file_of(fn):match "^wick/(%a+)"]
       local page = assert(page_of_family[family], "no page has the family of wick." .. name)

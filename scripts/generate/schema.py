@@ -22,6 +22,7 @@ SINGLE_TYPES = {
     "bool": "BOOL",
     "Dtype": "DTYPE",
     "Device": "DEVICE",
+    "Block": "BLOCK",
 }
 LIST_TYPES = {"TENSOR": "TENSORS", "INT": "INTS", "DIM": "DIMS"}
 

@@ -243,19 +243,10 @@ static wk_status run_nodes(engine *e) {
 
 /* While tracing: a tensor like the target, which may depend on all that the roots do. */
 static wk_status foresee_gradient(engine *e, const wk_tensor *target, wk_tensor **gradient) {
-  static const wk_tape_class FORESEEN = {0};
   WK_TRY(wk_tensor_make(e->ctx, &target->layout, gradient));
-  if (!e->request->create_graph) return WK_OK;
-  wk_tape_node *node;
-  wk_status status = wk_tape_node_new(e->ctx, &FORESEEN, "backward", sizeof *node,
-                                      e->request->root_count, e->request->roots, 1, &node);
-  if (status != WK_OK) {
-    wk_tensor_release(*gradient);
-    return status;
-  }
-  wk_tape_attach(*gradient, (wk_edge){node, 0});
-  wk_tape_node_release(node);
-  return WK_OK;
+  wk_status status = wk_tape_foresee(e->ctx, *gradient, e->request->root_count, e->request->roots);
+  if (status != WK_OK) wk_tensor_release(*gradient);
+  return status;
 }
 
 static wk_status hand_over(engine *e, wk_tensor *target, wk_tensors *results) {

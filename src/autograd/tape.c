@@ -105,6 +105,16 @@ wk_status wk_set_requires_grad(wk_tensor *tensor, bool wanted) {
   return WK_OK;
 }
 
+wk_status wk_tape_foresee(wk_context *ctx, wk_tensor *tensor, int count, wk_tensor *const *inputs) {
+  static const wk_tape_class FORESEEN = {0};
+  if (!ctx->modes.grad || !wk_is_float(tensor->dtype)) return WK_OK;
+  wk_tape_node *node;
+  WK_TRY(wk_tape_node_new(ctx, &FORESEEN, "a traced value", sizeof *node, count, inputs, 1, &node));
+  wk_tape_attach(tensor, (wk_edge){node, 0});
+  wk_tape_node_release(node);
+  return WK_OK;
+}
+
 wk_tensor *wk_fit_gradient(wk_scope *s, wk_tensor *gradient, const wk_layout *target) {
   if (!wk_same_shape(&gradient->layout, target))
     gradient = op_sum_to_size(s, gradient, wk_ints(target->ndim, target->shape));

@@ -60,6 +60,9 @@ wk_status wk_set_requires_grad(wk_tensor *tensor, bool wanted);
 /* Gives a tensor a history that begins with it. */
 wk_status wk_tape_start(wk_context *ctx, wk_tensor *tensor, const wk_tape_class *class);
 
+/* While tracing, gives a tensor a history that may lead to any of the inputs. */
+wk_status wk_tape_foresee(wk_context *ctx, wk_tensor *tensor, int count, wk_tensor *const *inputs);
+
 /* Sums and casts a gradient to the shape and dtype of the tensor that it is for. */
 wk_tensor *wk_fit_gradient(wk_scope *s, wk_tensor *gradient, const wk_layout *target);
 

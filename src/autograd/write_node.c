@@ -56,7 +56,8 @@ wk_status wk_tape_check_write(const wk_context *ctx, wk_tensor *dest) {
                    "cannot record a write through a view that was made under no_grad; "
                    "make the view and write to it in the same mode");
   if (dest->base && ctx->stage != WK_STAGE_SHAPES && wk_layout_overlaps_itself(&whole->layout))
-    return wk_fail(WK_ERR_STATE, "cannot record a write to a tensor whose elements share memory");
+    return wk_fail(WK_ERR_UNSUPPORTED,
+                   "cannot record a write to a tensor whose elements share memory");
   return WK_OK;
 }
 

@@ -34,6 +34,7 @@ struct wk_context {
 
   wk_stage stage;
   bool needed_data; /* set in the shapes stage by an op whose sizes depend on values */
+  bool keeps_tape;  /* programs are replayed, since a gradient will be taken inside them */
   struct wk_tracer *tracer;
   struct wk_planner *planner;
 };

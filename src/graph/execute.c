@@ -199,10 +199,11 @@ static wk_status make_product(wk_context *ctx, wk_run_state *run, int index) {
   WK_TRY(place_buffer(ctx, run, product->buffer));
   wk_storage *storage = run->buffers[product->buffer].storage;
   bool is_owned = run->plan->buffers.items[product->buffer].kind == WK_BUFFER_OWNED;
-  if (*made && is_owned && (*made)->storage == storage && !(*made)->history &&
-      !(*made)->requires_grad) {
-    storage->version++; /* refilled under reuse_outputs */
-    return WK_OK;
+  if (*made && is_owned) { /* refilled under reuse_outputs */
+    storage->version++;
+    bool is_untouched =
+        (*made)->storage == storage && !(*made)->history && !wk_requires_grad(*made);
+    if (is_untouched && (*made)->base == wk_run_value(run, product->base)) return WK_OK;
   }
   wk_tensor_release(*made);
   WK_TRY(wk_tensor_over(ctx, storage, &layout, made));

@@ -290,7 +290,11 @@ static wk_status fill_plan(wk_context *ctx, const wk_program_options *options, w
   ctx->threads = threads;
   wk_free(b.roots.items);
   wk_status status = wk_scope_close(&b.scope);
-  plan->runs_eagerly = status == WK_ERR_UNSUPPORTED && !seeded;
+  /* Stand-ins do not show how inputs derive from each other, so a gradient that fails here may not.
+   */
+  bool may_work = status == WK_ERR_UNSUPPORTED ||
+                  (plan->segment->uses_grads && status != WK_OK && status != WK_ERR_MEMORY);
+  plan->runs_eagerly = may_work && !seeded;
   if (status == WK_OK || plan->runs_eagerly) return WK_OK;
   wk_plan_release(plan);
   return status;

@@ -17,11 +17,23 @@ wk_program *wk_program_retain(wk_program *program) {
   return program;
 }
 
+static void free_node(wk_program_node *node) {
+  for (int i = 0; i < node->arg_count; i++)
+    if (node->args[i].kind == WK_BLOCK) wk_program_release(node->args[i].block);
+  wk_free(node);
+}
+
+bool wk_node_uses_grads(const wk_program_node *node) {
+  for (int i = 0; i < node->arg_count; i++)
+    if (node->args[i].kind == WK_BLOCK && node->args[i].block->uses_grads) return true;
+  return node->op->flags & WK_OP_AUTOGRAD;
+}
+
 void wk_program_release(wk_program *p) {
   if (!p || atomic_fetch_sub(&p->refs, 1) != 1) return;
   wk_schedule_free(p->schedule);
   for (int i = 0; i < p->spare_arena_count; i++) wk_storage_release(p->spare_arenas[i]);
-  for (int i = 0; i < p->nodes.count; i++) wk_free(p->nodes.items[i]);
+  for (int i = 0; i < p->nodes.count; i++) free_node(p->nodes.items[i]);
   for (int i = 0; i < p->inputs.count; i++) wk_free(p->inputs.items[i].name);
   for (int i = 0; i < p->outputs.count; i++) wk_free(p->outputs.items[i].name);
   for (int i = 0; i < p->captures.count; i++) wk_tensor_release(p->captures.items[i].tensor);
@@ -81,6 +93,7 @@ static bool literals_differ(wk_value a, wk_value b) {
   case WK_FLAG: return a.flag != b.flag;
   case WK_INT:
   case WK_FLOAT: return a.integer != b.integer; /* the bits, so that NaN equals NaN */
+  case WK_BLOCK: return wk_program_difference(a.block, b.block) != NULL;
   case WK_STRING: return !wk_is(a, b.string);
   case WK_INTS:
     return a.count != b.count || (a.count && memcmp(a.ints, b.ints, a.count * sizeof *a.ints) != 0);

@@ -25,7 +25,7 @@ typedef enum wk_grad_setting { WK_GRAD_AS_CALLER, WK_GRAD_OFF, WK_GRAD_ON } wk_g
 typedef struct wk_program_node {
   const wk_op *op;
   int arg_count;
-  wk_value *args; /* as they were given, with NULL for each tensor */
+  wk_value *args; /* as they were given, with NULL for each tensor; a block is a reference */
 
   int operand_count, result_count;
   int *operands; /* the symbols of those tensors in order, or WK_NO_SYMBOL for a hole */
@@ -61,9 +61,9 @@ typedef struct wk_program_stats {
   int64_t plans, kernels, arena_bytes, unshared_bytes; /* the last three of the latest run */
 } wk_program_stats;
 
-enum { WK_SPARE_ARENAS = 16 };
+enum { WK_SPARE_ARENAS = 16, WK_MOST_NESTED_BLOCKS = 32 };
 
-typedef struct wk_program {
+struct wk_program {
   atomic_int refs;
   wk_heap *heap;
   WK_ARRAY(wk_symbol) symbols;
@@ -72,6 +72,9 @@ typedef struct wk_program {
   WK_ARRAY(wk_capture) captures;
   WK_ARRAY(char *) free_dims; /* by wk_free_number */
   wk_program_options options;
+  bool writes;           /* some node does */
+  bool uses_grads;       /* a node, here or in a block, reads or changes a .grad or the tape */
+  int depth;             /* of the blocks within it */
   bool traced_with_grad; /* the mode in which WK_GRAD_AS_CALLER nodes were checked */
 
   struct wk_schedule *schedule;
@@ -81,11 +84,10 @@ typedef struct wk_program {
   wk_storage *spare_arenas[WK_SPARE_ARENAS];
   int spare_arena_count;
   wk_program_stats stats;
-} wk_program;
+};
 
 wk_status wk_program_new(wk_heap *heap, wk_program **program);
 wk_program *wk_program_retain(wk_program *program);
-void wk_program_release(wk_program *program);
 
 wk_status wk_check_options(const wk_program_options *options);
 
@@ -101,8 +103,11 @@ const wk_program_node *wk_program_difference(const wk_program *a, const wk_progr
 
 /* Runs it on one tensor for each input, and adds one result, which may be NULL, for each output.
  * Several threads may do so at once. While tracing, its nodes are recorded instead. */
-wk_status wk_program_run(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
+wk_status wk_run_program(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
                          wk_tensors *results);
+
+/* Whether the node, or a block of it, reads or changes a .grad or the tape. */
+bool wk_node_uses_grads(const wk_program_node *node);
 
 /* Puts "op (file:line): " before the message. */
 void wk_blame_node(const wk_program_node *node);

@@ -3,6 +3,12 @@
 
 #include "graph/execute.h"
 
+/* The tensors are symbolic while a program is traced into another, or a block's shapes are
+ * inferred. */
+static bool is_symbolic(const wk_context *ctx) {
+  return ctx->tracer || ctx->stage == WK_STAGE_SHAPES;
+}
+
 /* ---- Inputs ---- */
 
 static wk_status wrong_input(const wk_program *program, const wk_port *port, const wk_tensor *t) {
@@ -12,9 +18,9 @@ static wk_status wrong_input(const wk_program *program, const wk_port *port, con
     int number = wk_free_number(symbol->shape[i]);
     size_t used = strlen(wanted);
     const char *joint = i > 0 ? ", " : "";
-    if (number >= 0)
+    if (!wk_known(symbol->shape[i]))
       snprintf(wanted + used, sizeof wanted - used, "%s%s", joint,
-               program->free_dims.items[number]);
+               number >= 0 ? program->free_dims.items[number] : "?");
     else
       snprintf(wanted + used, sizeof wanted - used, "%s%" PRId64, joint, symbol->shape[i]);
   }
@@ -43,7 +49,8 @@ static wk_status check_free_size(const wk_program *program, wk_tensor *const *in
 
 static wk_status check_grad_assumption(const wk_context *ctx, const wk_symbol *symbol,
                                        const wk_tensor *t) {
-  if (!symbol->assumes_grad || ctx->tracer || (t->grad != NULL) == symbol->had_grad) return WK_OK;
+  if (!symbol->assumes_grad || is_symbolic(ctx) || (t->grad != NULL) == symbol->had_grad)
+    return WK_OK;
   return wk_fail(WK_ERR_STATE,
                  "the program was traced when a tensor of shape %s had %s .grad; trace it again",
                  WK_SHAPE_OF(t), symbol->had_grad ? "a" : "no");
@@ -55,7 +62,7 @@ static wk_status check_inputs(const wk_context *ctx, const wk_program *program,
     const wk_port *port = &program->inputs.items[i];
     const wk_symbol *symbol = &program->symbols.items[port->symbol];
     const wk_tensor *t = inputs[i];
-    if (t->trace && !ctx->tracer)
+    if (t->trace && !is_symbolic(ctx))
       return wk_fail(WK_ERR_STATE,
                      "input %d is a traced value, which has no data outside its trace", i + 1);
     if (t->dtype != symbol->dtype || t->ndim != symbol->ndim) return wrong_input(program, port, t);
@@ -121,7 +128,13 @@ static bool bindings_clash(const wk_plan *plan, const wk_segment *segment,
 /* `bindings` has the inputs, and room for their gradients. */
 static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *segment,
                              wk_tensor **bindings, wk_tensor **outputs, wk_program_stats *stats) {
-  if (segment->is_eager || ctx->tracer) return wk_replay(ctx, segment, bindings, outputs, NULL);
+  if (segment->is_eager || ctx->keeps_tape || is_symbolic(ctx)) {
+    bool keeps_tape = ctx->keeps_tape;
+    ctx->keeps_tape |= segment->keeps_tape && ctx->modes.grad;
+    wk_status status = wk_replay(ctx, segment, bindings, outputs, NULL);
+    ctx->keeps_tape = keeps_tape;
+    return status;
+  }
   int inputs = segment->inputs.count;
   for (int i = 0; segment->uses_grads && i < inputs; i++)
     bindings[inputs + i] =
@@ -171,7 +184,7 @@ static wk_status run_segments(wk_context *ctx, wk_program *program, wk_tensor **
   return WK_OK;
 }
 
-wk_status wk_program_run(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
+wk_status wk_run_program(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
                          wk_tensors *results) {
   const wk_schedule *schedule = program->schedule;
   WK_TRY(check_inputs(ctx, program, inputs));

@@ -72,6 +72,11 @@ static wk_status append_node(cutter *c, wk_segment *segment, const wk_program_no
 /* A planned segment is one node on the tape, which serves neither a gradient for a value inside it
  * nor a second derivative. */
 static bool needs_whole_tape(const wk_program_node *node) {
+  for (int i = 0; i < node->arg_count; i++) {
+    const wk_program *block = node->args[i].kind == WK_BLOCK ? node->args[i].block : NULL;
+    for (int j = 0; block && block->uses_grads && j < block->nodes.count; j++)
+      if (needs_whole_tape(block->nodes.items[j])) return true;
+  }
   if (node->op != &wk_op_backward) return node->op == &wk_op_grad;
   return node->arg_count > wk_find_param(node->op, "create_graph");
 }
@@ -92,10 +97,13 @@ static wk_status cut(cutter *c) {
       grads_were_read = false;
     }
     WK_TRY(append_node(c, segment, node));
-    if (!(node->op->flags & WK_OP_AUTOGRAD)) continue;
+    if (!wk_node_uses_grads(node)) continue;
     segment->uses_grads = true;
-    for (; needs_whole_tape(node) && first_planned < schedule->segments.count - 1; first_planned++)
-      schedule->segments.items[first_planned].is_eager = true;
+    for (; needs_whole_tape(node) && first_planned < schedule->segments.count - 1;
+         first_planned++) {
+      wk_segment *earlier = &schedule->segments.items[first_planned];
+      earlier->is_eager = earlier->keeps_tape = true;
+    }
     grads_were_read |= node->op != &wk_op_set_grad;
     int input = node->args[0].kind == WK_TENSOR ? c->symbols[node->operands[0]].input : -1;
     if (!grads_were_read && input >= 0) segment->inputs.items[input].resets_grad = true;

@@ -19,6 +19,7 @@ typedef struct wk_segment {
   wk_program_node *const *nodes;
   int node_count;
   bool is_eager;   /* it is replayed on real tensors and never planned */
+  bool keeps_tape; /* so are its blocks, for a gradient that a later segment takes */
   bool uses_grads; /* some node reads or changes a .grad */
 
   WK_ARRAY(wk_crossing) inputs, outputs;

@@ -21,6 +21,8 @@ struct wk_trace {
   wk_program *program;
   WK_ARRAY(traced) values; /* by symbol */
   wk_pointer_map captured;
+  wk_tensors *shared; /* only in a block */
+  int nesting;
 };
 
 /* Takes over the reference. */
@@ -45,7 +47,9 @@ static wk_status add_symbol(wk_trace *trace, wk_tensor *t) {
 }
 
 static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor **symbolic) {
-  if (real->trace)
+  if (trace->shared)
+    real = trace->outer->as_traced(trace->outer, real);
+  else if (real->trace)
     return wk_fail(WK_ERR_STATE, "a value from another trace is used here; pass it as an argument, "
                                  "or make it before tracing and change it in place");
   wk_context *ctx = trace->ctx;
@@ -63,6 +67,11 @@ static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor 
   return WK_OK;
 }
 
+static wk_status take_as_input(wk_trace *trace, const wk_tensor *outer, wk_tensor **symbolic) {
+  WK_TRY(wk_trace_input_like(trace, "", outer, symbolic));
+  return wk_pointer_map_put(trace->program->heap, &trace->captured, outer, (*symbolic)->symbol);
+}
+
 /* Replaces a tensor with its symbolic one, capturing it if it is real. */
 static wk_status make_symbolic(wk_trace *trace, wk_tensor **tensor) {
   wk_program *program = trace->program;
@@ -72,6 +81,10 @@ static wk_status make_symbolic(wk_trace *trace, wk_tensor **tensor) {
   if (symbol >= 0) {
     *tensor = trace->values.items[symbol].tensor;
     return WK_OK;
+  }
+  if (trace->shared) {
+    WK_TRY(wk_tensors_add(program->heap, trace->shared, wk_tensor_retain(real)));
+    return take_as_input(trace, real, tensor);
   }
   WK_TRY(WK_RESERVE(program->heap, program->captures, 1));
   *tensor = NULL;
@@ -84,7 +97,8 @@ static wk_status make_symbolic(wk_trace *trace, wk_tensor **tensor) {
 static const wk_tensor *as_traced(const wk_tracer *tracer, const wk_tensor *tensor) {
   const wk_trace *trace = (const wk_trace *)tracer;
   int symbol = wk_pointer_map_get(&trace->captured, tensor);
-  return symbol >= 0 ? trace->values.items[symbol].tensor : tensor;
+  if (symbol >= 0) return trace->values.items[symbol].tensor;
+  return trace->shared ? as_traced(trace->outer, tensor) : tensor;
 }
 
 static int symbol_of(const wk_tensor *t) { return t ? t->symbol : WK_NO_SYMBOL; }
@@ -168,7 +182,12 @@ static wk_status add_node(wk_trace *trace, const call *c) {
       .writes = c->writes,
       .needs_data = ctx->needed_data,
       .place = memcpy((char *)links + links_size, trace->hook.place, place_size)};
+  program->writes |= node->writes;
+  program->uses_grads |= wk_node_uses_grads(node);
   for (int i = 0; i < c->count; i++) {
+    if (node->args[i].kind == WK_BLOCK)
+      program->depth =
+          (int)wk_max(program->depth, wk_program_retain(node->args[i].block)->depth + 1);
     for (int j = 0; j < wk_tensor_count(&node->args[i]); j++) {
       wk_tensor **slot = wk_tensor_slot(&node->args[i], j);
       *links++ = symbol_of(*slot);
@@ -178,6 +197,12 @@ static wk_status add_node(wk_trace *trace, const call *c) {
   for (int i = 0; i < c->results.count; i++)
     *links++ = returns_its_target(c) ? WK_NO_SYMBOL : symbol_of(c->results.items[i]);
   program->nodes.items[program->nodes.count++] = node;
+  return WK_OK;
+}
+
+static wk_status check_nesting(int depth) {
+  WK_REQUIRE(depth <= WK_MOST_NESTED_BLOCKS, "branches and loops are nested over %d deep",
+             WK_MOST_NESTED_BLOCKS);
   return WK_OK;
 }
 
@@ -191,6 +216,8 @@ static wk_status infer_and_add(wk_trace *trace, wk_scope *s, call *c, const wk_v
         i < c->op->schema->param_count && c->op->schema->params[i].type == WK_PARAM_TENSOR;
     WK_REQUIRE(is_operand || given[i].kind != WK_INT || wk_known(given[i].integer),
                "%" PRId64 " is out of range", given[i].integer);
+    if (given[i].kind == WK_BLOCK)
+      WK_TRY(check_nesting(trace->nesting + given[i].block->depth + 1));
     for (int j = 0; j < wk_tensor_count(&c->args[i]); j++)
       WK_TRY(make_symbolic(trace, wk_tensor_slot(&c->args[i], j)));
   }
@@ -225,11 +252,13 @@ static wk_status record(wk_context *ctx, const wk_op *op, int count, const wk_va
   return wk_scope_close(&s);
 }
 
-wk_status wk_trace_begin(wk_context *ctx, wk_trace **trace) {
+wk_status wk_trace_begin(wk_context *ctx, const wk_program_options *options, wk_trace **trace) {
   static _Atomic uint64_t traces;
   wk_program *program;
   *trace = NULL;
+  WK_TRY(wk_check_options(options));
   WK_TRY(wk_program_new(ctx->heap, &program));
+  program->options = *options;
   *trace = wk_alloc(ctx->heap, sizeof **trace);
   if (!*trace) {
     wk_program_release(program);
@@ -243,6 +272,29 @@ wk_status wk_trace_begin(wk_context *ctx, wk_trace **trace) {
                        .program = program};
   program->traced_with_grad = ctx->modes.grad;
   ctx->tracer = &(*trace)->hook;
+  return WK_OK;
+}
+
+wk_status wk_trace_begin_block(wk_context *ctx, wk_tensors *shared, wk_trace **trace) {
+  const wk_trace *outer = (const wk_trace *)ctx->tracer;
+  *trace = NULL;
+  if (!outer) return wk_fail(WK_ERR_STATE, "a block belongs to a trace");
+  WK_TRY(check_nesting(outer->nesting + 1));
+  wk_program_options options = outer->program->options;
+  options.reuse_outputs = false;
+  WK_TRY(wk_trace_begin(ctx, &options, trace));
+  (*trace)->shared = shared;
+  (*trace)->nesting = outer->nesting + 1;
+  int64_t size;
+  for (int i = 0; i < outer->program->free_dims.count; i++)
+    WK_TRY(wk_trace_free_size(*trace, outer->program->free_dims.items[i], &size));
+  return WK_OK;
+}
+
+wk_status wk_trace_take_shared(wk_trace *trace) {
+  wk_tensor *symbolic;
+  for (int i = 0; i < trace->shared->count; i++)
+    WK_TRY(take_as_input(trace, trace->shared->items[i], &symbolic));
   return WK_OK;
 }
 
@@ -305,12 +357,22 @@ wk_status wk_trace_output(wk_trace *trace, const char *name, wk_tensor *tensor) 
   return make_port(p->heap, name, tensor, &p->outputs.items[p->outputs.count], &p->outputs.count);
 }
 
-wk_status wk_trace_finish(wk_trace *trace, const wk_program_options *options,
-                          wk_program **program) {
-  WK_TRY(wk_check_options(options));
-  trace->program->options = *options;
+/* What a block assumes of a .grad, the outer program must assume too; reading it there does that.
+ */
+static wk_status pass_on_assumptions(const wk_trace *trace) {
+  const wk_program *p = trace->program;
+  wk_scope s;
+  wk_scope_open(&s, trace->ctx, NULL);
+  for (int i = 0, first = p->inputs.count - trace->shared->count; i < trace->shared->count; i++)
+    if (p->symbols.items[p->inputs.items[first + i].symbol].assumes_grad)
+      op_get_grad(&s, trace->shared->items[i]);
+  return wk_scope_close(&s);
+}
+
+wk_status wk_trace_finish(wk_trace *trace, wk_program **program) {
   WK_TRY(wk_schedule_new(trace->program, &trace->program->schedule));
   trace->ctx->tracer = trace->outer;
+  if (trace->shared) WK_TRY(pass_on_assumptions(trace));
   *program = wk_program_retain(trace->program);
   return WK_OK;
 }

@@ -41,6 +41,7 @@ typedef enum wk_dtype {
 /* Modes, a generator and an allocator. One thread uses a context at a time. */
 typedef struct wk_context wk_context;
 typedef struct wk_tensor wk_tensor;
+typedef struct wk_program wk_program;
 
 WK_API const char *wk_version(void);
 
@@ -82,6 +83,7 @@ typedef enum wk_kind {
   WK_TENSOR,
   WK_INTS,
   WK_TENSORS,
+  WK_BLOCK, /* only inside programs */
 } wk_kind;
 
 /* An argument of an op. It owns nothing. */
@@ -97,6 +99,7 @@ typedef struct wk_value {
     wk_tensor *tensor;
     const int64_t *ints;
     wk_tensor *const *tensors;
+    wk_program *block;
   };
 } wk_value;
 
@@ -105,6 +108,31 @@ typedef struct wk_value {
  * `results` on entry and the number of results on return; the caller releases each. */
 WK_API wk_status wk_run_op(wk_context *ctx, const char *name, const wk_value *args, int arg_count,
                            wk_tensor **results, int *result_count);
+
+/* Loads a file that `program:save` wrote. The program may outlive the context. */
+WK_API wk_status wk_program_load(wk_context *ctx, const char *path, wk_program **program);
+
+/* Accepts NULL. No run may be under way. */
+WK_API void wk_program_release(wk_program *program);
+
+typedef struct wk_port_info {
+  const char *name; /* lasts as long as the program */
+  wk_dtype dtype;
+  int ndim;
+  int64_t shape[WK_MAX_DIMS]; /* -1 where a size is free */
+} wk_port_info;
+
+WK_API int wk_program_input_count(const wk_program *program);
+WK_API int wk_program_output_count(const wk_program *program);
+
+/* Positions count from 1. */
+WK_API wk_status wk_program_input(const wk_program *program, int position, wk_port_info *info);
+WK_API wk_status wk_program_output(const wk_program *program, int position, wk_port_info *info);
+
+/* The caller releases each output. Threads may run one program at once, each with a context of its
+ * own, unless it writes to its weights, as a training step does. */
+WK_API wk_status wk_program_run(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
+                                int input_count, wk_tensor **outputs, int output_count);
 
 #ifdef __cplusplus
 }

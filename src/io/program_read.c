@@ -12,6 +12,9 @@
 typedef struct reader {
   wk_context *ctx;
   const wk_archive *archive;
+  const json_t *blocks;
+  size_t *blocks_read;
+  wk_value operands; /* of the node that has this block; none for the main one */
   wk_trace *trace;
   wk_tensors values; /* by number, less one */
 } reader;
@@ -80,6 +83,18 @@ static wk_status read_input(reader *r, wk_scope *s, json_t *json) {
   return define(r, number, symbolic);
 }
 
+static wk_status read_block_input(reader *r, wk_scope *s, json_t *json) {
+  (void)s;
+  json_t *number, *attributes;
+  WK_TRY(wk_json_unpack(json, "{s:o, s?o}", "value", &number, "attributes", &attributes));
+  const wk_tensor *operand =
+      r->values.count < r->operands.count ? r->operands.tensors[r->values.count] : NULL;
+  WK_EXPECT(operand, "its node has no operand for it");
+  wk_tensor *symbolic;
+  WK_TRY(wk_trace_input_like(r->trace, "", operand, &symbolic));
+  return define(r, number, symbolic);
+}
+
 static wk_status read_capture(reader *r, wk_scope *s, json_t *json) {
   json_t *number, *literal = NULL, *data = NULL, *grad = NULL, *attributes;
   int requires_grad = false;
@@ -140,6 +155,33 @@ static wk_status read_argument(const reader *r, wk_scope *s, const json_t *json,
   return read_text(s, json, &arg->string);
 }
 
+static wk_status read_block(reader *r, json_t *json);
+
+/* Blocks are numbered in the order that they are used, so none is read twice. */
+static wk_status read_inner_block(const reader *outer, const json_t *number, wk_value operands,
+                                  wk_value *arg) {
+  size_t next = ++*outer->blocks_read;
+  WK_EXPECT(json_integer_value(number) == (json_int_t)next &&
+                next <= json_array_size(outer->blocks),
+            "it must use block %zu next", next);
+  WK_EXPECT(operands.kind == WK_TENSORS, "its block needs a list of operands");
+  reader r = {.ctx = outer->ctx,
+              .blocks = outer->blocks,
+              .blocks_read = outer->blocks_read,
+              .operands = operands};
+  wk_tensors shared;
+  wk_tensors_init(&shared);
+  wk_tensors_init(&r.values);
+  wk_status status = wk_trace_begin_block(r.ctx, &shared, &r.trace);
+  if (status == WK_OK) status = read_block(&r, json_array_get(r.blocks, next - 1));
+  if (status == WK_OK) status = wk_trace_finish(r.trace, &arg->block);
+  if (status == WK_OK) arg->kind = WK_BLOCK;
+  wk_tensors_clear(&r.values);
+  wk_trace_end(r.trace);
+  wk_tensors_clear(&shared);
+  return status;
+}
+
 static wk_status read_arguments(const reader *r, wk_scope *s, const wk_op *op, json_t *json,
                                 wk_value *args) {
   WK_EXPECT(json_is_object(json), "its arguments are not named");
@@ -148,7 +190,14 @@ static wk_status read_arguments(const reader *r, wk_scope *s, const wk_op *op, j
   json_object_foreach(json, name, value) {
     int index = wk_find_param(op, name);
     WK_EXPECT(index >= 0, "it has no argument \"%s\" in wick %s", name, wk_version());
-    WK_TRY(read_argument(r, s, value, &args[index]));
+    if (op->schema->params[index].type != WK_PARAM_BLOCK)
+      WK_TRY(read_argument(r, s, value, &args[index]));
+  }
+  for (int i = 0; i < op->schema->param_count; i++) {
+    if (op->schema->params[i].type != WK_PARAM_BLOCK) continue;
+    const json_t *number =
+        wk_json_tagged(json_object_get(json, op->schema->params[i].name), "block");
+    WK_TRY(read_inner_block(r, number, args[wk_find_param(op, "operands")], &args[i]));
   }
   return WK_OK;
 }
@@ -165,7 +214,7 @@ static wk_status define_results(reader *r, const json_t *numbers, const wk_tenso
   return WK_OK;
 }
 
-static wk_status read_node(reader *r, wk_scope *s, json_t *json) {
+static wk_status record_node(reader *r, wk_scope *s, json_t *json, wk_value *args) {
   json_t *given, *results = NULL, *out = NULL, *place = NULL, *attributes;
   const char *name, *line = "";
   int grad_mode = -1;
@@ -174,9 +223,7 @@ static wk_status read_node(reader *r, wk_scope *s, json_t *json) {
                         "attributes", &attributes));
   const wk_op *op = wk_find_op(name);
   WK_EXPECT(op, "there is no such op in wick %s", wk_version());
-  wk_value args[WK_MAX_ARGS] = {0};
   wk_tensor *dest = NULL;
-  WK_TRY(read_arguments(r, s, op, given, args));
   if (out) WK_TRY(look_up(r, out, &dest));
   if (place) WK_TRY(read_text(s, place, &line));
 
@@ -187,13 +234,23 @@ static wk_status read_node(reader *r, wk_scope *s, json_t *json) {
     ctx->modes.grad = grad_mode;
     ctx->modes.grad_depth++;
   }
-  wk_status status = wk_dispatch(ctx, op, op->schema->param_count, args, dest, s->results);
+  wk_status status = read_arguments(r, s, op, given, args);
+  if (status == WK_OK)
+    status = wk_dispatch(ctx, op, op->schema->param_count, args, dest, s->results);
   ctx->modes = modes;
   WK_TRY(status);
   if (!dest && op->schema->returns != WK_RETURNS_SELF)
     return define_results(r, results, s->results);
   WK_EXPECT(!results, "it writes in place, so it defines no results");
   return WK_OK;
+}
+
+static wk_status read_node(reader *r, wk_scope *s, json_t *json) {
+  wk_value args[WK_MAX_ARGS] = {0};
+  wk_status status = record_node(r, s, json, args);
+  for (int i = 0; i < WK_MAX_ARGS; i++)
+    if (args[i].kind == WK_BLOCK) wk_program_release(args[i].block);
+  return status;
 }
 
 static wk_status read_output(reader *r, wk_scope *s, json_t *json) {
@@ -227,35 +284,43 @@ static wk_status read_list(reader *r, const json_t *list, const char *what, item
   return WK_OK;
 }
 
-static wk_status read_all(reader *r, json_t *structure) {
-  json_t *blocks, *inputs, *captures, *nodes, *outputs, *ignored;
-  int grad_mode = true;
-  WK_TRY(wk_json_unpack(structure, "{s:o, s?b, s?o, s?o}", "blocks", &blocks, "grad_mode",
-                        &grad_mode, "results", &ignored, "attributes", &ignored));
-  WK_EXPECT(json_array_size(blocks) > 0, "it has no blocks");
-  WK_TRY(wk_json_unpack(json_array_get(blocks, 0), "{s:o, s:o, s:o, s:o, s?o}", "inputs", &inputs,
-                        "captures", &captures, "nodes", &nodes, "outputs", &outputs, "attributes",
-                        &ignored));
-  WK_EXPECT(json_array_size(inputs) <= WK_MOST_INPUTS, "it has %zu inputs; the limit is %d",
-            json_array_size(inputs), WK_MOST_INPUTS);
-  r->ctx->modes.grad = grad_mode;
-  WK_TRY(wk_trace_begin(r->ctx, &r->trace));
-  WK_TRY(read_list(r, inputs, "input", read_input));
+static wk_status read_block(reader *r, json_t *json) {
+  json_t *inputs, *captures, *nodes, *outputs, *ignored;
+  bool is_inner = wk_given(r->operands);
+  WK_TRY(wk_json_unpack(json, "{s:o, s:o, s:o, s:o, s?o}", "inputs", &inputs, "captures", &captures,
+                        "nodes", &nodes, "outputs", &outputs, "attributes", &ignored));
+  WK_EXPECT(is_inner || json_array_size(inputs) <= WK_MOST_INPUTS,
+            "it has %zu inputs; the limit is %d", json_array_size(inputs), WK_MOST_INPUTS);
+  WK_EXPECT(!is_inner || json_array_size(captures) == 0, "only the main block has captures");
+  WK_TRY(read_list(r, inputs, "input", is_inner ? read_block_input : read_input));
   WK_TRY(read_list(r, captures, "capture", read_capture));
   WK_TRY(read_list(r, nodes, "node", read_node));
   return read_list(r, outputs, "output", read_output);
 }
 
+static wk_status read_all(reader *r, json_t *structure, const wk_program_options *options) {
+  json_t *blocks, *ignored;
+  int grad_mode = true;
+  WK_TRY(wk_json_unpack(structure, "{s:o, s?b, s?o, s?o}", "blocks", &blocks, "grad_mode",
+                        &grad_mode, "results", &ignored, "attributes", &ignored));
+  WK_EXPECT(json_array_size(blocks) > 0, "it has no blocks");
+  r->blocks = blocks;
+  r->ctx->modes.grad = grad_mode;
+  WK_TRY(wk_trace_begin(r->ctx, options, &r->trace));
+  return read_block(r, json_array_get(blocks, 0));
+}
+
 wk_status wk_program_from_archive(wk_context *ctx, const wk_archive *archive, json_t *structure,
                                   const wk_program_options *options, wk_program **program) {
-  reader r = {.ctx = ctx, .archive = archive};
+  size_t blocks_read = 1;
+  reader r = {.ctx = ctx, .archive = archive, .blocks_read = &blocks_read};
   wk_modes modes = ctx->modes;
   wk_tensors_init(&r.values);
   *program = NULL;
-  wk_status status = read_all(&r, structure);
+  wk_status status = read_all(&r, structure, options);
   if (status != WK_OK && status != WK_ERR_MEMORY && status != WK_ERR_INTERRUPTED)
     status = wk_fail(WK_ERR_FORMAT, "its program is not valid: %s", WK_SHOWN(wk_last_error()));
-  if (status == WK_OK) status = wk_trace_finish(r.trace, options, program);
+  if (status == WK_OK) status = wk_trace_finish(r.trace, program);
   wk_tensors_clear(&r.values);
   wk_trace_end(r.trace);
   ctx->modes = modes;

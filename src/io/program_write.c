@@ -15,7 +15,8 @@ typedef struct writer {
   wk_archive *archive;
   symbol_facts *symbols;
   int value_count;
-  bool differentiates, writes;
+  json_t *blocks;
+  bool is_inner, differentiates, writes;
   WK_ARRAY(wk_view) views;
 } writer;
 
@@ -23,8 +24,8 @@ static void survey(writer *w) {
   bool grads_were_read = false;
   for (int i = 0; i < w->program->nodes.count; i++) {
     const wk_program_node *node = w->program->nodes.items[i];
-    w->writes |= node->dest != WK_NO_SYMBOL || node->op->schema->writes;
-    if (!(node->op->flags & WK_OP_AUTOGRAD)) continue;
+    w->writes |= node->writes;
+    if (!wk_node_uses_grads(node)) continue;
     w->differentiates = w->writes = true;
     grads_were_read |= node->op != &wk_op_set_grad;
     if (!grads_were_read && node->args[0].kind == WK_TENSOR)
@@ -56,6 +57,7 @@ static json_t *add_field(json_t *object, const char *key, json_t *container) {
 static wk_status write_input(writer *w, const wk_port *port, json_t *json) {
   const wk_symbol *symbol = &w->program->symbols.items[port->symbol];
   WK_TRY(wk_json_set(json, "value", define(w, port->symbol)));
+  if (w->is_inner) return WK_OK; /* it is like the operand that it gets */
   WK_TRY(wk_json_set(json, "name", text_of(port->name)));
   WK_TRY(wk_json_set(json, "dtype", json_string(wk_dtype_name(symbol->dtype))));
   json_t *shape = add_field(json, "shape", json_array());
@@ -95,11 +97,18 @@ static wk_status write_capture(writer *w, const wk_capture *capture, json_t *jso
   return WK_PUSH(heap, w->views, grad);
 }
 
+static wk_status write_inner_block(const writer *outer, const wk_program *block);
+
 static wk_status write_argument(const writer *w, const char *name, const wk_value *arg,
                                 const int *operands, json_t *args) {
   if (arg->kind == WK_NONE) return WK_OK;
   if (arg->kind == WK_TENSOR)
     return wk_json_set(args, name, wk_json_tag("value", number_of(w, *operands)));
+  if (arg->kind == WK_BLOCK) {
+    json_t *number = json_integer((json_int_t)json_array_size(w->blocks) + 1);
+    WK_TRY(wk_json_set(args, name, wk_json_tag("block", number)));
+    return write_inner_block(w, arg->block);
+  }
   if (arg->kind != WK_TENSORS) return wk_json_set(args, name, literal_of(*arg));
   json_t *items = json_array();
   WK_TRY(wk_json_set(args, name, wk_json_tag("values", items)));
@@ -146,6 +155,14 @@ static wk_status write_block(writer *w, json_t *block) {
   return WK_OK;
 }
 
+static wk_status write_inner_block(const writer *outer, const wk_program *block) {
+  writer w = {.ctx = outer->ctx, .program = block, .blocks = outer->blocks, .is_inner = true};
+  w.symbols = wk_alloc_zeroed(w.ctx->heap, block->symbols.count, sizeof *w.symbols);
+  wk_status status = w.symbols ? write_block(&w, add_item(w.blocks)) : WK_ERR_MEMORY;
+  wk_free(w.symbols);
+  return status;
+}
+
 /* Captures can change after tracing, so that the nodes no longer fit them. */
 static wk_status check_loads(const writer *w, json_t *structure) {
   wk_program *copy;
@@ -163,7 +180,8 @@ static wk_status write_all(writer *w, json_t *results, json_t *structure) {
   w->symbols = wk_alloc_zeroed(heap, w->program->symbols.count, sizeof *w->symbols);
   if (!w->symbols) return WK_ERR_MEMORY;
   survey(w);
-  WK_TRY(write_block(w, add_item(add_field(structure, "blocks", json_array()))));
+  w->blocks = add_field(structure, "blocks", json_array());
+  WK_TRY(write_block(w, add_item(w->blocks)));
   if (results) WK_TRY(wk_json_set(structure, "results", json_incref(results)));
   if (w->differentiates && !w->program->traced_with_grad)
     WK_TRY(wk_json_set(structure, "grad_mode", json_false()));

@@ -9,9 +9,9 @@
 static wk_status wrong_kind(const wk_param *param, const char *expected, wk_value value) {
   static const char *const KINDS[] = {
       "nil",     "a boolean", "an integer",         "a number",          "a string",
-      "a dtype", "a tensor",  "a list of integers", "a list of tensors",
+      "a dtype", "a tensor",  "a list of integers", "a list of tensors", "a block",
   };
-  const char *got = (unsigned)value.kind <= WK_TENSORS ? KINDS[value.kind] : "an invalid value";
+  const char *got = (unsigned)value.kind <= WK_BLOCK ? KINDS[value.kind] : "an invalid value";
   return wk_fail(WK_ERR_ARGUMENT, "%s must be %s, got %s", param->name, expected, got);
 }
 
@@ -194,6 +194,8 @@ static wk_status bind_one(wk_scope *s, const wk_op *op, const wk_param *param, w
   case WK_PARAM_SCALAR: return bind_scalar(s->ctx, param, value);
   case WK_PARAM_BOOL:
     return value->kind == WK_FLAG ? WK_OK : wrong_kind(param, "true or false", *value);
+  case WK_PARAM_BLOCK:
+    return value->kind == WK_BLOCK ? WK_OK : wrong_kind(param, "a block", *value);
   case WK_PARAM_CHOICE: return bind_choice(param, value);
   case WK_PARAM_DTYPE: return bind_dtype(param, value);
   case WK_PARAM_DEVICE:

@@ -20,6 +20,7 @@ typedef enum wk_param_type {
   WK_PARAM_CHOICE,  /* string */
   WK_PARAM_DTYPE,   /* dtype */
   WK_PARAM_DEVICE,  /* string */
+  WK_PARAM_BLOCK,   /* block */
 } wk_param_type;
 
 typedef struct wk_param {

@@ -48,6 +48,24 @@ local STEPS = {
   function(a, _, k) return a[{ {}, { k, -1 } }] end,
   function(a) return a[{ { 1, -1, step = 2 } }] end,
   function(a, b) return a + b[b:gt(0.2)]:sum() end,
+  function(a, b)
+    return wick.cond(
+      b:sum():gt(0),
+      function() return a * b:sum() end,
+      function() return a:cos() end
+    )
+  end,
+  function(a, b)
+    return wick.cond(
+      b:sum():gt(0),
+      function() return a:tanh_() end,
+      function() return a:sigmoid_() end
+    )
+  end,
+  function(a, b, k)
+    local function body(x, turns) return (x + b:sum()):sin(), turns + 1 end
+    return (wick.while_loop(function(_, turns) return turns:lt(k) end, body, { a, 0 }))
+  end,
   function(a, b) return a:add_(b) end,
   function(a, b) return a:mul_(b:tanh()) end,
   function(a) return a:sigmoid_() end,
@@ -99,11 +117,10 @@ local function as_function(graph, captures)
     for i, back in ipairs(graph.outputs) do
       outputs[i] = values[math.max(1, #values + 1 - back)]
     end
-    local loss = graph.trains and total(outputs)
-    if loss then
+    if graph.trains then
       if graph.clears_gradient then captures.weight.grad = nil end
-      -- Tracing takes any gradient from create_graph to have a history, even a constant one.
-      loss:add(wick.zeros({}, { requires_grad = true })):backward()
+      -- Tracing takes a value that may have a history to have one, so the loss always gets one.
+      wick.zeros({}, { requires_grad = true }):add(total(outputs) or 0):backward()
     end
     return outputs
   end

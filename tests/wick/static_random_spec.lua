@@ -7,4 +7,10 @@ describe("random functions do the same as programs and eagerly", function()
       assert(calls > 750, "most calls must get as far as a comparison")
     end)
   end
+
+  it("also those that once differed", function()
+    for _, seed in ipairs { 4279, 7815, 11587, 12241, 13791, 45682 } do
+      assert(random_graph.check_seeds(seed, seed) > 0)
+    end
+  end)
 end)

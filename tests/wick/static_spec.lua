@@ -65,6 +65,18 @@ describe("compile", function()
     assert(fast:stats().traces == 3)
   end)
 
+  it("gives a module's methods and fields", function()
+    local net = nn.Sequential { nn.Dropout(1), nn.Linear(1, 1) }
+    local fast = wick.compile(net)
+    assert(
+      fast:eval() == fast and not net.training and fast[2] == net[2] and #fast:parameters() == 2
+    )
+    equal(fast:forward(wick.ones(1)), net(wick.ones(1)))
+    assert(fast:stats().traces == 1)
+    raises(function() fast.training = true end, "on the module itself")
+    raises(function() fast.stats() end, "with a colon")
+  end)
+
   it("warns once, naming what keeps changing", function()
     local code = "local f = wick.compile(wick.add) for i = 1, 12 do f(wick.ones(1), i) end"
     local text = shell.run(shell.wick .. " -e " .. shell.quote(code)).err
@@ -113,6 +125,9 @@ describe("compile", function()
     end, "while tracing")
     raises(function()
       wick.compile(function() return outside:item() end)()
+    end, "while tracing")
+    raises(function()
+      wick.compile(function() return outside:stride() end)()
     end, "while tracing")
     wick.compile(function(x) kept = x + 1 end)(outside)
     raises(function() return kept * 2 end, "outside its trace")
@@ -286,6 +301,19 @@ describe("a plan", function()
   it("can be fed its own reused result", function()
     local fast = wick.compile(function(x) return x:flip(1) end, { reuse_outputs = true })
     equal(fast(fast(fast(wick.tensor { 1, 2, 3 }))), { 3, 2, 1 })
+  end)
+
+  it("collects garbage before it gives up for lack of memory", function()
+    local fast, x = wick.compile(wick.neg), wick.ones(65536)
+    fast(x)
+    settled_bytes()
+    collectgarbage "stop"
+    fast(x)
+    wick.set_memory_limit(wick.memory_stats().live_bytes + 1024)
+    local ok, result = pcall(fast, x)
+    wick.set_memory_limit(nil)
+    collectgarbage "restart"
+    assert(ok and result:get(1) == -1, result)
   end)
 
   it("gives up its arena when asked", function()

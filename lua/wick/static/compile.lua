@@ -18,7 +18,8 @@ local TRACES_BEFORE_WARNING, MOST_KEPT = 8, 64
 ---@field grad_mode boolean
 ---@field snapshot wick.Snapshot
 
---- What `wick.compile` returns. Call it as you would the function.
+--- What `wick.compile` returns. Call it as you would the function; a compiled module also has the
+--- module's fields and methods.
 ---@class wick.Compiled
 ---@field _fn function|table
 ---@field _options table
@@ -27,7 +28,34 @@ local TRACES_BEFORE_WARNING, MOST_KEPT = 8, 64
 ---@field _dropped_plans integer
 local Compiled = {}
 
-local metatable = { __index = Compiled, __name = "wick.compile" }
+local metatable = { __name = "wick.compile" }
+
+--- A compiled module has the module's fields and methods too.
+---@param self wick.Compiled
+---@param key any
+---@return any
+function metatable.__index(self, key)
+  local module = self._fn
+  if Compiled[key] or type(module) ~= "table" then return Compiled[key] end
+  if key == "forward" then return metatable.__call end
+  local member = module[key]
+  if type(member) ~= "function" then return member end
+  local function keep_chain(first, ...) return rawequal(first, module) and self or first, ... end
+  return function(object, ...)
+    return keep_chain(member(rawequal(object, self) and module or object, ...))
+  end
+end
+
+---@param self wick.Compiled
+---@param key any
+function metatable.__newindex(self, key)
+  arguments.fail(
+    "compile",
+    'set "%s" on the %s itself',
+    tostring(key),
+    type(self._fn) == "table" and "module" or "function"
+  )
+end
 
 --- Why a variant does not serve a call.
 ---@param variant wick.Variant
@@ -122,6 +150,8 @@ function Compiled:stats()
   end
   return stats
 end
+
+arguments.guard_all(Compiled, "compiled", metatable)
 
 local wick = {}
 

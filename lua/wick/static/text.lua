@@ -7,11 +7,14 @@ local function type_text(symbol)
   return symbol.dtype .. " [" .. table.concat(symbol.shape, ", ") .. "]"
 end
 
+local block_text
+
 ---@param value any
 ---@param names table<integer, string>
 ---@return string
 local function value_text(value, names)
   if type(value) == "string" then return ("%q"):format(value) end
+  if type(value) == "userdata" then return (block_text(value, "block"):gsub("\n", "\n  ")) end
   if type(value) ~= "table" then return tostring(value) end
   if value.id then return names[value.id] or ("%" .. value.id) end
   local items = {}
@@ -42,18 +45,18 @@ local function node_text(node, names)
   return ("  %s%s(%s)"):format(assignment, node.op, table.concat(args, ", "))
 end
 
----@param program wick.static.Program
+---@param handle userdata
+---@param title string
 ---@return string
-return function(program)
-  local nodes, captures = core.program_nodes(program._handle)
+function block_text(handle, title)
+  local nodes, captures = core.program_nodes(handle)
+  local input_ports, output_ports = core.program_ports(handle)
   local names, inputs, outputs = {}, {}, {}
-  for i, input in
-    ipairs(program.inputs --[[@as table[] ]])
-  do
+  for i, input in ipairs(input_ports) do
     names[input.id] = input.name ~= "" and input.name or nil
     inputs[i] = value_text(input, names) .. ": " .. type_text(input)
   end
-  local lines = { "program(" .. table.concat(inputs, ", ") .. ")" }
+  local lines = { title .. "(" .. table.concat(inputs, ", ") .. ")" }
   for _, capture in ipairs(captures) do
     if capture.number ~= nil then
       names[capture.id] = tostring(capture.number)
@@ -64,9 +67,13 @@ return function(program)
   for _, node in ipairs(nodes) do
     lines[#lines + 1] = node_text(node, names)
   end
-  for i, output in ipairs(program.outputs) do
+  for i, output in ipairs(output_ports) do
     outputs[i] = value_text(output, names)
   end
   lines[#lines + 1] = "  return " .. table.concat(outputs, ", ") .. "\nend"
   return table.concat(lines, "\n")
 end
+
+---@param program wick.static.Program
+---@return string
+return function(program) return block_text(program._handle, "program") end

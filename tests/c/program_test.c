@@ -1,0 +1,99 @@
+/* Saved programs through wick.h alone. */
+#include <pthread.h>
+#include <string.h>
+
+#include "suite.h"
+
+static wk_program *load(const char *path) {
+  wk_context *ctx;
+  wk_program *program;
+  ASSERT_OK(wk_context_new(&ctx));
+  ASSERT_OK(wk_program_load(ctx, path, &program));
+  wk_context_free(ctx);
+  return program;
+}
+
+START_TEST(ports_are_described) {
+  wk_program *program = load("fixtures/program_v1.wick");
+  wk_port_info x;
+  ck_assert_int_eq(wk_program_input_count(program), 2);
+  ASSERT_OK(wk_program_input(program, 1, &x));
+  ck_assert_str_eq(x.name, "x");
+  ck_assert(x.dtype == WK_FLOAT32 && x.ndim == 4 && x.shape[0] == -1 && x.shape[3] == 3);
+  ASSERT_OK(wk_program_output(program, 2, &x));
+  ck_assert_str_eq(x.name, "output1.scores");
+  ck_assert_int_eq(wk_program_output(program, 0, &x), WK_ERR_ARGUMENT);
+  wk_program_release(program);
+}
+
+enum { THREADS = 4, RUNS = 200, MOST_ROWS = 40, PIXELS = 9, SCORES = 6 };
+
+/* Every row is the same image, whose first score PyTorch gives as below. There are more batch
+ * sizes than a program keeps plans, so threads also evict plans that others are running. */
+static bool run_rows(wk_context *ctx, wk_program *program, int64_t rows) {
+  float pixels[MOST_ROWS * PIXELS], scale = -0.25F;
+  for (int i = 0; i < rows * PIXELS; i++) pixels[i] = (float)(i % PIXELS) / 8 - 0.5F;
+  wk_tensor *in[2] = {NULL}, *out[3] = {NULL};
+  bool right = !wk_tensor_borrow(ctx, WK_FLOAT32, 4, (int64_t[]){rows, 1, 3, 3}, pixels, NULL, NULL,
+                                 &in[0]) &&
+               !wk_tensor_borrow(ctx, WK_FLOAT32, 0, NULL, &scale, NULL, NULL, &in[1]) &&
+               !wk_program_run(ctx, program, in, 2, out, 3) &&
+               *(int64_t *)wk_tensor_data(out[2]) == rows;
+  for (int64_t row = 0; right && row < rows; row++) {
+    float error = ((float *)wk_tensor_data(out[1]))[row * SCORES + 3] - 0.3367229F;
+    right = error * error < 1e-12F;
+  }
+  for (int i = 0; i < 2; i++) wk_tensor_release(in[i]);
+  for (int i = 0; i < 3; i++) wk_tensor_release(out[i]);
+  return right;
+}
+
+static void *run_many(void *program) {
+  wk_context *ctx = NULL;
+  bool right = wk_context_new(&ctx) == WK_OK;
+  for (int i = 0; right && i < RUNS; i++) right = run_rows(ctx, program, 1 + i * 7 % MOST_ROWS);
+  wk_context_free(ctx);
+  return right ? program : NULL;
+}
+
+START_TEST(one_program_serves_many_threads_and_sizes) {
+  wk_program *program = load("fixtures/program_v1.wick");
+  pthread_t threads[THREADS];
+  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, run_many, program);
+  for (int i = 0; i < THREADS; i++) {
+    void *result;
+    pthread_join(threads[i], &result);
+    ck_assert_ptr_nonnull(result);
+  }
+  wk_program_release(program);
+}
+
+START_TEST(failures_are_named_and_leave_the_program_usable) {
+  wk_context *ctx;
+  wk_program *program = load("fixtures/flow_v1.wick"), *other;
+  ASSERT_OK(wk_context_new(&ctx));
+  ck_assert_int_eq(wk_program_load(ctx, "fixtures/absent", &other), WK_ERR_IO);
+  ck_assert_int_eq(wk_program_load(ctx, "fixtures/value_v1.wick", &other), WK_ERR_FORMAT);
+  ck_assert_str_eq(wk_last_error(), "fixtures/value_v1.wick: it holds tensors, not a program");
+
+  int64_t start = 27;
+  wk_tensor *right, *wrong, *steps;
+  ASSERT_OK(wk_tensor_borrow(ctx, WK_INT64, 0, NULL, &start, NULL, NULL, &right));
+  ASSERT_OK(wk_tensor_new(ctx, WK_FLOAT32, 0, NULL, &wrong));
+  ck_assert_int_eq(wk_program_run(ctx, program, &right, 1, &steps, 0), WK_ERR_ARGUMENT);
+  ck_assert_int_eq(wk_program_run(ctx, program, &wrong, 1, &steps, 1), WK_ERR_ARGUMENT);
+  ck_assert(!steps && strstr(wk_last_error(), "input \"n\" must be int64"));
+  ASSERT_OK(wk_program_run(ctx, program, &right, 1, &steps, 1));
+  wk_program_release(program);
+  wk_context_free(ctx);
+  ck_assert_int_eq(*(int64_t *)wk_tensor_data(steps), 111);
+  wk_tensor_release(steps);
+  wk_tensor_release(wrong);
+  wk_tensor_release(right);
+}
+
+void add_tests(TCase *tests) {
+  tcase_add_test(tests, ports_are_described);
+  tcase_add_test(tests, one_program_serves_many_threads_and_sizes);
+  tcase_add_test(tests, failures_are_named_and_leave_the_program_usable);
+}
