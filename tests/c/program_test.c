@@ -1,7 +1,8 @@
-/* Saved programs through wick.h alone. */
+/* Saved programs as a C host uses them. */
 #include <pthread.h>
 #include <string.h>
 
+#include "base/context.h"
 #include "suite.h"
 
 static wk_program *load(const char *path) {
@@ -92,8 +93,31 @@ START_TEST(failures_are_named_and_leave_the_program_usable) {
   wk_tensor_release(right);
 }
 
+START_TEST(a_warm_run_allocates_only_its_results) {
+  enum { HEADERS = 3, STORAGES = 2, OWN_COPY_OF_THE_SIZE = 2, PLENTY = 1000 };
+  wk_context *ctx;
+  wk_program *program = load("fixtures/program_v1.wick");
+  wk_tensor *in[2], *out[3];
+  int64_t shape[] = {1, 1, 3, 3};
+  float pixels[PIXELS] = {0};
+  ASSERT_OK(wk_context_new(&ctx));
+  ASSERT_OK(wk_tensor_borrow(ctx, WK_FLOAT32, 4, shape, pixels, NULL, NULL, &in[0]));
+  ASSERT_OK(wk_tensor_borrow(ctx, WK_FLOAT32, 0, NULL, pixels, NULL, NULL, &in[1]));
+  for (int run = 0; run < 2; run++) {
+    wk_heap_fail_at(ctx->heap, PLENTY);
+    ASSERT_OK(wk_program_run(ctx, program, in, 2, out, 3));
+    for (int i = 0; i < 3; i++) wk_tensor_release(out[i]);
+  }
+  ck_assert_int_eq(PLENTY - wk_heap_fail_at(ctx->heap, 0),
+                   HEADERS + STORAGES + OWN_COPY_OF_THE_SIZE);
+  for (int i = 0; i < 2; i++) wk_tensor_release(in[i]);
+  wk_program_release(program);
+  wk_context_free(ctx);
+}
+
 void add_tests(TCase *tests) {
   tcase_add_test(tests, ports_are_described);
   tcase_add_test(tests, one_program_serves_many_threads_and_sizes);
+  tcase_add_test(tests, a_warm_run_allocates_only_its_results);
   tcase_add_test(tests, failures_are_named_and_leave_the_program_usable);
 }

@@ -1,5 +1,7 @@
 -- Short assertions for specs.
 local compare = require "wick.testing.compare"
+local core = require "wick.core"
+local modes = require "wick.testing.modes"
 
 local expect = {}
 
@@ -19,6 +21,23 @@ end
 function expect.equal(actual, expected)
   local problem = compare(actual, expected, { rtol = 0, atol = 0, equal_nan = true })
   if problem then error(problem, 2) end
+end
+
+--- Fails each allocation of `fn` in turn. Raises on any other error, a leak or a mode left on, and
+--- returns how many there were.
+function expect.survives_failures(fn)
+  fn()
+  local before, nth = modes.settled_bytes(), 0
+  repeat
+    nth = nth + 1
+    core.fail_allocation(nth)
+    local ok, message = pcall(fn)
+    local fired = core.fail_allocation(0) == 0
+    assert(ok or message:find "out of memory", message)
+  until not fired
+  assert(modes.settled_bytes() == before, "memory leaked")
+  assert(core.is_grad_enabled() and not core.is_tracing(), "a mode was left on")
+  return nth - 1
 end
 
 return expect

@@ -3,8 +3,6 @@ local expect = require "tests.support.expect"
 local shell = require "tests.support.shell"
 local wick = require "wick"
 
-local settled_bytes = require("wick.testing.modes").settled_bytes
-
 local equal, raises = expect.equal, expect.error
 local cond, while_loop, spec = wick.cond, wick.while_loop, wick.spec
 
@@ -218,15 +216,6 @@ describe("while_loop", function()
       local program = wick.static.trace(collatz_steps, { spec("n", {}, "int64") })
       equal(wick.io.loads(wick.io.dumps(program))(3), 7)
     end
-    use()
-    local before, nth = settled_bytes(), 0
-    repeat
-      nth = nth + 1
-      core.fail_allocation(nth)
-      local ok, message = pcall(use)
-      local fired = core.fail_allocation(0) == 0
-      assert(ok or message:find "out of memory", message)
-    until not fired
-    assert(nth > 100 and settled_bytes() == before and not core.is_tracing())
+    assert(expect.survives_failures(use) > 100)
   end)
 end)

@@ -334,16 +334,7 @@ describe("a plan", function()
         opt:step()
       end)(wick.ones(1, 2))
     end
-    train()
-    local before, nth = settled_bytes(), 0
-    repeat
-      nth = nth + 1
-      core.fail_allocation(nth)
-      local ok, message = pcall(train)
-      local fired = core.fail_allocation(0) == 0
-      assert(ok or message:find "out of memory", message)
-    until not fired
-    assert(nth > 100 and settled_bytes() == before and wick.is_grad_enabled())
+    assert(expect.survives_failures(train) > 100)
   end)
 end)
 
