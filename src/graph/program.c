@@ -6,6 +6,7 @@ wk_status wk_program_new(wk_heap *heap, wk_program **program) {
   *program = wk_alloc_zeroed(heap, 1, sizeof **program);
   if (!*program) return WK_ERR_MEMORY;
   atomic_init(&(*program)->refs, 1);
+  atomic_init(&(*program)->pins, 1);
   (*program)->heap = heap;
   (*program)->options = WK_DEFAULT_OPTIONS;
   pthread_mutex_init(&(*program)->lock, NULL);
@@ -31,12 +32,23 @@ bool wk_node_uses_grads(const wk_program_node *node) {
 
 void wk_program_release(wk_program *p) {
   if (!p || atomic_fetch_sub(&p->refs, 1) != 1) return;
+  wk_schedule_drop_plans(p->schedule);
+  for (int i = 0; i < p->captures.count; i++) wk_tensor_release(p->captures.items[i].tensor);
+  wk_program_unpin(p);
+}
+
+wk_program *wk_program_pin(wk_program *program) {
+  atomic_fetch_add(&program->pins, 1);
+  return program;
+}
+
+void wk_program_unpin(wk_program *p) {
+  if (atomic_fetch_sub(&p->pins, 1) != 1) return;
   wk_schedule_free(p->schedule);
   for (int i = 0; i < p->spare_arena_count; i++) wk_storage_release(p->spare_arenas[i]);
   for (int i = 0; i < p->nodes.count; i++) free_node(p->nodes.items[i]);
   for (int i = 0; i < p->inputs.count; i++) wk_free(p->inputs.items[i].name);
   for (int i = 0; i < p->outputs.count; i++) wk_free(p->outputs.items[i].name);
-  for (int i = 0; i < p->captures.count; i++) wk_tensor_release(p->captures.items[i].tensor);
   for (int i = 0; i < p->free_dims.count; i++) wk_free(p->free_dims.items[i]);
   void *arrays[] = {p->symbols.items, p->nodes.items,    p->inputs.items,
                     p->outputs.items, p->captures.items, p->free_dims.items};

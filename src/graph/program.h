@@ -65,6 +65,7 @@ enum { WK_SPARE_ARENAS = 16, WK_MOST_NESTED_BLOCKS = 32 };
 
 struct wk_program {
   atomic_int refs;
+  atomic_int pins; /* those of the tape, and one for all the references */
   wk_heap *heap;
   WK_ARRAY(wk_symbol) symbols;
   WK_ARRAY(wk_program_node *) nodes;
@@ -88,6 +89,11 @@ struct wk_program {
 
 wk_status wk_program_new(wk_heap *heap, wk_program **program);
 wk_program *wk_program_retain(wk_program *program);
+
+/* A pin keeps the nodes, for a backward pass, but none of the tensors. Those may own the tape that
+ * holds the pin, as when a result is added to a capture. */
+wk_program *wk_program_pin(wk_program *program);
+void wk_program_unpin(wk_program *program);
 
 wk_status wk_check_options(const wk_program_options *options);
 

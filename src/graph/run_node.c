@@ -105,7 +105,7 @@ static void release_saved(wk_tape_node *node) {
 static void destroy(wk_tape_node *node) {
   release_saved(node);
   wk_plan_release(((run_node *)node)->plan);
-  wk_program_release(((run_node *)node)->program);
+  wk_program_unpin(((run_node *)node)->program);
 }
 
 static wk_status check_target(const wk_tape_node *node, int output, wk_tensor *const *grads) {
@@ -129,7 +129,7 @@ wk_status wk_record_run(wk_context *ctx, wk_run_state *run) {
                           sizeof(run_node) + saved_count * sizeof(saved_buffer),
                           plan->binding_count, run->values, plan->roots.count, &node));
   run_node *self = (run_node *)node;
-  self->program = wk_program_retain(run->program);
+  self->program = wk_program_pin(run->program);
   self->plan = wk_plan_retain(plan);
   for (int i = 0; i < plan->buffers.count; i++) {
     if (!plan->buffers.items[i].is_saved) continue;

@@ -132,10 +132,16 @@ wk_status wk_schedule_new(const wk_program *program, wk_schedule **schedule) {
   return status;
 }
 
+void wk_schedule_drop_plans(wk_schedule *schedule) {
+  for (int i = 0; schedule && i < schedule->segments.count; i++) {
+    wk_segment *segment = &schedule->segments.items[i];
+    while (segment->plan_count > 0) wk_plan_release(segment->plans[--segment->plan_count]);
+  }
+}
+
 void wk_schedule_free(wk_schedule *schedule) {
   for (int i = 0; schedule && i < schedule->segments.count; i++) {
     wk_segment *segment = &schedule->segments.items[i];
-    for (int j = 0; j < segment->plan_count; j++) wk_plan_release(segment->plans[j]);
     wk_free(segment->inputs.items);
     wk_free(segment->outputs.items);
     wk_free(segment->links.items);

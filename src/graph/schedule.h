@@ -39,6 +39,9 @@ typedef struct wk_schedule {
 
 /* On failure `*schedule` may be set, and is to be freed. */
 wk_status wk_schedule_new(const wk_program *program, wk_schedule **schedule);
+
+/* Both accept NULL, and the first must come first. */
+void wk_schedule_drop_plans(wk_schedule *schedule);
 void wk_schedule_free(wk_schedule *schedule);
 
 /* Sends a segment's nodes through dispatch, which runs, plans or records them. The caller releases

@@ -194,6 +194,24 @@ describe("gradients in programs", function()
     raises(function() c:backward() end, "changed in place")
   end)
 
+  it("outlive their function, and keep nothing alive in a circle", function()
+    local w = leaf { 2 }
+    local function state_after_a_call()
+      local state = wick.ones(1)
+      local first = wick.compile(function() return state:clone() * w, w:exp() end)()
+      return state:add_(first)
+    end
+    state_after_a_call()
+    local before = settled_bytes()
+    do
+      local state = state_after_a_call()
+      settled_bytes()
+      equal(wick.grad(state, w), { 1 })
+    end
+    state_after_a_call()
+    assert(settled_bytes() == before)
+  end)
+
   it("cross a size that depends on values", function()
     local fast = wick.compile(function(x)
       local h = x * 2
