@@ -325,17 +325,24 @@ wk_status wk_history_is_spent(wk_context *ctx, wk_tensor *tensor, bool *spent) {
   return status;
 }
 
-wk_status wk_history_uses(wk_context *ctx, int count, wk_tensor *const *roots,
-                          const wk_tensor *tensor, bool *uses) {
+static int slot_of(const engine *e, const void *node, int output) {
+  return visit_of(e, node)->first_slot + output;
+}
+
+wk_status wk_find_inner_roots(wk_context *ctx, int count, wk_tensor *const *roots, bool *is_inner) {
   engine e = {.ctx = ctx};
   wk_status status = find_nodes(&e, count, roots);
-  *uses = false;
-  for (int i = 0; i < e.visits.count; i++) {
+  bool *is_used =
+      status == WK_OK ? wk_alloc_zeroed(ctx->heap, e.slot_count, sizeof *is_used) : NULL;
+  for (int i = 0; is_used && i < e.visits.count; i++) {
     const wk_tape_node *node = e.visits.items[i].node;
-    for (int j = 0; j < node->edge_count; j++)
-      *uses |= (wk_history *)node->edges[j].node == tensor->history &&
-               node->edges[j].output == tensor->history_output;
+    for (const wk_edge *edge = node->edges; edge < node->edges + node->edge_count; edge++)
+      if (edge->node) is_used[slot_of(&e, edge->node, edge->output)] = true;
   }
+  for (int i = 0; is_used && i < count; i++)
+    is_inner[i] = is_used[slot_of(&e, roots[i]->history, roots[i]->history_output)];
+  if (status == WK_OK && !is_used) status = WK_ERR_MEMORY;
+  wk_free(is_used);
   close_engine(&e);
   return status;
 }

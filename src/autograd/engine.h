@@ -28,8 +28,7 @@ wk_status wk_history_is_spent(wk_context *ctx, wk_tensor *tensor, bool *spent);
 /* Whether the holder of this one reference may do anything to the elements. */
 bool wk_is_unshared(const wk_context *ctx, const wk_tensor *tensor);
 
-/* Whether one of the roots was computed from the tensor. */
-wk_status wk_history_uses(wk_context *ctx, int count, wk_tensor *const *roots,
-                          const wk_tensor *tensor, bool *uses);
+/* For each root, whether another was computed from it. */
+wk_status wk_find_inner_roots(wk_context *ctx, int count, wk_tensor *const *roots, bool *is_inner);
 
 #endif

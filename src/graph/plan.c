@@ -115,8 +115,8 @@ static wk_status bind(builder *b) {
 
 static wk_status add_root(builder *b, wk_tensor *t, wk_product *product, int value) {
   if (wk_is_leaf(t)) return only_eagerly("give a new leaf");
-  bool spent;
-  WK_TRY(wk_history_is_spent(b->scope.ctx, t, &spent));
+  bool spent = false;
+  if (b->plan->segment->uses_grads) WK_TRY(wk_history_is_spent(b->scope.ctx, t, &spent));
   product->requires_grad = !spent;
   if (spent) return WK_OK;
   WK_TRY(WK_PUSH(b->scope.ctx->heap, b->roots, t));
@@ -215,12 +215,12 @@ static wk_status plan_backward(builder *b) {
   wk_scope *s = &b->scope;
   wk_tensor **seeds = wk_scope_alloc(s, b->roots.count, sizeof(wk_tensor *));
   wk_tensor **targets = wk_scope_alloc(s, b->plan->binding_count, sizeof(wk_tensor *));
-  if (!seeds || !targets) return s->status;
+  bool *is_inner = wk_scope_alloc(s, b->roots.count, sizeof *is_inner);
+  if (!seeds || !targets || !is_inner) return s->status;
   b->node = NULL;
   s->ctx->modes.grad = false;
-  for (int i = 0; b->roots.count > 1 && i < b->roots.count; i++)
-    WK_TRY(wk_history_uses(s->ctx, b->roots.count, b->roots.items, b->roots.items[i],
-                           &b->plan->roots.items[i].feeds_another));
+  WK_TRY(wk_find_inner_roots(s->ctx, b->roots.count, b->roots.items, is_inner));
+  for (int i = 0; i < b->roots.count; i++) b->plan->roots.items[i].feeds_another = is_inner[i];
   WK_TRY(make_seeds(b, seeds));
   wk_backward_request request = {.root_count = b->roots.count,
                                  .roots = b->roots.items,
