@@ -89,11 +89,16 @@ function arguments.is_integer(number)
   return number % 1 == 0
 end
 
+--- Whether a value is a table of data. One with a metatable, such as a module, is an object.
+---@param value any
+---@return boolean
+function arguments.is_plain(value) return type(value) == "table" and getmetatable(value) == nil end
+
 --- Whether a last argument gives others by name.
 ---@param value any
 ---@return boolean
 function arguments.is_options(value)
-  return type(value) == "table" and getmetatable(value) == nil and type(next(value)) == "string"
+  return arguments.is_plain(value) and type(next(value)) == "string"
 end
 
 ---@class wick.Signature
@@ -145,7 +150,7 @@ function arguments.parse(name, signature, ...)
     count = count - 1
   end
   local last, options = given[count], {}
-  local is_empty = type(last) == "table" and getmetatable(last) == nil and next(last) == nil
+  local is_empty = arguments.is_plain(last) and next(last) == nil
   local list_is_due = count <= positional and signature.lists and signature.lists[names[count]]
   if arguments.is_options(last) or (is_empty and not list_is_due) then
     options, count = last, count - 1

@@ -2,6 +2,8 @@
 ---
 --- A watched object keeps its fields in a plain table and goes through `get` and `set`. Nothing
 --- reports an edit inside a plain table that a field holds, so those are compared with copies.
+local arguments = require "wick.arguments"
+
 local watch = {}
 
 local changes = 0
@@ -24,7 +26,7 @@ local touched
 function watch.is_same(a, b)
   if type(a) ~= "number" or type(b) ~= "number" then return rawequal(a, b) end
   if a ~= b then return a ~= a and b ~= b end
-  return a == b and (not math.type or math.type(a) == math.type(b)) and 1 / a == 1 / b
+  return a == b and arguments.is_integer(a) == arguments.is_integer(b) and 1 / a == 1 / b
 end
 local is_same = watch.is_same
 
@@ -35,7 +37,7 @@ local function read(fields, key)
   local copies, waiting, seen = {}, { fields[key] }, {}
   while #waiting > 0 do
     local value = table.remove(waiting)
-    if type(value) == "table" and getmetatable(value) == nil and not seen[value] then
+    if arguments.is_plain(value) and not seen[value] then
       local copy = { original = value, items = {}, numeric = {}, count = 0 }
       seen[value], copies[#copies + 1] = true, copy
       for name, item in pairs(value) do

@@ -66,7 +66,7 @@ WK_OP(get_grad, "(Tensor input) -> Tensor", "Reads `.grad`, which may be absent.
 
 static wk_status set_grad_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(set_grad, args);
-  wk_tensor *input = a->input.tensor, *grad = wk_given(a->grad) ? a->grad.tensor : NULL;
+  wk_tensor *input = a->input.tensor, *grad = wk_optional_tensor(a->grad);
   WK_REQUIRE(!grad ||
                  (wk_shapes_agree(&grad->layout, &input->layout) && grad->dtype == input->dtype),
              "a gradient must be like its tensor, %s %s, but is %s %s", wk_dtype_name(input->dtype),
@@ -94,10 +94,5 @@ WK_OP(requires_grad_, "(Tensor input, bool requires_grad = true) -> self",
       "Starts or stops recording gradients for a leaf.", .flags = WK_OP_AUTOGRAD,
       .expand = requires_grad_expand);
 
-static wk_status detach_infer(wk_inference *inf) {
-  inf->out[0] = inf->args[0].tensor->layout;
-  return WK_OK;
-}
-
 WK_OP(detach, "(Tensor input) -> Tensor", "The same elements, cut off from the gradient.",
-      .flags = WK_OP_VIEW | WK_OP_NO_GRADIENT, .infer = detach_infer);
+      .flags = WK_OP_VIEW | WK_OP_NO_GRADIENT, .infer = wk_infer_same_view);

@@ -132,9 +132,8 @@ static wk_status conv2d_prepare(wk_call *call) {
 
 static wk_status conv2d_kernel(const wk_call *call) {
   WK_ARGS(conv2d, call->args);
-  wk_conv_forward(call->state, a->input.tensor->data, a->weight.tensor->data,
-                  wk_given(a->bias) ? a->bias.tensor->data : NULL, call->out[0]->data,
-                  call->scratch);
+  wk_conv_forward(call->state, a->input.tensor->data, a->weight.tensor->data, wk_data_of(a->bias),
+                  call->out[0]->data, call->scratch);
   return WK_OK;
 }
 
@@ -170,10 +169,10 @@ static wk_status conv1d_expand(wk_scope *s, const wk_value *args) {
   WK_TRY(check_weight(&input->layout, &weight->layout, a->groups.integer, 1));
   int64_t pairs[3][2];
   input = op_unsqueeze(s, input, -2);
-  wk_tensor *rows = op_conv2d(
-      s, input, op_unsqueeze(s, weight, -2), wk_given(a->bias) ? a->bias.tensor : NULL,
-      wk_option_for_row(a->stride, 1, pairs[0]), wk_option_for_row(a->padding, 0, pairs[1]),
-      wk_option_for_row(a->dilation, 1, pairs[2]), a->groups.integer);
+  wk_tensor *rows = op_conv2d(s, input, op_unsqueeze(s, weight, -2), wk_optional_tensor(a->bias),
+                              wk_option_for_row(a->stride, 1, pairs[0]),
+                              wk_option_for_row(a->padding, 0, pairs[1]),
+                              wk_option_for_row(a->dilation, 1, pairs[2]), a->groups.integer);
   return wk_emit(s, op_squeeze(s, rows, WK_INTS_OF(-2)));
 }
 

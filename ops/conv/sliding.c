@@ -44,8 +44,7 @@ wk_status wk_count_windows(wk_window *window, bool ceil_mode) {
 }
 
 wk_status wk_layout_of_sizes(wk_layout *layout, wk_dtype dtype, wk_value sizes) {
-  WK_REQUIRE(sizes.count <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
-             sizes.count);
+  WK_TRY(wk_check_rank(sizes.count));
   for (int i = 0; i < sizes.count; i++) WK_TRY(wk_check_at_least(sizes.ints[i], 0, "a size"));
   wk_layout_contiguous(layout, dtype, sizes.count, sizes.ints);
   return WK_OK;

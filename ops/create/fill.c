@@ -2,12 +2,6 @@
 #include "generated/ops.h"
 #include "ops/shape/format.h"
 
-static wk_status check_rank(wk_value size) {
-  WK_REQUIRE(size.count <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
-             size.count);
-  return WK_OK;
-}
-
 static wk_status emit_new(wk_scope *s, const wk_layout *layout) {
   wk_tensor *made;
   WK_TRY(wk_tensor_make(s->ctx, layout, &made));
@@ -16,7 +10,7 @@ static wk_status emit_new(wk_scope *s, const wk_layout *layout) {
 
 static wk_status empty_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(empty, args);
-  WK_TRY(check_rank(a->size));
+  WK_TRY(wk_check_rank(a->size.count));
   wk_layout layout;
   wk_layout_contiguous(&layout, a->dtype.dtype, a->size.count, a->size.ints);
   return emit_new(s, &layout);
@@ -27,7 +21,7 @@ WK_OP(empty, "(int... size, Dtype dtype = float32, Device? device) -> Tensor",
 
 static wk_status empty_strided_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(empty_strided, args);
-  WK_TRY(check_rank(a->size));
+  WK_TRY(wk_check_rank(a->size.count));
   WK_REQUIRE(a->stride.count == a->size.count, "size has %d numbers but stride has %d",
              a->size.count, a->stride.count);
   wk_layout layout;

@@ -44,7 +44,7 @@ static samples samples_of(const wk_call *call, const wk_tensor *scores) {
   WK_ARGS(nll_loss, call->args);
   return (samples){.scores = scores,
                    .labels = a->target.tensor->data,
-                   .weights = wk_given(a->weight) ? a->weight.tensor->data : NULL,
+                   .weights = wk_data_of(a->weight),
                    .count = a->target.tensor->numel,
                    .classes = scores->shape[wk_class_axis(scores->ndim)],
                    .ignored = a->ignore_index.integer};

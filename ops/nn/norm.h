@@ -16,8 +16,6 @@ void wk_need_alike(wk_inference *inf);
 /* Checks `grad`, and lays out the gradients of the input, the weight and the bias. */
 wk_status wk_infer_norm_backward(wk_inference *inf, wk_value grad, int ndim, const int64_t *shape);
 
-static inline void *wk_data_of(wk_value arg) { return wk_given(arg) ? arg.tensor->data : NULL; }
-
 /* For the expansions of backward passes. */
 typedef struct wk_standardised {
   wk_tensor *values; /* (x - mean) * scale */

@@ -10,8 +10,7 @@ static inline wk_draw wk_draw_of(const wk_call *call) {
 }
 
 static inline wk_status wk_set_drawn_output(wk_inference *inf, wk_value size, wk_dtype dtype) {
-  WK_REQUIRE(size.count <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
-             size.count);
+  WK_TRY(wk_check_rank(size.count));
   wk_set_output(inf, 0, dtype, size.count, size.ints);
   return WK_OK;
 }

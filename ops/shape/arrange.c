@@ -80,15 +80,9 @@ static wk_status expand_infer(wk_inference *inf) {
   return WK_OK;
 }
 
-/* The tape does the summing. */
-static void pass_gradient(wk_scope *s, wk_backward *b) {
-  (void)s;
-  wk_give(b, &b->args[0], b->grad[0]);
-}
-
 WK_OP(expand, "(Tensor input, int... size) -> Tensor",
       "A view that repeats dims of size 1, or new leading ones; -1 keeps a size.",
-      .flags = WK_OP_VIEW, .infer = expand_infer, .grad = pass_gradient);
+      .flags = WK_OP_VIEW, .infer = expand_infer, .grad = wk_pass_gradient);
 
 static wk_status expand_as_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(expand_as, args);
@@ -158,10 +152,5 @@ WK_OP(as_strided, "(Tensor input, int[] size, int[] stride, int offset) -> Tenso
       "Any view within the memory of `input`; the offset counts from its first element.",
       .flags = WK_OP_VIEW | WK_OP_INTERNAL, .infer = as_strided_infer, .grad = as_strided_grad);
 
-static wk_status alias_infer(wk_inference *inf) {
-  inf->out[0] = inf->args[0].tensor->layout;
-  return WK_OK;
-}
-
 WK_OP(alias, "(Tensor input) -> Tensor", "A view of the whole.",
-      .flags = WK_OP_VIEW | WK_OP_INTERNAL, .infer = alias_infer, .grad = pass_gradient);
+      .flags = WK_OP_VIEW | WK_OP_INTERNAL, .infer = wk_infer_same_view, .grad = wk_pass_gradient);

@@ -18,16 +18,11 @@ static wk_status cast_kernel(const wk_call *call) {
   return WK_OK;
 }
 
-static void cast_grad(wk_scope *s, wk_backward *b) {
-  (void)s;
-  wk_give(b, &b->args[0], b->grad[0]);
-}
-
 WK_OP(cast,
       "(Tensor input, Dtype dtype, {preserve|contiguous|channels_last} memory_format) -> Tensor",
       "A copy in the given dtype and memory order.", .flags = WK_OP_INTERNAL | WK_OP_TAKES_NUMBERS,
       .infer = cast_infer, .prepare = cast_prepare, .state_size = WK_STATE_OF(wk_copy_plan),
-      .kernel = cast_kernel, .grad = cast_grad);
+      .kernel = cast_kernel, .grad = wk_pass_gradient);
 
 static wk_status clone_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(clone, args);

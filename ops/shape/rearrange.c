@@ -21,8 +21,7 @@ WK_OP(flip, "(Tensor input, Dim... dims) -> Tensor", "A copy with the given dims
 static wk_status tile_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(tile, args);
   wk_tensor *x = a->input.tensor, *tiled = x;
-  WK_REQUIRE(a->dims.count <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
-             a->dims.count);
+  WK_TRY(wk_check_rank(a->dims.count));
   wk_layout grown = x->layout;
   while (grown.ndim < a->dims.count) wk_layout_insert_axis(&grown, 0, 1, 0);
   for (int axis = grown.ndim - 1, i = a->dims.count - 1; i >= 0; axis--, i--) {

@@ -25,8 +25,7 @@ static int64_t remaining_size(const wk_tensor *x, int count, const int64_t *size
 }
 
 static wk_status resolve_shape(const wk_tensor *x, wk_value shape, wk_layout *out) {
-  WK_REQUIRE(shape.count <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
-             shape.count);
+  WK_TRY(wk_check_rank(shape.count));
   int64_t sizes[WK_MAX_DIMS];
   int inferred = 0;
   bool has_zero = false;

@@ -264,8 +264,6 @@ void wk_free(void *memory) {
   discharge(was.heap, was.size);
 }
 
-wk_heap *wk_heap_of(const void *memory) { return ((const block *)memory - 1)->heap; }
-
 wk_status wk_reserve(wk_heap *heap, void *items_address, int *capacity, int64_t needed,
                      size_t item_size) {
   if (needed <= *capacity) return WK_OK;

@@ -36,7 +36,6 @@ char *wk_copy_string(wk_heap *heap, const char *text);
 void *wk_alloc_data(wk_heap *heap, size_t header, int64_t bytes, void **data);
 
 void wk_free(void *block);
-wk_heap *wk_heap_of(const void *block);
 
 /* A growable array. A zeroed one is empty; wk_free(items) ends it. */
 #define WK_ARRAY(type)                                                                             \

@@ -340,7 +340,7 @@ wk_status wk_trace_input_like(wk_trace *trace, const char *name, const wk_tensor
 
 wk_status wk_trace_input(wk_trace *trace, const char *name, wk_dtype dtype, int ndim,
                          const int64_t *shape, wk_tensor **symbolic) {
-  WK_REQUIRE(ndim <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS, ndim);
+  WK_TRY(wk_check_rank(ndim));
   for (int i = 0; i < ndim; i++)
     WK_REQUIRE(wk_known(shape[i]) ||
                    (shape[i] >= wk_free_size(trace->program->free_dims.count - 1)),

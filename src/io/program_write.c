@@ -16,17 +16,15 @@ typedef struct writer {
   symbol_facts *symbols;
   int value_count;
   json_t *blocks;
-  bool is_inner, differentiates, writes;
+  bool is_inner;
   WK_ARRAY(wk_view) views;
 } writer;
 
-static void survey(writer *w) {
+static void find_dropped_grads(writer *w) {
   bool grads_were_read = false;
   for (int i = 0; i < w->program->nodes.count; i++) {
     const wk_program_node *node = w->program->nodes.items[i];
-    w->writes |= node->writes;
     if (!wk_node_uses_grads(node)) continue;
-    w->differentiates = w->writes = true;
     grads_were_read |= node->op != &wk_op_set_grad;
     if (!grads_were_read && node->args[0].kind == WK_TENSOR)
       w->symbols[node->operands[0]].drops_grad = true;
@@ -90,7 +88,7 @@ static wk_status write_capture(writer *w, const wk_capture *capture, json_t *jso
     return wk_json_set(json, "number", literal_of(wk_read_value(t->data, t->dtype)));
   wk_view data = {t, add_field(json, "data", json_object()), w->value_count};
   WK_TRY(WK_PUSH(heap, w->views, data));
-  if (!w->differentiates) return WK_OK;
+  if (!w->program->uses_grads) return WK_OK;
   if (wk_requires_grad(t)) WK_TRY(wk_json_set(json, "requires_grad", json_true()));
   if (!t->grad || w->symbols[capture->symbol].drops_grad) return WK_OK;
   wk_view grad = {t->grad, add_field(json, "grad", json_object()), -w->value_count};
@@ -179,13 +177,14 @@ static wk_status write_all(writer *w, json_t *results, json_t *structure) {
   wk_heap *heap = w->ctx->heap;
   w->symbols = wk_alloc_zeroed(heap, w->program->symbols.count, sizeof *w->symbols);
   if (!w->symbols) return WK_ERR_MEMORY;
-  survey(w);
+  find_dropped_grads(w);
   w->blocks = add_field(structure, "blocks", json_array());
   WK_TRY(write_block(w, add_item(w->blocks)));
   if (results) WK_TRY(wk_json_set(structure, "results", json_incref(results)));
-  if (w->differentiates && !w->program->traced_with_grad)
+  if (w->program->uses_grads && !w->program->traced_with_grad)
     WK_TRY(wk_json_set(structure, "grad_mode", json_false()));
-  WK_TRY(wk_views_store(w->ctx, w->archive, w->views.items, w->views.count, w->writes));
+  bool writes = w->program->writes || w->program->uses_grads;
+  WK_TRY(wk_views_store(w->ctx, w->archive, w->views.items, w->views.count, writes));
   WK_TRY(check_loads(w, structure));
   return wk_archive_set_structure(heap, w->archive, WK_PROGRAM_KEY, structure);
 }

@@ -47,6 +47,12 @@ static inline void wk_set_output(wk_inference *inf, int index, wk_dtype dtype, i
   wk_layout_contiguous(&inf->out[index], dtype, ndim, shape);
 }
 
+/* The whole inference of a view that is laid out like its argument. */
+static inline wk_status wk_infer_same_view(wk_inference *inf) {
+  inf->out[0] = inf->args[0].tensor->layout;
+  return WK_OK;
+}
+
 /* Has dispatch convert a tensor argument, or each in a list, before the kernel sees it. The
  * gradient rule still sees the original. An absent argument is left alone. */
 void wk_need(wk_inference *inf, const wk_value *arg, wk_dtype dtype, wk_order order);
@@ -105,6 +111,12 @@ static inline bool wk_wants(const wk_backward *b, const wk_value *arg) {
 /* The tape sums a broadcast gradient back to its argument's shape, and casts it to its dtype. */
 static inline void wk_give(wk_backward *b, const wk_value *arg, wk_tensor *gradient) {
   b->given[wk_operand_index(b, arg)] = gradient;
+}
+
+/* The whole rule of an op that only broadcasts, casts or copies its first argument. */
+static inline void wk_pass_gradient(wk_scope *s, wk_backward *b) {
+  (void)s;
+  wk_give(b, &b->args[0], b->grad[0]);
 }
 
 /* ---- The descriptor ---- */

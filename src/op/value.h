@@ -36,6 +36,8 @@ static inline wk_tensor *wk_optional_tensor(wk_value value) {
   return wk_given(value) ? value.tensor : NULL;
 }
 
+static inline void *wk_data_of(wk_value arg) { return wk_given(arg) ? arg.tensor->data : NULL; }
+
 static inline bool wk_is_number(wk_value value) {
   return value.kind == WK_FLAG || value.kind == WK_INT || value.kind == WK_FLOAT;
 }

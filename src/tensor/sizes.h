@@ -30,6 +30,12 @@ int64_t wk_size_add(int64_t a, int64_t b);
 int64_t wk_size_mul(int64_t a, int64_t b);
 int64_t wk_size_product(int count, const int64_t *sizes);
 
+static inline wk_status wk_check_rank(int ndim) {
+  WK_REQUIRE(ndim >= 0 && ndim <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
+             ndim);
+  return WK_OK;
+}
+
 wk_status wk_bad_position(int64_t position, int64_t size, const char *what);
 
 /* Turns a position, counted from 1 or back from -1, into an index from 0. `what` names it. */

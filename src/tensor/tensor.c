@@ -107,8 +107,7 @@ wk_status wk_number_new(wk_context *ctx, wk_value number, wk_tensor **tensor) {
 
 static wk_status checked_layout(wk_layout *layout, wk_dtype dtype, int ndim, const int64_t *shape) {
   WK_REQUIRE((unsigned)dtype < WK_DTYPE_COUNT, "%d is not a dtype", (int)dtype);
-  WK_REQUIRE(ndim >= 0 && ndim <= WK_MAX_DIMS, "a tensor has at most %d dims, got %d", WK_MAX_DIMS,
-             ndim);
+  WK_TRY(wk_check_rank(ndim));
   WK_REQUIRE(shape || ndim == 0, "shape is NULL");
   wk_layout_contiguous(layout, dtype, ndim, shape);
   return WK_OK;

@@ -1,4 +1,5 @@
 -- What every sample goes through. tests/reference/README.md lists the checks.
+local arguments = require "wick.arguments"
 local Trial = require "tests.support.trial"
 local compare = require "wick.testing.compare"
 local core = require "wick.core"
@@ -99,7 +100,7 @@ local function out(trial)
   if not (OPS[trial.sample.fn] and values.is_record(result)) then return end
   local target = stepped(wick.ones(result.shape, { dtype = trial:dtype_of(result) }))
   local count = select("#", values.unpack(args))
-  if values.is_plain(args[count]) and type(next(args[count])) == "string" then
+  if arguments.is_options(args[count]) then
     args[count].out = target
   else
     args[count + 1] = { out = target }

@@ -26,7 +26,7 @@ nn.ModuleList = Module:extend "ModuleList"
 ---@param ... any
 function nn.ModuleList:init(...)
   local name, items, count = class.name_of(self), { ... }, select("#", ...)
-  if count == 1 and type(items[1]) == "table" and getmetatable(items[1]) == nil then
+  if count == 1 and arguments.is_plain(items[1]) then
     items, count = items[1], 0
     for _ in pairs(items) do
       count = count + 1

@@ -34,7 +34,7 @@ function tree.kind_of(fields, key, value)
   if fields[BUFFERS] and fields[BUFFERS][key] then return "buffer" end
   if tree.parameters[value] then return "parameter" end
   if tree.is_module(value) then return "module" end
-  return type(value) == "table" and getmetatable(value) == nil and "table" or nil
+  return arguments.is_plain(value) and "table" or nil
 end
 
 --- Numbers first, then strings by their bytes, since `<` would follow the host's locale.

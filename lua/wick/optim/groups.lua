@@ -94,7 +94,7 @@ end
 ---@return wick.Tensor[]
 local function parameters_of(name, given, others)
   if core.is_tensor(given) then given = { given } end
-  local is_list = type(given) == "table" and getmetatable(given) == nil
+  local is_list = arguments.is_plain(given)
   arguments.expect(is_list, name, "params of a group", "a list of parameters", given)
   groups.check_list(name, given)
   local params, taken = {}, {}

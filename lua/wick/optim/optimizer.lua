@@ -95,7 +95,7 @@ function Optimizer:init(params, defaults)
   if type(params) == "table" and params[CLASS] and params[CLASS].parameters then
     arguments.fail(name, "params must be a list, got a module; give net:parameters()")
   end
-  local is_list = type(params) == "table" and getmetatable(params) == nil and params[1] ~= nil
+  local is_list = arguments.is_plain(params) and params[1] ~= nil
   arguments.expect(
     is_list,
     name,

@@ -124,9 +124,7 @@ end
 function wick.while_loop(test, body, state)
   expect_function("while_loop", "test", test)
   expect_function("while_loop", "body", body)
-  local is_list = type(state) == "table"
-    and getmetatable(state) == nil
-    and not arguments.is_options(state)
+  local is_list = arguments.is_plain(state) and not arguments.is_options(state)
   arguments.expect(is_list, "while_loop", "state", "a list", state)
   local items = {}
   for i = 1, #state do

@@ -168,9 +168,7 @@ function trace.trace(fn, inputs, options)
     "a function or a module",
     fn
   )
-  local is_list = type(inputs) == "table"
-    and getmetatable(inputs) == nil
-    and not arguments.is_options(inputs)
+  local is_list = arguments.is_plain(inputs) and not arguments.is_options(inputs)
   arguments.expect(is_list, "trace", "inputs", "a list of wick.spec", inputs)
   local checked = check_options("trace", options)
   local templates, specs, paths = tree.flatten("trace", "input", is_input, unpack(inputs))

@@ -15,11 +15,6 @@ local MOST_LEVELS = 64
 
 ---@alias wick.Template {tensor?: integer, value?: any, keys?: any[], items?: wick.Template[]}
 
---- An object, such as a module, is one value, known by its identity.
----@param value any
----@return boolean
-local function is_container(value) return type(value) == "table" and getmetatable(value) == nil end
-
 ---@param a any
 ---@param b any
 ---@return boolean
@@ -46,7 +41,7 @@ local function template_of(value, path, leaves, level)
     leaves.values[index], leaves.paths[index] = value, path
     return { tensor = index }
   end
-  if not is_container(value) then return { value = value } end
+  if not arguments.is_plain(value) then return { value = value } end
   if level > MOST_LEVELS then
     arguments.fail(leaves.name, "a table holds itself, or is nested over %d deep", MOST_LEVELS)
   end
@@ -121,7 +116,7 @@ local function matches(template, value, tensors)
     return core.is_tensor(value)
   end
   if not template.keys then return watch.is_same(template.value, value) end
-  if not is_container(value) then return false end
+  if not arguments.is_plain(value) then return false end
   local count = 0
   for _ in pairs(value) do
     count = count + 1

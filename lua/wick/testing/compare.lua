@@ -114,7 +114,7 @@ local function compare(actual, expected, options, depth)
   if has_elements(actual) or has_elements(expected) then
     local got, due = values.to_record(actual), values.to_record(expected)
     if got and due then return compare_records(got, due, options) end
-  elseif values.is_plain(actual) and values.is_plain(expected) then
+  elseif arguments.is_plain(actual) and arguments.is_plain(expected) then
     for _, side in ipairs { expected, actual } do
       for _, key in ipairs(values.keys(side)) do
         if side == expected or expected[key] == nil then

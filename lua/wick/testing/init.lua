@@ -14,7 +14,13 @@ local testing = {}
 ---@param options any
 ---@return table<string, any>
 local function read_options(name, signature, options)
-  arguments.expect(options == nil or values.is_plain(options), name, "options", "a table", options)
+  arguments.expect(
+    options == nil or arguments.is_plain(options),
+    name,
+    "options",
+    "a table",
+    options
+  )
   local given = arguments.parse(name, signature, options)
   for _, key in ipairs { "rtol", "atol", "eps" } do
     local value = given[key]
@@ -64,7 +70,7 @@ local GRADCHECK = {
 function testing.gradcheck(fn, inputs, options)
   arguments.expect(arguments.is_callable(fn), "gradcheck", "fn", "a function", fn)
   local list = core.is_tensor(inputs) and { inputs } or inputs
-  arguments.expect(values.is_plain(list), "gradcheck", "inputs", "a tensor or a list", inputs)
+  arguments.expect(arguments.is_plain(list), "gradcheck", "inputs", "a tensor or a list", inputs)
   local problem = derivatives(fn, list, read_options("gradcheck", GRADCHECK, options))
   if problem then arguments.fail("gradcheck", "%s", problem) end
   return true
@@ -76,9 +82,9 @@ local CHECK =
 ---@param what string
 ---@param lists any
 local function expect_lists(what, lists)
-  local valid = values.is_plain(lists) and #lists > 0
+  local valid = arguments.is_plain(lists) and #lists > 0
   for _, list in ipairs(valid and lists or {}) do
-    valid = valid and values.is_plain(list)
+    valid = valid and arguments.is_plain(list)
   end
   arguments.expect(valid, "check", what, "a list of lists, as in {{a, b}}", lists)
 end

@@ -1,4 +1,5 @@
 --- Nested tables of tensors, and copies of tensors in plain Lua that no op has touched.
+local arguments = require "wick.arguments"
 local core = require "wick.core"
 
 local values = {}
@@ -21,11 +22,6 @@ end
 ---@param value any
 ---@return boolean
 function values.is_record(value) return getmetatable(value) == Record end
-
---- Whether a value is a table without a metatable, and so a container to look into.
----@param value any
----@return boolean
-function values.is_plain(value) return type(value) == "table" and getmetatable(value) == nil end
 
 --- Whether a value is a tensor or record of a float dtype.
 ---@param value any
@@ -56,7 +52,7 @@ end
 ---@param change fun(item: any): any
 ---@return any
 function values.map(value, change)
-  if not values.is_plain(value) then return change(value) end
+  if not arguments.is_plain(value) then return change(value) end
   local copy = {}
   for _, key in ipairs(values.keys(value)) do
     copy[key] = values.map(value[key], change)
@@ -100,7 +96,7 @@ local function gather(data, shape, depth, elements)
     elements[#elements + 1] = data
     return type(data) == "number" or type(data) == "boolean"
   end
-  if not values.is_plain(data) or #data ~= shape[depth] then return false end
+  if not arguments.is_plain(data) or #data ~= shape[depth] then return false end
   for i = 1, #data do
     if not gather(data[i], shape, depth + 1, elements) then return false end
   end
@@ -119,7 +115,7 @@ function values.to_record(value)
     dtype, shape, value = value.dtype, value.shape, value:totable()
   else
     local level = value
-    while values.is_plain(level) and #shape < MOST_DIMS do
+    while arguments.is_plain(level) and #shape < MOST_DIMS do
       shape[#shape + 1], level = #level, level[1]
     end
   end
