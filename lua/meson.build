@@ -5,6 +5,7 @@ subdir('wick')
 
 binding_sources = files(
   'bind/arguments.c',
+  'bind/attributes.c',
   'bind/data.c',
   'bind/embedded.c',
   'bind/errors.c',

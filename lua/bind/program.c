@@ -1,6 +1,7 @@
 #include "lua/bind/program.h"
 
 #include "graph/plan.h"
+#include "lua/bind/attributes.h"
 #include "tensor/convert.h"
 
 static const char PROGRAM_TYPE[] = "wick.program";
@@ -13,16 +14,7 @@ static int release_program(lua_State *L) {
 }
 
 wk_program **wk_lua_push_program_box(lua_State *L) {
-  wk_program **box = lua_newuserdatauv(L, sizeof(wk_program *), 0);
-  *box = NULL;
-  if (luaL_newmetatable(L, PROGRAM_TYPE)) {
-    lua_pushcfunction(L, release_program);
-    lua_setfield(L, -2, "__gc");
-    lua_pushstring(L, PROGRAM_TYPE);
-    lua_setfield(L, -2, "__metatable");
-  }
-  lua_setmetatable(L, -2);
-  return box;
+  return wk_lua_push_owner(L, PROGRAM_TYPE, release_program);
 }
 
 wk_program *wk_lua_check_program(lua_State *L, int index) {
@@ -46,6 +38,8 @@ wk_program_options wk_lua_read_options(lua_State *L, const char *function, int i
   options.reuse_memory = read_flag(L, index, "reuse_memory");
   options.reuse_outputs = read_flag(L, index, "reuse_outputs");
   options.release_arena = read_flag(L, index, "release_arena");
+  options.fast_math = read_flag(L, index, "fast_math");
+  options.check_overlap = read_flag(L, index, "check_overlap");
   wk_lua_try(L, function, wk_check_options(&options));
   return options;
 }
@@ -232,6 +226,8 @@ static void push_node(lua_State *L, const wk_program *program, const wk_program_
   lua_newtable(L);
   set_text(L, "op", node->op->name);
   set_text(L, "place", node->place);
+  wk_lua_push_attributes(L, node->attributes);
+  lua_setfield(L, -2, "attributes");
   lua_pushboolean(L, node->writes);
   lua_setfield(L, -2, "writes");
   push_symbol(L, program, node->dest);

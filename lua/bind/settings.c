@@ -4,7 +4,7 @@
 
 #include "base/threads.h"
 #include "cpu/cpu.h"
-#include "lua/bind/state.h"
+#include "lua/bind/attributes.h"
 
 static wk_context *context(lua_State *L) { return wk_lua_context(L, wk_lua_state_of(L)); }
 
@@ -24,14 +24,16 @@ static int clock_seconds(lua_State *L) {
   return 1;
 }
 
+/* Leaves their userdata on top of the stack. */
 static wk_modes *modes_of_coroutine(lua_State *L, wk_lua_state *state) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, state->modes_ref);
   lua_pushthread(L);
   if (lua_rawget(L, -2) == LUA_TUSERDATA) return lua_touserdata(L, -1);
-  lua_pushthread(L);
-  wk_modes *modes = lua_newuserdatauv(L, sizeof *modes, 0);
+  wk_modes *modes = lua_newuserdatauv(L, sizeof *modes, 1);
   *modes = (wk_modes){.grad = true};
-  lua_rawset(L, -4);
+  lua_pushthread(L);
+  lua_pushvalue(L, -2);
+  lua_rawset(L, -5);
   return modes;
 }
 
@@ -45,6 +47,31 @@ static int shift_grad_mode(lua_State *L) {
   modes->grad = lua_toboolean(L, 1);
   modes->grad_depth += step;
   state->mode_depth += step;
+  return 1;
+}
+
+/* Puts the box at an index in force, which the modes then keep alive, and gives the old one. */
+static int shift_attributes(lua_State *L, int index, int step) {
+  wk_lua_state *state = wk_lua_state_of(L);
+  wk_attributes **box = lua_touserdata(L, index);
+  modes_of_coroutine(L, state)->attributes = box ? *box : NULL;
+  lua_getiuservalue(L, -1, 1);
+  lua_pushvalue(L, index);
+  lua_setiuservalue(L, -3, 1);
+  state->mode_depth += step;
+  return 1;
+}
+
+/* core.enter_attributes(function, attributes) gives what core.leave_attributes takes. */
+static int enter_attributes(lua_State *L) {
+  wk_lua_read_attributes(L, wk_lua_state_of(L), luaL_checkstring(L, 1), 2);
+  return shift_attributes(L, lua_gettop(L), 1);
+}
+
+static int leave_attributes(lua_State *L) { return shift_attributes(L, 1, -1); }
+
+static int attributes_in_force(lua_State *L) {
+  wk_lua_push_attributes(L, context(L)->modes.attributes);
   return 1;
 }
 
@@ -166,6 +193,9 @@ void wk_open_settings(lua_State *L, wk_lua_state *state) {
   static const luaL_Reg FUNCTIONS[] = {
       {"clock", clock_seconds},
       {"shift_grad_mode", shift_grad_mode},
+      {"enter_attributes", enter_attributes},
+      {"leave_attributes", leave_attributes},
+      {"attributes_in_force", attributes_in_force},
       {"is_grad_enabled", is_grad_enabled},
       {"is_tracing", is_tracing},
       {"untraced", untraced},

@@ -52,6 +52,19 @@ void wk_lua_set_functions(lua_State *L, wk_lua_state *state, const luaL_Reg *fun
   luaL_setfuncs(L, functions, 1);
 }
 
+void *wk_lua_push_owner(lua_State *L, const char *type, lua_CFunction release) {
+  void **box = lua_newuserdatauv(L, sizeof *box, 0);
+  *box = NULL;
+  if (luaL_newmetatable(L, type)) {
+    lua_pushcfunction(L, release);
+    lua_setfield(L, -2, "__gc");
+    lua_pushstring(L, type);
+    lua_setfield(L, -2, "__metatable");
+  }
+  lua_setmetatable(L, -2);
+  return box;
+}
+
 static void settle(lua_State *L, wk_lua_state *state) {
   wk_heap_stats stats = wk_heap_measure(state->ctx->heap);
   int64_t lua_bytes = (int64_t)lua_gc(L, LUA_GCCOUNT) * 1024;
@@ -99,6 +112,7 @@ bool wk_lua_reclaim(lua_State *L, wk_lua_state *state) {
 
 wk_context *wk_lua_context(lua_State *L, wk_lua_state *state) {
   wk_context *ctx = open_context(L, state);
+  ctx->host = L;
   ctx->modes = (wk_modes){.grad = true};
   if (state->mode_depth == 0) return ctx;
   lua_rawgeti(L, LUA_REGISTRYINDEX, state->modes_ref);

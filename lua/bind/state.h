@@ -30,6 +30,9 @@ static inline wk_lua_state *wk_lua_state_of(lua_State *L) {
   return lua_touserdata(L, lua_upvalueindex(1));
 }
 
+/* Pushes a userdata that holds one pointer, NULL for now, and gives that pointer's address. */
+void *wk_lua_push_owner(lua_State *L, const char *type, lua_CFunction release);
+
 /* Begins a function that may allocate: lets the collector catch up, and gives the state. */
 wk_lua_state *wk_lua_enter(lua_State *L);
 

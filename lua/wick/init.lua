@@ -78,6 +78,7 @@ local SUBMODULES = {
   testing = true,
 }
 local HOMES = {
+  Stream = "wick.static.attributes",
   compile = "wick.static.compile",
   cond = "wick.static.flow",
   spec = "wick.static.trace",

@@ -26,6 +26,7 @@ lua_modules = files(
   'overloads.lua',
   'printing.lua',
   'progress.lua',
+  'static/attributes.lua',
   'static/compile.lua',
   'static/flow.lua',
   'static/init.lua',

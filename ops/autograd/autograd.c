@@ -14,6 +14,8 @@ static wk_status backward_expand(wk_scope *s, const wk_value *args) {
                                  .seeds = wk_given(a->gradient) ? &a->gradient.tensor : NULL,
                                  .target_count = wk_tensor_count(&a->inputs),
                                  .targets = a->inputs.tensors,
+                                 .excluded_count = wk_tensor_count(&a->exclude),
+                                 .excluded = a->exclude.tensors,
                                  .accumulate = true,
                                  .retain_graph = retains(a->retain_graph, a->create_graph),
                                  .create_graph = a->create_graph.flag};
@@ -22,9 +24,9 @@ static wk_status backward_expand(wk_scope *s, const wk_value *args) {
 
 WK_OP(backward,
       "(Tensor input, Tensor? gradient, bool? retain_graph, bool create_graph = false, "
-      "Tensor[]? inputs) -> ()",
+      "Tensor[]? inputs, *, Tensor[]? exclude) -> ()",
       "Adds the gradient of `input` to the `.grad` of every leaf that it was computed from, or of "
-      "`inputs` only.",
+      "`inputs` only. None passes through the tensors in `exclude`.",
       .flags = WK_OP_AUTOGRAD, .expand = backward_expand);
 
 static wk_status grad_expand(wk_scope *s, const wk_value *args) {
@@ -38,6 +40,8 @@ static wk_status grad_expand(wk_scope *s, const wk_value *args) {
                                      wk_given(a->grad_outputs) ? a->grad_outputs.tensors : NULL,
                                  .target_count = a->inputs.count,
                                  .targets = a->inputs.tensors,
+                                 .excluded_count = wk_tensor_count(&a->exclude),
+                                 .excluded = a->exclude.tensors,
                                  .expects_all = !a->allow_unused.flag,
                                  .retain_graph = retains(a->retain_graph, a->create_graph),
                                  .create_graph = a->create_graph.flag};
@@ -53,7 +57,7 @@ static wk_status grad_expand(wk_scope *s, const wk_value *args) {
 
 WK_OP(grad,
       "(Tensor[] outputs, Tensor[] inputs, Tensor?[]? grad_outputs, bool? retain_graph, "
-      "bool create_graph = false, bool allow_unused = false) -> Tensor[]",
+      "bool create_graph = false, bool allow_unused = false, *, Tensor[]? exclude) -> Tensor[]",
       "The gradients of `outputs` for each of `inputs`.", .flags = WK_OP_AUTOGRAD | WK_OP_INTERNAL,
       .expand = grad_expand);
 

@@ -46,6 +46,14 @@ static wk_tape_node *dequeue(engine *e) {
   return newest;
 }
 
+static bool is_excluded(const engine *e, wk_edge edge) {
+  for (int i = 0; e->request && i < e->request->excluded_count; i++) {
+    const wk_tensor *t = e->request->excluded[i];
+    if ((wk_tape_node *)t->history == edge.node && t->history_output == edge.output) return true;
+  }
+  return false;
+}
+
 static wk_status find_nodes(engine *e, int root_count, wk_tensor *const *roots) {
   for (int i = 0; i < root_count; i++) {
     wk_edge edge;
@@ -64,7 +72,8 @@ static wk_status find_nodes(engine *e, int root_count, wk_tensor *const *roots) 
     e->slot_count += node->output_count;
     e->most_edges = (int)wk_max(e->most_edges, node->edge_count);
     e->leaves_program |= node->class == &wk_outside_class;
-    for (int i = 0; i < node->edge_count; i++) WK_TRY(enqueue(e, node->edges[i].node));
+    for (int i = 0; i < node->edge_count; i++)
+      if (!is_excluded(e, node->edges[i])) WK_TRY(enqueue(e, node->edges[i].node));
   }
   return WK_OK;
 }
@@ -84,7 +93,7 @@ static visit *visit_of(const engine *e, const wk_tape_node *node) {
 
 static bool is_wanted(const engine *e, wk_edge edge) {
   const visit *v = visit_of(e, edge.node);
-  return v && (v->runs || v->has_target);
+  return v && (v->runs || v->has_target) && !is_excluded(e, edge);
 }
 
 static wk_status mark_wanted(engine *e) {

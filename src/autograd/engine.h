@@ -12,6 +12,9 @@ typedef struct wk_backward_request {
   int target_count; /* with none, every leaf is a target */
   wk_tensor *const *targets;
 
+  int excluded_count; /* no gradient reaches these, or passes through them */
+  wk_tensor *const *excluded;
+
   bool accumulate; /* into .grad; otherwise each target's gradient, or NULL, is a result */
   bool retain_graph, create_graph;
   bool expects_all;     /* while tracing, take it that every target gets a gradient */

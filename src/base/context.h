@@ -15,7 +15,8 @@ typedef struct wk_random {
 /* Settings that last for the extent of a function. */
 typedef struct wk_modes {
   bool grad;
-  int grad_depth; /* how many enclosing functions have set `grad` */
+  int grad_depth;                   /* how many enclosing functions have set `grad` */
+  struct wk_attributes *attributes; /* for the nodes that are recorded; not owned */
 } wk_modes;
 
 /* How much of an op dispatch carries out. */
@@ -37,6 +38,8 @@ struct wk_context {
   bool keeps_tape;  /* programs are replayed, since a gradient will be taken inside them */
   struct wk_tracer *tracer;
   struct wk_planner *planner;
+  struct wk_drafts *drafts; /* NULL unless a program is being built by hand */
+  void *host;               /* the interpreter that makes this call, if one does */
 };
 
 static inline wk_status wk_check_interrupt(wk_context *ctx) {

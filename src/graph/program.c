@@ -21,6 +21,7 @@ wk_program *wk_program_retain(wk_program *program) {
 static void free_node(wk_program_node *node) {
   for (int i = 0; i < node->arg_count; i++)
     if (node->args[i].kind == WK_BLOCK) wk_program_release(node->args[i].block);
+  wk_attributes_release(node->attributes);
   wk_free(node);
 }
 

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "graph/attributes.h"
 #include "op/op.h"
 
 enum { WK_NO_SYMBOL = -1 };
@@ -36,6 +37,7 @@ typedef struct wk_program_node {
   bool writes;       /* to a tensor that was there before */
   bool needs_data;   /* its sizes depend on values, so it cannot be planned ahead */
   const char *place; /* "file:line", or "" */
+  wk_attributes *attributes;
 } wk_program_node;
 
 typedef struct wk_port {
@@ -51,7 +53,7 @@ typedef struct wk_capture {
 
 typedef struct wk_program_options {
   unsigned passes; /* a bit for each entry of wk_passes */
-  bool plan_memory, reuse_memory, reuse_outputs, release_arena;
+  bool plan_memory, reuse_memory, reuse_outputs, release_arena, fast_math, check_overlap;
 } wk_program_options;
 
 #define WK_DEFAULT_OPTIONS                                                                         \

@@ -168,6 +168,11 @@ static wk_status call_node(wk_context *ctx, const wk_program_node *node, const i
   }
   WK_REQUIRE(*links == WK_NO_SYMBOL || locals[*links], "the tensor to write to is absent");
   wk_modes modes = ctx->modes;
+  wk_attributes *nested = NULL;
+  if (ctx->tracer && node->attributes) {
+    WK_TRY(wk_attributes_nest(ctx->heap, modes.attributes, node->attributes, &nested));
+    ctx->modes.attributes = nested;
+  }
   if (node->grad != WK_GRAD_AS_CALLER) {
     ctx->modes.grad = node->grad == WK_GRAD_ON;
     ctx->modes.grad_depth++;
@@ -176,6 +181,7 @@ static wk_status call_node(wk_context *ctx, const wk_program_node *node, const i
   wk_status status =
       wk_dispatch(ctx, node->op, node->arg_count, args, local_value(locals, *links), results);
   ctx->modes = modes;
+  wk_attributes_release(nested);
   WK_TRY(status);
   WK_REQUIRE(results->count == node->result_count,
              "gives %d results at these sizes, but gave %d when traced", results->count,

@@ -181,7 +181,8 @@ static wk_status add_node(wk_trace *trace, const call *c) {
       .grad = ctx->modes.grad_depth == trace->grad_depth ? WK_GRAD_AS_CALLER : fixed,
       .writes = c->writes,
       .needs_data = ctx->needed_data,
-      .place = memcpy((char *)links + links_size, trace->hook.place, place_size)};
+      .place = memcpy((char *)links + links_size, trace->hook.place, place_size),
+      .attributes = wk_attributes_retain(ctx->modes.attributes)};
   program->writes |= node->writes;
   program->uses_grads |= wk_node_uses_grads(node);
   for (int i = 0; i < c->count; i++) {

@@ -23,6 +23,7 @@ enum {
   WK_OP_AUTOGRAD = 1 << 10,     /* reads or changes .grad or the tape itself */
   WK_OP_NO_GRADIENT = 1 << 11,  /* float results do not depend smoothly on the arguments */
   WK_OP_UPDATES = 1 << 12,      /* in some calls the expansion writes to an argument */
+  WK_OP_EFFECT = 1 << 13,       /* it does more than compute, so it stays and keeps its order */
 };
 
 /* ---- Shape inference ---- */

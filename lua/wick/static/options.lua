@@ -10,9 +10,11 @@ local core = require "wick.core"
 ---@field reuse_outputs? boolean each call refills and returns the same tensors; needs `reuse_memory`
 ---@field release_arena? boolean frees the arena after each run
 ---@field fast_math? boolean allows rewrites that change rounding; no pass makes one
+---@field check_overlap? boolean for debugging: fails if a kernel would write over an input that it must leave alone
 ---@field device? string "cpu"
 
-local SWITCHES = { "plan_memory", "reuse_memory", "reuse_outputs", "release_arena", "fast_math" }
+local SWITCHES =
+  { "plan_memory", "reuse_memory", "reuse_outputs", "release_arena", "fast_math", "check_overlap" }
 local SIGNATURE = {
   "*",
   "passes",
@@ -21,6 +23,7 @@ local SIGNATURE = {
   "reuse_outputs",
   "release_arena",
   "fast_math",
+  "check_overlap",
   "device",
   defaults = {
     passes = true,
@@ -28,6 +31,7 @@ local SIGNATURE = {
     reuse_outputs = false,
     release_arena = false,
     fast_math = false,
+    check_overlap = false,
     device = "cpu",
   },
 }
