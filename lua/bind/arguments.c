@@ -116,7 +116,10 @@ static wk_value read_value(wk_lua_call *call, const wk_param *param, int index) 
   switch (lua_type(L, index)) {
   case LUA_TNIL: return wk_none();
   case LUA_TNUMBER: return wk_lua_to_number(L, index);
-  case LUA_TSTRING: return wk_text(lua_tostring(L, index));
+  case LUA_TSTRING:
+    if (strlen(lua_tostring(L, index)) != lua_rawlen(L, index))
+      wk_lua_fail(L, call->function, "%s cannot have a zero byte", param->name);
+    return wk_text(lua_tostring(L, index));
   case LUA_TTABLE: return read_table(call, param, index);
   case LUA_TBOOLEAN:
     if (param->type == WK_PARAM_TENSOR &&

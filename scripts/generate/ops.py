@@ -22,6 +22,7 @@ NATIVE = {
     "TENSOR": ("wk_tensor *", "wk_operand"),
     "CHOICE": ("const char *", "wk_text"),
     "DEVICE": ("const char *", "wk_text"),
+    "STRING": ("const char *", "wk_text"),
     "INT": ("int64_t ", "wk_int"),
     "DIM": ("int64_t ", "wk_int"),
     "FLOAT": ("double ", "wk_real"),
@@ -50,12 +51,12 @@ def fallback(param: Param) -> str:
     text = param.default
     if text is None:
         return "{.kind = WK_NONE}"
+    if param.type in ("CHOICE", "DEVICE", "STRING"):
+        return f'{{.kind = WK_STRING, .string = "{text}"}}'
     if text in ("true", "false"):
         return f"{{.kind = WK_FLAG, .flag = {text}}}"
     if param.type == "DTYPE":
         return f"{{.kind = WK_DTYPE, .dtype = WK_{text.upper()}}}"
-    if param.type in ("CHOICE", "DEVICE"):
-        return f'{{.kind = WK_STRING, .string = "{text}"}}'
     if not re.fullmatch(r"-?\d+", text):
         return f"{{.kind = WK_FLOAT, .real = {text}}}"
     if param.length:

@@ -23,6 +23,7 @@ SINGLE_TYPES = {
     "Dtype": "DTYPE",
     "Device": "DEVICE",
     "Block": "BLOCK",
+    "str": "STRING",
 }
 LIST_TYPES = {"TENSOR": "TENSORS", "INT": "INTS", "DIM": "DIMS"}
 

@@ -196,6 +196,8 @@ static wk_status bind_one(wk_scope *s, const wk_op *op, const wk_param *param, w
     return value->kind == WK_FLAG ? WK_OK : wrong_kind(param, "true or false", *value);
   case WK_PARAM_BLOCK:
     return value->kind == WK_BLOCK ? WK_OK : wrong_kind(param, "a block", *value);
+  case WK_PARAM_STRING:
+    return value->kind == WK_STRING ? WK_OK : wrong_kind(param, "a string", *value);
   case WK_PARAM_CHOICE: return bind_choice(param, value);
   case WK_PARAM_DTYPE: return bind_dtype(param, value);
   case WK_PARAM_DEVICE:

@@ -21,6 +21,7 @@ typedef enum wk_param_type {
   WK_PARAM_DTYPE,   /* dtype */
   WK_PARAM_DEVICE,  /* string */
   WK_PARAM_BLOCK,   /* block */
+  WK_PARAM_STRING,  /* string */
 } wk_param_type;
 
 typedef struct wk_param {

@@ -11,6 +11,7 @@ local TYPES = {
   bool = "boolean",
   Dtype = "Dtype",
   Device = "Device",
+  str = "string",
 }
 
 ---@param text string such as "int[2]|{valid|same}"
