@@ -9,6 +9,7 @@ core_sources = files(
   'base/status.c',
   'base/threads.c',
   'graph/arena.c',
+  'graph/arena_pool.c',
   'graph/attributes.c',
   'graph/execute.c',
   'graph/guard.c',

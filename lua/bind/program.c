@@ -1,5 +1,6 @@
 #include "lua/bind/program.h"
 
+#include "graph/arena_pool.h"
 #include "graph/plan.h"
 #include "lua/bind/attributes.h"
 #include "tensor/convert.h"
@@ -121,6 +122,12 @@ static int is_current(lua_State *L) {
   wk_tensor *few[FEW_INPUTS], **inputs = read_inputs(L, wk_lua_state_of(L), program, few);
   lua_pushboolean(L, inputs && wk_program_is_current(program, inputs));
   return 1;
+}
+
+/* core.share_arenas(handle, other) has the first program use the working memory of the other. */
+static int share_arenas(lua_State *L) {
+  wk_share_arenas(wk_lua_check_program(L, 1), wk_lua_check_program(L, 2));
+  return 0;
 }
 
 /* ---- Inspecting ---- */
@@ -284,6 +291,7 @@ void wk_open_program(lua_State *L, wk_lua_state *state) {
       {"takes_as_given", takes_as_given},
       {"run_program", run_program},
       {"is_current", is_current},
+      {"share_arenas", share_arenas},
       {"program_stats", program_stats},
       {"program_ports", program_ports},
       {"program_nodes", program_nodes},

@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include "graph/arena_pool.h"
+
 /* ---- Run states ---- */
 
 static const wk_buffer *buffer_of(const wk_plan *plan, int operand) {
@@ -104,7 +106,7 @@ void wk_free_run_states(wk_plan *plan) {
   }
 }
 
-/* Arenas belong to the program, so plans for other sizes share them. */
+/* Arenas belong to a pool, so plans for other sizes share them. */
 static wk_status bind_arena(wk_context *ctx, wk_run_state *run) {
   const wk_plan *plan = run->plan;
   if (run->arena && run->arena->bytes < plan->arena_bytes) {
@@ -128,7 +130,7 @@ wk_status wk_run_begin(wk_context *ctx, wk_program *program, wk_plan *plan, wk_r
   pthread_mutex_lock(&program->lock);
   *run = plan->spare_states;
   if (*run) plan->spare_states = (*run)->next;
-  if (program->spare_arena_count > 0) arena = program->spare_arenas[--program->spare_arena_count];
+  if (plan->arena_bytes > 0) arena = wk_arena_pool_take(program->arenas);
   pthread_mutex_unlock(&program->lock);
   if (!*run && new_run_state(ctx->heap, plan, run) != WK_OK) {
     wk_storage_release(arena);
@@ -148,10 +150,8 @@ void wk_run_end(wk_run_state *run) {
   pthread_mutex_lock(&program->lock);
   run->next = run->plan->spare_states;
   run->plan->spare_states = run;
-  if (arena && !program->options.release_arena && program->spare_arena_count < WK_SPARE_ARENAS) {
-    program->spare_arenas[program->spare_arena_count++] = arena;
+  if (arena && !program->options.release_arena && wk_arena_pool_keep(program->arenas, arena))
     arena = NULL;
-  }
   pthread_mutex_unlock(&program->lock);
   wk_storage_release(arena);
 }

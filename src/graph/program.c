@@ -1,10 +1,16 @@
 #include "graph/program.h"
 
+#include "graph/arena_pool.h"
 #include "graph/schedule.h"
 
 wk_status wk_program_new(wk_heap *heap, wk_program **program) {
-  *program = wk_alloc_zeroed(heap, 1, sizeof **program);
-  if (!*program) return WK_ERR_MEMORY;
+  wk_arena_pool *arenas = wk_arena_pool_new(heap);
+  *program = arenas ? wk_alloc_zeroed(heap, 1, sizeof **program) : NULL;
+  if (!*program) {
+    wk_arena_pool_release(arenas);
+    return WK_ERR_MEMORY;
+  }
+  (*program)->arenas = arenas;
   atomic_init(&(*program)->refs, 1);
   atomic_init(&(*program)->pins, 1);
   (*program)->heap = heap;
@@ -46,7 +52,7 @@ wk_program *wk_program_pin(wk_program *program) {
 void wk_program_unpin(wk_program *p) {
   if (atomic_fetch_sub(&p->pins, 1) != 1) return;
   wk_schedule_free(p->schedule);
-  for (int i = 0; i < p->spare_arena_count; i++) wk_storage_release(p->spare_arenas[i]);
+  wk_arena_pool_release(p->arenas);
   for (int i = 0; i < p->nodes.count; i++) free_node(p->nodes.items[i]);
   for (int i = 0; i < p->inputs.count; i++) wk_free(p->inputs.items[i].name);
   for (int i = 0; i < p->outputs.count; i++) wk_free(p->outputs.items[i].name);

@@ -63,7 +63,7 @@ typedef struct wk_program_stats {
   int64_t plans, kernels, arena_bytes, unshared_bytes; /* the last three of the latest run */
 } wk_program_stats;
 
-enum { WK_SPARE_ARENAS = 16, WK_MOST_NESTED_BLOCKS = 32 };
+enum { WK_MOST_NESTED_BLOCKS = 32 };
 
 struct wk_program {
   atomic_int refs;
@@ -84,8 +84,7 @@ struct wk_program {
 
   /* Guards what runs share: the plan caches, spare run states and these. */
   pthread_mutex_t lock;
-  wk_storage *spare_arenas[WK_SPARE_ARENAS];
-  int spare_arena_count;
+  struct wk_arena_pool *arenas;
   wk_program_stats stats;
 };
 

@@ -95,6 +95,8 @@ local function add_variant(self, ...)
     grad_mode = core.is_grad_enabled(),
     snapshot = snapshot,
   }
+  local latest = self._variants[1]
+  if latest then core.share_arenas(program._handle, latest.program._handle) end
   self._traces = self._traces + 1
   table.insert(self._variants, 1, variant)
   if #self._variants > MOST_KEPT then
