@@ -12,6 +12,7 @@ lua_modules = files(
   'nn/basic.lua',
   'nn/containers.lua',
   'nn/conv.lua',
+  'nn/embedding.lua',
   'nn/init.lua',
   'nn/initializers.lua',
   'nn/layer.lua',

@@ -39,7 +39,8 @@ static wk_status tile_expand(wk_scope *s, const wk_value *args) {
 }
 
 WK_OP(tile, "(Tensor input, int... dims) -> Tensor",
-      "Repeats `input` so many times along each of its last dims, or along new leading ones.",
+      "Repeats `input` so many times along each of its last dims, or along new leading ones. It "
+      "also serves for PyTorch's `repeat`, which is a keyword in Lua.",
       .expand = tile_expand);
 
 static wk_status movedim_expand(wk_scope *s, const wk_value *args) {

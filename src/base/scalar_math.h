@@ -82,6 +82,20 @@ WK_SCALAR float wk_erf_f32(float x) {
 WK_SCALAR float wk_sigmoid_f32(float x) { return 1.0F / (1.0F + wk_exp_f32(-x)); }
 WK_SCALAR double wk_sigmoid_f64(double x) { return 1.0 / (1.0 + exp(-x)); }
 
+/* The limit near 1 is applied to 1 - x, since 1 - eps would round. Near a half, the logarithm gets
+ * back what the rounding of the odds lost. */
+WK_SCALAR float wk_logit_f32(float x, float eps) {
+  float side = x >= eps && 1.0F - x < eps ? -1.0F : 1.0F;
+  float p = x < eps || 1.0F - x < eps ? eps : x, odds = p / (1.0F - p);
+  float lost = ((2.0F * p - 1.0F) / (1.0F - p) - (odds - 1.0F)) / odds;
+  return side * (wk_log_f32(odds) + (fabsf(p - 0.5F) < 0.25F ? lost : 0.0F));
+}
+
+WK_SCALAR double wk_logit_f64(double x, double eps) {
+  double side = x >= eps && 1 - x < eps ? -1 : 1, p = x < eps || 1 - x < eps ? eps : x;
+  return side * (fabs(p - 0.5) < 0.25 ? 2 * atanh(2 * p - 1) : log(p / (1 - p)));
+}
+
 /* The sign of the divisor. */
 WK_SCALAR double wk_remainder_f64(double a, double b) {
   double rest = fmod(a, b);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'bag.c',
   'conv.c',
   'conv_columns.c',
   'conv_direct.c',
@@ -20,6 +21,7 @@ core_sources += files(
 
 # Compiled once for each instruction set.
 isa_sources = files(
+  'isa/bag.c',
   'isa/conv.c',
   'isa/distance.c',
   'isa/gemm.c',

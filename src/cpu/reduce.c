@@ -171,6 +171,12 @@ static void find_spreads(tile *t, total *means, total *spreads) {
   }
 }
 
+static void find_norms(tile *t, total *origins, total *norms) {
+  for (int64_t i = 0; i < t->width; i++) origins[i].real = 0;
+  fold_tile(t, WK_FOLD_SQUARES, origins, norms);
+  for (int64_t i = 0; i < t->width; i++) norms[i].real = sqrt(norms[i].real);
+}
+
 static void find_truths(tile *t, int64_t needed, total *truths) {
   fold_tile(t, WK_FOLD_NONZERO, NULL, truths);
   for (int64_t i = 0; i < t->width; i++) {
@@ -192,6 +198,7 @@ static void find_values(tile *t, total *spare, total *values) {
   case WK_REDUCE_ANY: find_truths(t, 1, values); break;
   case WK_REDUCE_VAR:
   case WK_REDUCE_STD: find_spreads(t, spare, values); break;
+  case WK_REDUCE_NORM: find_norms(t, spare, values); break;
   }
 }
 

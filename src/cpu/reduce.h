@@ -14,6 +14,7 @@ typedef enum wk_reducer {
   WK_REDUCE_ANY,
   WK_REDUCE_VAR,
   WK_REDUCE_STD,
+  WK_REDUCE_NORM, /* Euclidean; for floats only */
 } wk_reducer;
 
 typedef struct wk_reduction {

@@ -3,7 +3,7 @@ local wick = require "wick"
 
 require("tests.support.samples").describe(
   "assemble",
-  { flip = "#flip", stack = "#stack", unbind = "#unbind" }
+  { flip = "#flip", stack = "#stack", tile = "#tile", unbind = "#unbind" }
 )
 
 describe("joining and splitting", function()

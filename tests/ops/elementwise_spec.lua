@@ -1,7 +1,7 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
-require("tests.support.samples").describe "elementwise"
+require("tests.support.samples").describe("elementwise", { logit = "#logit" })
 
 local equal, raises = expect.equal, expect.error
 
@@ -103,5 +103,20 @@ describe("float32 accuracy:", function()
       { far:tanh(), far:erf(), far:sigmoid() },
       { { -1, -1, 1, 1 }, { -1, -1, 1, 1 }, { 0, 0, 1, 1 } }
     )
+  end)
+end)
+
+describe("logit", function()
+  local relative = { rtol = 1e-6, atol = 0 }
+
+  it("keeps its precision near a half", function()
+    local x = wick.linspace(0.01, 0.99, 1000)
+    x = wick.cat { x, 0.5 + (x - 0.5) * 1e-3 }
+    wick.testing.assert_close(x:logit(), (2 * (2 * x:double() - 1):atanh()):float(), relative)
+  end)
+
+  it("limits both ends alike, by an eps that 1 - eps would lose", function()
+    local ends, limit = wick.tensor { 0, 1 }, math.log(1e12)
+    wick.testing.assert_close(ends:logit(1e-12), { -limit, limit }, relative)
   end)
 end)

@@ -2,7 +2,7 @@ local refused = require("tests.support.files").refused
 local testing = require "wick.testing"
 local wick = require "wick"
 
-require("tests.support.samples").describe("reduce", { logsumexp = "#logsumexp" })
+require("tests.support.samples").describe("reduce", { logsumexp = "#logsumexp", norm = "#norm" })
 
 local close = testing.assert_close
 
@@ -170,5 +170,38 @@ describe("reductions", function()
     refused({ "max: ", "do not go with a second tensor" }, wick.max, x, x, true)
     refused({ "max: ", "keepdim" }, wick.max, x, { keepdims = true })
     refused({ "logsumexp: ", "dim is missing" }, wick.logsumexp, x)
+  end)
+end)
+
+describe("norm", function()
+  it("neither overflows nor vanishes on the way", function()
+    for dtype, sizes in pairs { float32 = { 1e30, 1e-30 }, float64 = { 1e300, 1e-300 } } do
+      for _, size in ipairs(sizes) do
+        for _, p in ipairs { 2, 3, 50, 0.5, -2 } do
+          local x = wick.full({ 4 }, size, { dtype = dtype, requires_grad = true })
+          local norm = x:norm(p)
+          close(norm / size, 4 ^ (1 / p))
+          close(wick.grad(norm, x), wick.full({ 4 }, 4 ^ (1 / p - 1), { dtype = dtype }))
+        end
+      end
+    end
+    close(wick.full({ 100 }, 1000, { dtype = "float16" }):norm(), 10000)
+  end)
+
+  it("takes its power from a tensor in each run", function()
+    local norm, x = wick.compile(wick.norm), wick.tensor { 3, -4 }
+    for p, expected in pairs { [0] = 2, [1] = 7, [2] = 5, [math.huge] = 4 } do
+      close(norm(x, wick.tensor(p)), expected)
+    end
+    assert(norm:stats().traces == 1)
+  end)
+
+  it("names what has no norm", function()
+    local raises = require("tests.support.expect").error
+    raises(function() wick.arange(3):norm() end, "norm: input or dtype must be floating-point")
+    raises(function() wick.ones(2):norm "nuc" end, 'p must be "fro"')
+    raises(function() wick.ones(2):norm(1, { squared = true }) end, "only with p = 2")
+    raises(function() wick.ones(0):norm(math.huge) end, "nothing to pick from")
+    raises(function() wick.ones(2):norm(2, 2) end, "dim 2 is out of range")
   end)
 end)

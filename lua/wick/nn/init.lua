@@ -18,7 +18,7 @@ do
   nn[name] = core.functions[name]
 end
 
-for _, part in ipairs { "activations", "basic", "containers", "conv", "losses", "norm" } do
+for _, part in ipairs { "activations", "basic", "containers", "conv", "embedding", "losses", "norm" } do
   for name, value in pairs(require("wick.nn." .. part)) do
     nn[name] = value
   end

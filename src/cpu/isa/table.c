@@ -1,3 +1,4 @@
+#include "cpu/bag.h"
 #include "cpu/conv_kernels.h"
 #include "cpu/cpu.h"
 #include "cpu/distance.h"
@@ -13,6 +14,7 @@
 #define QUOTE(word) #word
 #define NAME_OF(isa) QUOTE(isa)
 
+extern const wk_bag_kernels WK_ISA_SYMBOL(wk_bag_kernels);
 extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_distance_kernels WK_ISA_SYMBOL(wk_distance_kernels);
 extern const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels);
@@ -26,6 +28,7 @@ extern const wk_update_kernels WK_ISA_SYMBOL(wk_update_kernels);
 
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
+    .bag = &WK_ISA_SYMBOL(wk_bag_kernels),
     .conv = &WK_ISA_SYMBOL(wk_conv_kernels),
     .distance = &WK_ISA_SYMBOL(wk_distance_kernels),
     .gemm = &WK_ISA_SYMBOL(wk_gemm_kernels),

@@ -52,6 +52,8 @@ for value, counts in (
 ):
     sample("tile", value, counts)
 sample("tile", ints(1, 2, 1, 1, 2, 1, 1, 1), [2, 1, 1, 1, 1, 1, 1, 2])
+sample("tile", x, tensor([2, 1, 3], torch.int64)).ref(lambda x, counts: x.repeat(*counts))
+sample("tile", x, [tensor(2, torch.int32), 2]).ref(lambda x, count: x.repeat(count, 2))
 sample("movedim", cube, at(1), at(-1))
 sample("movedim", rand(1, 2, 3, 2), at([4, 1]), at([2, 3]))
 sample("movedim", scalar, at(1), at(1))

@@ -90,3 +90,19 @@ for name in ("all", "any"):
     sample(name, mask.to(torch.uint8) * 7, at(2))
     sample(name, tensor([[0.25, nan], [0, -0.5], [0, 0]]), at(2))
     sample(name, bools(2, 0), at(2))
+
+untied = rand(2, 3, 4, low=0.25, high=2) * tensor([1, -1, -1, 1])
+for p in 0, 1, 2, 3, 0.5, -1.5, inf, -inf:
+    sample("norm", x, p)
+    sample("norm", untied, p, at([1, 3]), True)
+    sample("norm", scalar, p, at(1))
+    sample("norm", tensor([[0, 3, -4], [0, 0, 0]]), p, at(2)).skip("second")  # kinks
+    sample("norm", const(special), p, at(2))
+for p in 0, 1, 2, 3:
+    sample("norm", rand(0, 3), p, at(1))
+sample("norm", long)
+sample("norm", cube, "fro", at([2, 3]))
+sample("norm", long, dim=-1, dtype=torch.float64)
+sample("norm", ints(2, 3), 3, dtype=torch.float64).ref(lambda x: x.double().norm(3))
+sample("norm", x, dim=at(1), squared=True).ref(lambda x: x.square().sum(0))
+sample("norm", tensor([0, 0]), squared=True).ref(lambda x: x.square().sum())
