@@ -8,6 +8,7 @@ op_sources = files(
   'conv/sliding.c',
   'create/fill.c',
   'create/range.c',
+  'elementwise/approximate.c',
   'elementwise/compare.c',
   'elementwise/row.c',
   'elementwise/variants.c',

@@ -1,5 +1,6 @@
 #include "ops/elementwise/row.h"
 
+#include "cpu/cpu.h"
 #include "tensor/convert.h"
 
 static int operands_of(const wk_op *op, const wk_value *args, const wk_tensor **operands) {
@@ -86,7 +87,10 @@ wk_status wk_row_prepare(wk_call *call) {
   wk_dtype common =
       row->promotion == WK_PROMOTE_COMPARE ? common_type(row, operands) : call->out[0]->dtype;
   wk_map_plan *plan = call->state;
-  wk_map_prepare(plan, row->index, wk_compute_type(common), count + 1, layouts, call->threads);
+  const wk_map_loops *table =
+      row->is_approximate ? wk_cpu_kernels()->approximate : wk_cpu_kernels()->map;
+  wk_map_prepare(plan, &table[row->index], wk_compute_type(common), count + 1, layouts,
+                 call->threads);
   WK_REQUIRE(plan->function, "not defined for %s", wk_dtype_name(common));
   return WK_OK;
 }

@@ -17,6 +17,7 @@ typedef struct wk_row {
   int index, arity;
   wk_promotion promotion;
   bool picks;                               /* the result is one of the operands */
+  bool is_approximate;                      /* `index` is a wk_approximation */
   bool (*is_variant)(const wk_value *args); /* then the op's expansion serves */
 } wk_row;
 

@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 
 #include "base/threads.h"
-#include "cpu/cpu.h"
 #include "tensor/convert.h"
 
 enum { BLOCK = 512, GRAIN = 1 << 15 };
@@ -13,9 +12,8 @@ static bool is_packed(const wk_map_plan *plan, int operand) {
          plan->loop.stride[0][operand] == wk_dtype_size(plan->compute);
 }
 
-void wk_map_prepare(wk_map_plan *plan, int row, wk_dtype compute, int count,
+void wk_map_prepare(wk_map_plan *plan, const wk_map_loops *loops, wk_dtype compute, int count,
                     const wk_layout *const *layouts, int threads) {
-  const wk_map_loops *loops = &wk_cpu_kernels()->map[row];
   plan->function = compute == WK_FLOAT32   ? loops->f32
                    : compute == WK_FLOAT64 ? loops->f64
                                            : loops->i64;

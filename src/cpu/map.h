@@ -13,6 +13,17 @@ typedef struct wk_map_loops {
   wk_map_loop *f32, *f64, *i64;
 } wk_map_loops;
 
+/* The loops that trade the last bits of float32 for speed. */
+typedef enum wk_approximation {
+  WK_FAST_ERF,
+  WK_FAST_EXP,
+  WK_FAST_GELU,
+  WK_FAST_GELU_BACKWARD,
+  WK_FAST_SIGMOID,
+  WK_FAST_SILU,
+  WK_FAST_TANH,
+} wk_approximation;
+
 typedef struct wk_map_plan {
   wk_map_loop *function;
   wk_dtype compute, dtypes[1 + WK_MAP_OPERANDS];
@@ -22,7 +33,7 @@ typedef struct wk_map_plan {
 } wk_map_plan;
 
 /* In `layouts` and `data` the result comes first. */
-void wk_map_prepare(wk_map_plan *plan, int row, wk_dtype compute, int count,
+void wk_map_prepare(wk_map_plan *plan, const wk_map_loops *loops, wk_dtype compute, int count,
                     const wk_layout *const *layouts, int threads);
 bool wk_map_run(const wk_map_plan *plan, void *const *data);
 

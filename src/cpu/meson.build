@@ -21,6 +21,7 @@ core_sources += files(
 
 # Compiled once for each instruction set.
 isa_sources = files(
+  'isa/approximate.c',
   'isa/bag.c',
   'isa/conv.c',
   'isa/distance.c',

@@ -1,4 +1,5 @@
 /* Rewrites of a plan's steps. */
+#include "generated/ops.h"
 #include "graph/plan.h"
 
 static bool is_needed(const wk_plan *plan, const wk_step *step, const bool *live) {
@@ -42,3 +43,44 @@ const wk_pass wk_passes[] = {
     {"dead_code", remove_dead_code},
 };
 const int wk_pass_count = WK_LENGTH(wk_passes);
+
+/* ---- fast_math ---- */
+
+/* Each approximate op takes the exact one's operands, and has the same kind of state. */
+static const struct {
+  const wk_op *exact, *approximate;
+} APPROXIMATIONS[] = {
+    {&wk_op_erf, &wk_op_fast_erf},         {&wk_op_exp, &wk_op_fast_exp},
+    {&wk_op_gelu, &wk_op_fast_gelu},       {&wk_op_gelu_backward, &wk_op_fast_gelu_backward},
+    {&wk_op_sigmoid, &wk_op_fast_sigmoid}, {&wk_op_silu, &wk_op_fast_silu},
+    {&wk_op_tanh, &wk_op_fast_tanh},
+};
+
+/* For an op of tensors alone, with one result and no scratch. */
+static wk_status replace_op(const wk_plan *plan, wk_step *step, const wk_op *op) {
+  wk_tensor tensors[WK_MAX_ARGS + 1];
+  wk_value args[WK_MAX_ARGS + 1];
+  for (int i = 0; i < step->operand_count; i++) {
+    const wk_step_operand *operand = &plan->operands.items[step->first_operand + i];
+    tensors[i] = (wk_tensor){
+        .layout = operand->layout, .numel = operand->numel, .is_number = operand->is_number};
+    args[i] = wk_operand(&tensors[i]);
+  }
+  wk_call call = {
+      op, args, {&tensors[step->operand_count - 1]}, plan->threads, .state = step->state};
+  step->op = op;
+  return op->prepare(&call);
+}
+
+wk_status wk_approximate(wk_plan *plan) {
+  for (int i = 0; i < plan->steps.count; i++) {
+    wk_step *step = &plan->steps.items[i];
+    for (int j = 0; j < WK_LENGTH(APPROXIMATIONS); j++) {
+      if (step->op != APPROXIMATIONS[j].exact) continue;
+      int result = step->first_operand + step->operand_count - 1;
+      if (plan->operands.items[result].layout.dtype == WK_FLOAT32)
+        WK_TRY(replace_op(plan, step, APPROXIMATIONS[j].approximate));
+    }
+  }
+  return WK_OK;
+}

@@ -255,6 +255,7 @@ static wk_status build(builder *b, const wk_program_options *options) {
   if (plan->roots.count > 0) WK_TRY(plan_backward(b));
   for (int i = 0; i < wk_pass_count; i++)
     if (options->passes >> i & 1) WK_TRY(wk_passes[i].run(heap, plan));
+  if (options->fast_math) WK_TRY(wk_approximate(plan));
   return wk_plan_memory(heap, plan, options);
 }
 

@@ -125,6 +125,9 @@ typedef struct wk_pass {
 extern const wk_pass wk_passes[];
 extern const int wk_pass_count;
 
+/* Gives float32 steps the faster, approximate kernels that fast_math allows. */
+wk_status wk_approximate(wk_plan *plan);
+
 /* Decides where each buffer lives. */
 wk_status wk_plan_memory(wk_heap *heap, wk_plan *plan, const wk_program_options *options);
 

@@ -9,7 +9,7 @@ local core = require "wick.core"
 ---@field reuse_memory? boolean dead values share space; needs `plan_memory`, and follows it by default
 ---@field reuse_outputs? boolean each call refills and returns the same tensors; needs `reuse_memory`
 ---@field release_arena? boolean frees the arena after each run
----@field fast_math? boolean allows rewrites that change rounding; no pass makes one
+---@field fast_math? boolean faster float32 `exp`, `sigmoid`, `silu`, `tanh`, `erf` and `gelu`, within 1e-5 of the result (for `gelu`, of the input); a result under 1e-36 may be 0
 ---@field check_overlap? boolean for debugging: fails if a kernel would write over an input that it must leave alone
 ---@field device? string "cpu"
 

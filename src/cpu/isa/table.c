@@ -14,6 +14,7 @@
 #define QUOTE(word) #word
 #define NAME_OF(isa) QUOTE(isa)
 
+extern const wk_map_loops WK_ISA_SYMBOL(wk_approximate_table)[];
 extern const wk_bag_kernels WK_ISA_SYMBOL(wk_bag_kernels);
 extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_distance_kernels WK_ISA_SYMBOL(wk_distance_kernels);
@@ -28,6 +29,7 @@ extern const wk_update_kernels WK_ISA_SYMBOL(wk_update_kernels);
 
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
+    .approximate = WK_ISA_SYMBOL(wk_approximate_table),
     .bag = &WK_ISA_SYMBOL(wk_bag_kernels),
     .conv = &WK_ISA_SYMBOL(wk_conv_kernels),
     .distance = &WK_ISA_SYMBOL(wk_distance_kernels),
