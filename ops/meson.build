@@ -43,6 +43,7 @@ op_sources = files(
   'shape/copy.c',
   'shape/join.c',
   'shape/pad.c',
+  'shape/pieces.c',
   'shape/rearrange.c',
   'shape/reshape.c',
   'shape/split.c',

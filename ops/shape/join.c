@@ -5,9 +5,12 @@
 /* A vector with no elements joins anything, so that a result can be grown from one. */
 static bool is_seed(const wk_tensor *t) { return t->ndim == 1 && t->shape[0] == 0; }
 
+/* Beside tensors of more dims, a vector of unknown size can only turn out to be one. */
+static bool may_be_seed(const wk_tensor *t) { return t->ndim == 1 && wk_sizes_agree(t->shape[0], 0); }
+
 static int first_with_shape(wk_value list) {
   for (int i = 0; i < list.count; i++)
-    if (!is_seed(list.tensors[i])) return i;
+    if (!may_be_seed(list.tensors[i])) return i;
   return 0;
 }
 
@@ -51,7 +54,7 @@ static wk_status cat_infer(wk_inference *inf) {
   for (int i = 0; i < a->tensors.count; i++) {
     const wk_tensor *t = a->tensors.tensors[i];
     WK_REQUIRE(t->ndim > 0, "tensor %d is 0-d and has no dim to join along; use stack", i + 1);
-    WK_REQUIRE(is_seed(t) || extend(&joined, t, axis),
+    WK_REQUIRE(extend(&joined, t, axis) || may_be_seed(t),
                "shapes may differ only in dim %d, but tensor %d is %s and tensor %d is %s",
                axis + 1, first + 1, WK_SHAPE_OF(model), i + 1, WK_SHAPE_OF(t));
     joined.dtype = wk_promote(joined.dtype, t->dtype);

@@ -127,5 +127,6 @@ const wk_program_node *wk_program_difference(const wk_program *a, const wk_progr
     if (x->op != y->op || x->arg_count != y->arg_count) return y;
     for (int i = 0; i < x->arg_count; i++)
       if (literals_differ(x->args[i], y->args[i])) return y;
+    if (x->result_count != y->result_count) return NULL; /* a run refuses such sizes here */
   }
 }

@@ -25,8 +25,40 @@ describe("joining and splitting", function()
     expect.equal(x:totable(), { 2, 0, 1, 1 })
   end)
 
+  it("joins the gradients of any number of pieces at once", function()
+    for _, cut in ipairs { wick.unbind, function(x) return x:split(1) end, function(x) return x:chunk(#x) end } do
+      local x = wick.ones(200, 2, { requires_grad = true })
+      local total = wick.stack(cut(x)):sum()
+      local before = wick.memory_stats().allocations
+      total:backward()
+      assert(wick.memory_stats().allocations - before < 10)
+      expect.equal(x.grad, wick.ones(200, 2))
+    end
+  end)
+
+  it("differentiates pieces that are unused, wanted themselves, or written to", function()
+    local function some(x)
+      local rows = x:unbind()
+      return rows[3] * rows[3] * rows[6]
+    end
+    local function written(x)
+      local whole = x * x
+      local front, back = table.unpack(whole:chunk(2))
+      local early = back * 2
+      front:mul_(3)
+      whole:add_(x)
+      return early, front:sin(), back:sin()
+    end
+    for _, fn in ipairs { some, written } do
+      wick.testing.check(fn, { inputs = { { wick.randn(7, 2) } }, grad = 2 })
+    end
+    local pieces = wick.ones(2, { requires_grad = true }):unbind()
+    expect.equal(wick.grad(pieces[1] * 2 + pieces[2] * 3, pieces), { 2, 3 })
+  end)
+
   it("names what does not fit", function()
     local x = wick.zeros(2, 3)
+    expect.error(function() wick.tensor_split(x, 0) end, "sections must be positive")
     expect.error(function() wick.cat({}) end, "tensors must not be empty")
     expect.error(function() wick.stack({}) end, "tensors must not be empty")
     expect.error(

@@ -29,6 +29,10 @@ sample("split_with_sizes", wide, [3, 2], at(2))
 for chunks in 1, 2, 4, 9:
     sample("chunk", wide, chunks, at(2))
 sample("chunk", empty, 2)
+for sections in 1, 3, 7:
+    sample("tensor_split", wide, sections, at(2))
+sample("tensor_split", rand(5), 2)
+sample("tensor_split", empty, 2)
 sample("unbind", cube, at(2))
 sample("unbind", rand(3))
 sample("unbind", whole, at(-1))
