@@ -24,6 +24,17 @@ describe("compile", function()
     end
   end)
 
+  it("tells a last nil from no argument", function()
+    local fast = wick.compile(function(x, ...) return x + select("#", ...) end)
+    for _ = 1, 2 do
+      equal(
+        { fast(1, nil), fast(1), fast(1, nil, nil), (fast(wick.ones(1), nil)) },
+        { 2, 1, 3, { 2 } }
+      )
+    end
+    assert(fast:stats().traces == 4)
+  end)
+
   it("plans again, without tracing, for other strides", function()
     local fast, x = wick.compile(wick.neg), wick.tensor { { 1, 2 }, { 3, 4 } }
     equal({ fast(x), fast(x:t()) }, { { { -1, -2 }, { -3, -4 } }, { { -1, -3 }, { -2, -4 } } })

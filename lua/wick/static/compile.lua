@@ -66,6 +66,7 @@ local function what_differs(variant, ...)
   if not tensors then
     return ("argument %d keeps changing; pass a changing number as a 0-d tensor"):format(position)
   end
+  if select("#", ...) ~= #variant.templates then return "the number of arguments keeps changing" end
   local field = watch.changed_field(variant.snapshot)
   if field then return ('the field "%s" of a module keeps changing'):format(tostring(field)) end
   for i, input in ipairs(variant.program.inputs) do
@@ -110,8 +111,10 @@ end
 ---@return wick.Variant, wick.Tensor[]? the tensors, unless they are the arguments themselves
 local function find_variant(self, ...)
   local grad_mode, variants = core.is_grad_enabled(), self._variants
+  local count = select("#", ...)
   for i, variant in ipairs(variants) do
-    if variant.grad_mode == grad_mode and watch.changed_field(variant.snapshot) == nil then
+    local is_like = variant.grad_mode == grad_mode and #variant.templates == count
+    if is_like and watch.changed_field(variant.snapshot) == nil then
       local handle = variant.program._handle
       local tensors, serves
       if variant.is_flat then
