@@ -16,6 +16,7 @@ lua_modules = files(
   'nn/init.lua',
   'nn/initializers.lua',
   'nn/layer.lua',
+  'nn/lazy.lua',
   'nn/losses.lua',
   'nn/module.lua',
   'nn/norm.lua',

@@ -6,7 +6,9 @@
 static bool is_seed(const wk_tensor *t) { return t->ndim == 1 && t->shape[0] == 0; }
 
 /* Beside tensors of more dims, a vector of unknown size can only turn out to be one. */
-static bool may_be_seed(const wk_tensor *t) { return t->ndim == 1 && wk_sizes_agree(t->shape[0], 0); }
+static bool may_be_seed(const wk_tensor *t) {
+  return t->ndim == 1 && wk_sizes_agree(t->shape[0], 0);
+}
 
 static int first_with_shape(wk_value list) {
   for (int i = 0; i < list.count; i++)

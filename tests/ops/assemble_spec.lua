@@ -26,7 +26,11 @@ describe("joining and splitting", function()
   end)
 
   it("joins the gradients of any number of pieces at once", function()
-    for _, cut in ipairs { wick.unbind, function(x) return x:split(1) end, function(x) return x:chunk(#x) end } do
+    for _, cut in ipairs {
+      wick.unbind,
+      function(x) return x:split(1) end,
+      function(x) return x:chunk(#x) end,
+    } do
       local x = wick.ones(200, 2, { requires_grad = true })
       local total = wick.stack(cut(x)):sum()
       local before = wick.memory_stats().allocations

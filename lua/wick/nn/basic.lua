@@ -3,6 +3,7 @@ local Module = require "wick.nn.module"
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 local layer = require "wick.nn.layer"
+local lazy = require "wick.nn.lazy"
 local wick = require "wick"
 
 local FLAG, INTEGER, SIZE = layer.FLAG, layer.INTEGER, layer.whole(0)
@@ -76,6 +77,12 @@ function nn.Linear:reset_parameters() layer.reset_by_fan_in(self) end
 ---@param input wick.Tensor
 ---@return wick.Tensor
 function nn.Linear:forward(input) return core.nn.linear(input, self.weight, self.bias) end
+
+--- `LazyLinear(out_features, bias = true)` is a `Linear` that takes `in_features` from its first
+--- input, or from a state that is loaded. Until then, asking for its parameters is an error.
+---@class wick.nn.LazyLinear: wick.nn.Linear
+nn.LazyLinear =
+  lazy.class("LazyLinear", nn.Linear, { signature = LINEAR, input_dim = -1, dims = { weight = 2 } })
 
 --- `Dropout(p = 0.5, inplace = false)` applies `nn.dropout` while training.
 ---@class wick.nn.Dropout: wick.nn.Module

@@ -2,6 +2,7 @@
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 local layer = require "wick.nn.layer"
+local lazy = require "wick.nn.lazy"
 
 local FLAG, sizes = layer.FLAG, layer.sizes
 
@@ -111,6 +112,27 @@ nn.Conv1d = conv_class("Conv1d", 1, core.nn.conv1d)
 --- groups = 1, bias = true)` applies `nn.conv2d`.
 ---@class wick.nn.Conv2d: wick.nn.Module
 nn.Conv2d = conv_class("Conv2d", 2, core.nn.conv2d)
+
+---@param dims integer
+---@return wick.nn.Sizing
+local function conv_sizing(dims)
+  return {
+    signature = conv_signature(dims),
+    input_dim = -dims - 1,
+    dims = { weight = 2 },
+    divisor = "groups",
+  }
+end
+
+--- `LazyConv1d(out_channels, kernel_size, ...)` is a `Conv1d` that finds `in_channels` as
+--- `LazyLinear` finds its size.
+---@class wick.nn.LazyConv1d: wick.nn.Conv1d
+nn.LazyConv1d = lazy.class("LazyConv1d", nn.Conv1d, conv_sizing(1))
+
+--- `LazyConv2d(out_channels, kernel_size, ...)` is a `Conv2d` that finds `in_channels` as
+--- `LazyLinear` finds its size.
+---@class wick.nn.LazyConv2d: wick.nn.Conv2d
+nn.LazyConv2d = lazy.class("LazyConv2d", nn.Conv2d, conv_sizing(2))
 
 ---@param name string
 ---@param dims integer

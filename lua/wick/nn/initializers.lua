@@ -1,6 +1,7 @@
 --- `nn.init`: ways to fill a parameter. Each works in place, records no gradient and gives the tensor.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local tree = require "wick.nn.tree"
 local wick = require "wick"
 
 local ops = core.functions
@@ -20,6 +21,7 @@ local function parse(name, names, defaults, ...)
   end
   local given = arguments.parse(name, signature, ...)
   arguments.expect(core.is_tensor(given.tensor), name, "tensor", "a tensor", given.tensor)
+  tree.expect_sized(name, "the tensor", given.tensor)
   for _, key in ipairs(names) do
     local value = given[key]
     if type(defaults[key]) == "number" then

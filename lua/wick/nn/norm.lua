@@ -2,6 +2,7 @@
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 local layer = require "wick.nn.layer"
+local lazy = require "wick.nn.lazy"
 local wick = require "wick"
 
 local FLAG, NUMBER = layer.FLAG, layer.NUMBER
@@ -109,6 +110,32 @@ nn.BatchNorm1d = batch_norm_class(
 --- Like `BatchNorm1d`, for batches of images.
 ---@class wick.nn.BatchNorm2d: wick.nn.Module
 nn.BatchNorm2d = batch_norm_class("BatchNorm2d", { [4] = true }, "[batch, channels, height, width]")
+
+--- Like `BatchNorm1d`, for batches of volumes.
+---@class wick.nn.BatchNorm3d: wick.nn.Module
+nn.BatchNorm3d =
+  batch_norm_class("BatchNorm3d", { [5] = true }, "[batch, channels, depth, height, width]")
+
+local BY_CHANNELS = {
+  signature = BATCH_NORM,
+  input_dim = 2,
+  dims = { weight = 1, bias = 1, running_mean = 1, running_var = 1 },
+}
+
+--- `LazyBatchNorm1d(eps, ...)` is a `BatchNorm1d` that finds `num_features` as `LazyLinear` finds its
+--- size.
+---@class wick.nn.LazyBatchNorm1d: wick.nn.BatchNorm1d
+nn.LazyBatchNorm1d = lazy.class("LazyBatchNorm1d", nn.BatchNorm1d, BY_CHANNELS)
+
+--- `LazyBatchNorm2d(eps, ...)` is a `BatchNorm2d` that finds `num_features` as `LazyLinear` finds its
+--- size.
+---@class wick.nn.LazyBatchNorm2d: wick.nn.BatchNorm2d
+nn.LazyBatchNorm2d = lazy.class("LazyBatchNorm2d", nn.BatchNorm2d, BY_CHANNELS)
+
+--- `LazyBatchNorm3d(eps, ...)` is a `BatchNorm3d` that finds `num_features` as `LazyLinear` finds its
+--- size.
+---@class wick.nn.LazyBatchNorm3d: wick.nn.BatchNorm3d
+nn.LazyBatchNorm3d = lazy.class("LazyBatchNorm3d", nn.BatchNorm3d, BY_CHANNELS)
 
 local LAYER_NORM = {
   "normalized_shape",

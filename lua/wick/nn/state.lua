@@ -1,6 +1,7 @@
 --- A module's parameters and buffers as a flat table by name.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local lazy = require "wick.nn.lazy"
 local tree = require "wick.nn.tree"
 local wick = require "wick"
 
@@ -24,27 +25,51 @@ end
 ---@param module wick.nn.Module
 ---@return table<string, wick.Tensor>
 function state.read(module)
-  local tensors = tensors_of(module)
-  for name, tensor in pairs(tensors) do
-    tensors[name] = tensor:detach()
+  local tensors, names = tensors_of(module)
+  for _, name in ipairs(names) do
+    tree.expect_sized("state_dict", name, tensors[name])
+    tensors[name] = tensors[name]:detach()
   end
   return tensors
 end
 
----@param tensor wick.Tensor
+---@param shape integer[]
 ---@return string
-local function shape_of(tensor) return "[" .. table.concat(tensor.shape, ", ") .. "]" end
+local function show(shape) return "[" .. table.concat(shape, ", ") .. "]" end
 
 ---@param name string
----@param target wick.Tensor
+---@param shape integer[]
 ---@param source any
 ---@return string?
-local function mismatch(name, target, source)
+local function mismatch(name, shape, source)
   if not core.is_tensor(source) or not core.describe(source) then
     return ("%s must be a tensor, got %s"):format(name, arguments.describe(source))
-  elseif shape_of(source) ~= shape_of(target) then
-    return ("%s must have shape %s, got %s"):format(name, shape_of(target), shape_of(source))
+  elseif show(source.shape) ~= show(shape) then
+    return ("%s must have shape %s, got %s"):format(name, show(shape), show(source.shape))
   end
+end
+
+--- The sizes that the state gives to lazy layers, and the shapes that their tensors get from those.
+---@param module wick.nn.Module
+---@param sources table<string, wick.Tensor>
+---@param faults string[]
+---@return {layer: wick.nn.Module, size: integer}[], table<wick.Tensor, integer[]>
+local function lazy_sizes(module, sources, faults)
+  local members, sizes, shapes, seen = tree.descendants(module), {}, {}, {}
+  table.insert(members, 1, { name = "", kind = "module", value = module })
+  for _, member in ipairs(members) do
+    local prefix = member.name == "" and "" or member.name .. "."
+    local size, grown = lazy.size_from_state(member.value, prefix, sources)
+    if size == false then
+      faults[#faults + 1] = ("nothing in %s* tells the size of that lazy layer"):format(prefix)
+    elseif grown and not seen[member.value] then
+      seen[member.value], sizes[#sizes + 1] = true, { layer = member.value, size = size }
+      for tensor, shape in pairs(grown) do
+        shapes[tensor] = shape
+      end
+    end
+  end
+  return sizes, shapes
 end
 
 ---@param module wick.nn.Module
@@ -54,11 +79,13 @@ end
 function state.load(module, sources, strict)
   local targets, names = tensors_of(module)
   local missing, unexpected, faults = {}, {}, {}
+  local sizes, shapes = lazy_sizes(module, sources, faults)
   for _, name in ipairs(names) do
     if sources[name] == nil then
       missing[#missing + 1] = name
     else
-      faults[#faults + 1] = mismatch(name, targets[name], sources[name])
+      faults[#faults + 1] =
+        mismatch(name, shapes[targets[name]] or targets[name].shape, sources[name])
     end
   end
   for name in pairs(sources) do
@@ -74,6 +101,9 @@ function state.load(module, sources, strict)
   if #faults > 0 then
     local list = table.concat(faults, "\n  ")
     arguments.fail("load_state_dict", "the state does not fit, so nothing was loaded:\n  %s", list)
+  end
+  for _, sized in ipairs(sizes) do
+    lazy.settle(sized.layer, sized.size)
   end
   wick.no_grad(function()
     for _, name in ipairs(names) do

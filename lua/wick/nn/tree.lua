@@ -18,6 +18,21 @@ tree.metatable = {}
 ---@type table<any, boolean>
 tree.parameters = setmetatable({}, { __mode = "k" })
 
+--- The set of tensors that wait for a lazy layer to learn its size.
+---@type table<any, boolean>
+tree.unsized = setmetatable({}, { __mode = "k" })
+
+--- Raises if a tensor is one of those.
+---@param name string the function to blame
+---@param what string what to call the tensor
+---@param tensor any
+function tree.expect_sized(name, what, tensor)
+  if not tree.unsized[tensor] then return end
+  local hint =
+    "%s belongs to a lazy layer and has no shape yet; first call the module, or load a state"
+  arguments.fail(name, hint, what)
+end
+
 ---@param value any
 ---@return boolean
 function tree.is_module(value) return getmetatable(value) == tree.metatable end
@@ -130,6 +145,7 @@ function tree.distinct(members, kind)
   local values, names, seen = {}, {}, {}
   for _, member in ipairs(members) do
     if member.kind == kind and not seen[member.value] then
+      tree.expect_sized(kind .. "s", member.name, member.value)
       seen[member.value] = true
       values[#values + 1], names[#names + 1] = member.value, member.name
     end
