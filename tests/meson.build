@@ -21,6 +21,9 @@ foreach name : c_tests
   test(name, program, suite: 'c', timeout: 300, workdir: meson.current_source_dir())
 endforeach
 
-# This one hosts Lua.
-host = executable('host_test', 'c/main.c', 'c/host_test.c', link_with: binding, dependencies: [core, check, lua], build_by_default: false)
-test('host', host, suite: 'c', timeout: 300)
+# These host Lua. A Lua test runs the one for overlaps, so that is always built.
+sanitized = get_option('b_sanitize') == 'none' ? [] : ['-DWK_SANITIZED']
+foreach name : ['host', 'malloc', 'overlap', 'streams']
+  program = executable(name + '_test', 'c/main.c', 'c/' + name + '_test.c', c_args: sanitized, link_with: binding, dependencies: [core, check, lua], build_by_default: name == 'overlap')
+  test(name, program, suite: 'c', timeout: 300)
+endforeach

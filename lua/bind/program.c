@@ -151,9 +151,10 @@ static int program_stats(lua_State *L) {
   set_integer(L, "plans", stats.plans);
   set_integer(L, "nodes", program->nodes.count);
   set_integer(L, "kernels", stats.kernels);
-  set_integer(L, "streams", stats.plans > 0);
+  set_integer(L, "streams", stats.streams);
   set_integer(L, "arena_bytes", stats.arena_bytes);
   set_integer(L, "unshared_bytes", stats.unshared_bytes);
+  set_integer(L, "peak_live_bytes", stats.peak_live_bytes);
   return 1;
 }
 

@@ -1,6 +1,7 @@
 #include "autograd/engine.h"
 
 #include "generated/ops.h"
+#include "op/dispatch.h"
 
 typedef struct visit {
   wk_tape_node *node;
@@ -240,7 +241,9 @@ static wk_status run_nodes(engine *e) {
     WK_TRY(plant_seed(e, request->roots[i], request->seeds ? request->seeds[i] : NULL));
   for (int i = 0; i < e->visits.count; i++) {
     const visit *v = &e->visits.items[i];
+    if (e->ctx->planner) e->ctx->planner->forward_node = v->node->origin;
     wk_status status = v->runs ? run_node(e, v) : WK_OK;
+    if (e->ctx->planner) e->ctx->planner->forward_node = NULL;
     if (status == WK_OK) continue;
     wk_prefix_error("in the gradient of %s: ", v->node->name);
     return status;

@@ -38,6 +38,7 @@ wk_status wk_tape_node_new(wk_context *ctx, const wk_tape_class *class, const ch
   *made = (wk_tape_node){.history = {.refs = 1, .destroy = destroy_nodes},
                          .class = &wk_leaf_class, /* until there is something to destroy */
                          .name = name,
+                         .origin = wk_planner_origin(ctx->planner),
                          .edge_count = input_count,
                          .output_count = output_count,
                          .edges = (wk_edge *)((char *)made + size)};

@@ -31,6 +31,7 @@ struct wk_tape_node {
   wk_history history;
   const wk_tape_class *class;
   const char *name;
+  const struct wk_program_node *origin; /* while planning */
   uint64_t sequence; /* edges lead to older nodes, so this orders the backward pass */
   int edge_count, output_count;
   wk_edge *edges;

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,9 +16,10 @@ static struct {
   wk_task *task;
   void *job;
   int parts;
-  int rounding;
+  fenv_t float_mode;
 
-  atomic_int unclaimed, unfinished, sleepers;
+  _Atomic int64_t unclaimed;
+  atomic_int unfinished, sleepers;
   pthread_mutex_t lock;
   pthread_cond_t wake;
 } pool = {.in_use = ATOMIC_FLAG_INIT,
@@ -40,24 +40,41 @@ static int64_t nanoseconds(void) {
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+bool wk_spin_until(const _Atomic int64_t *value, int64_t at_least, int64_t most_nanoseconds) {
+  if (atomic_load(value) >= at_least) return true;
+  for (int64_t deadline = nanoseconds() + most_nanoseconds; nanoseconds() < deadline;) {
+    for (int i = 0; i < SPINS_PER_CHECK; i++) {
+      if (atomic_load(value) >= at_least) return true;
+      relax();
+    }
+  }
+  return false;
+}
+
+bool wk_start_thread(void *(*run)(void *), void *argument) {
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous); /* which the thread inherits */
+  pthread_t thread;
+  bool started = pthread_create(&thread, NULL, run, argument) == 0;
+  if (started) pthread_detach(thread);
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  return started;
+}
+
 /* A claimed part keeps the job alive, so its fields are read only after the claim. */
-static void run_unclaimed_parts(void) {
-  for (int left = atomic_load(&pool.unclaimed); left > 0;) {
+static void run_unclaimed_parts(bool is_worker) {
+  for (int64_t left = atomic_load(&pool.unclaimed); left > 0;) {
     if (!atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) continue;
-    if (fegetround() != pool.rounding) fesetround(pool.rounding);
-    pool.task(pool.job, pool.parts - left, pool.parts);
+    if (is_worker) fesetenv(&pool.float_mode);
+    pool.task(pool.job, pool.parts - (int)left, pool.parts);
     atomic_fetch_sub(&pool.unfinished, 1);
     left = atomic_load(&pool.unclaimed);
   }
 }
 
 static void await_work(void) {
-  for (int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;) {
-    for (int i = 0; i < SPINS_PER_CHECK; i++) {
-      if (atomic_load(&pool.unclaimed) > 0) return;
-      relax();
-    }
-  }
+  if (wk_spin_until(&pool.unclaimed, 1, SPIN_NANOSECONDS)) return;
   pthread_mutex_lock(&pool.lock);
   atomic_fetch_add(&pool.sleepers, 1);
   while (atomic_load(&pool.unclaimed) == 0) pthread_cond_wait(&pool.wake, &pool.lock);
@@ -67,7 +84,7 @@ static void await_work(void) {
 
 static void *work(void *unused) {
   for (;;) {
-    run_unclaimed_parts();
+    run_unclaimed_parts(true);
     await_work();
   }
   return unused;
@@ -89,17 +106,7 @@ static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
 static void start_workers(int wanted) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_for_fork);
-
-  /* Workers inherit this mask, so the host's signals never land on them. */
-  sigset_t all, previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  pthread_t worker;
-  while (pool.workers < wanted && pthread_create(&worker, NULL, work, NULL) == 0) {
-    pthread_detach(worker);
-    pool.workers++;
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  while (pool.workers < wanted && wk_start_thread(work, NULL)) pool.workers++;
 }
 
 void wk_parallel(int parts, wk_task *task, void *job) {
@@ -112,7 +119,7 @@ void wk_parallel(int parts, wk_task *task, void *job) {
   pool.task = task;
   pool.job = job;
   pool.parts = parts;
-  pool.rounding = fegetround();
+  fegetenv(&pool.float_mode);
   atomic_store(&pool.unfinished, parts);
   atomic_store(&pool.unclaimed, parts);
   if (atomic_load(&pool.sleepers) > 0) {
@@ -120,7 +127,7 @@ void wk_parallel(int parts, wk_task *task, void *job) {
     pthread_cond_broadcast(&pool.wake);
     pthread_mutex_unlock(&pool.lock);
   }
-  run_unclaimed_parts();
+  run_unclaimed_parts(false);
   for (int64_t spins = 0; atomic_load(&pool.unfinished) > 0; spins++) {
     /* The worker that we wait for may need this very core. */
     if (spins < 1024)

@@ -2,6 +2,8 @@
 #ifndef WK_BASE_THREADS_H
 #define WK_BASE_THREADS_H
 
+#include <stdatomic.h>
+
 #include "base/status.h"
 
 enum { WK_MAX_THREADS = 256 };
@@ -11,6 +13,12 @@ typedef void wk_task(void *job, int part, int parts);
 /* Runs every part and returns when all are done. Parts must not wait for each other: when the pool
  * is busy, the caller runs them in turn. */
 void wk_parallel(int parts, wk_task *task, void *job);
+
+/* Starts a detached thread on which no signal lands; false if there is none to be had. */
+bool wk_start_thread(void *(*run)(void *), void *argument);
+
+/* Whether the value got there in time. */
+bool wk_spin_until(const _Atomic int64_t *value, int64_t at_least, int64_t most_nanoseconds);
 
 /* WICK_THREADS, or else the number of processors that this process may use. */
 int wk_default_threads(void);

@@ -1,67 +1,35 @@
-/* The memory planner: best fit in the order of the steps, with freed neighbours merged. */
-#include "graph/plan.h"
+/* The memory planner: which buffers lie in the arena, for how long, and which replace others. */
+#include "graph/packing.h"
 
-typedef struct gap {
-  int64_t offset, bytes;
-} gap;
+typedef struct stay {
+  int free_after; /* a step that is or follows each use; with streams it may be later than any */
+  int tenant;     /* counts from 1, and is 0 while there is none */
+} stay;
 
-typedef struct arena {
-  wk_heap *heap;
-  WK_ARRAY(gap) gaps; /* by offset */
-  int64_t size;
-} arena;
+typedef struct planner {
+  wk_plan *plan;
+  const wk_timeline *timeline;
+  int64_t *growth; /* for each step, of the live bytes */
+  wk_tenant *tenants;
+  stay *stays; /* for each buffer */
+  int tenant_count;
+} planner;
 
-static void remove_gap(arena *a, int index) {
-  a->gaps.count--;
-  memmove(&a->gaps.items[index], &a->gaps.items[index + 1], (a->gaps.count - index) * sizeof(gap));
-}
-
-static int64_t take(arena *a, int64_t bytes) {
-  int best = -1, last = a->gaps.count - 1;
-  for (int i = 0; i <= last; i++)
-    if (a->gaps.items[i].bytes >= bytes &&
-        (best < 0 || a->gaps.items[i].bytes < a->gaps.items[best].bytes))
-      best = i;
-  if (best < 0 && last >= 0 && a->gaps.items[last].offset + a->gaps.items[last].bytes == a->size)
-    best = last; /* too small, but it can grow */
-  int64_t offset = best < 0 ? a->size : a->gaps.items[best].offset;
-  a->size = wk_max(a->size, wk_size_add(offset, bytes));
-  if (best < 0) return offset;
-  a->gaps.items[best].offset += bytes;
-  a->gaps.items[best].bytes -= bytes;
-  if (a->gaps.items[best].bytes <= 0) remove_gap(a, best);
-  return offset;
-}
-
-static void merge_with_next(arena *a, int index) {
-  if (index < 0 || index + 1 >= a->gaps.count) return;
-  gap *first = &a->gaps.items[index];
-  if (first->offset + first->bytes != first[1].offset) return;
-  first->bytes += first[1].bytes;
-  remove_gap(a, index + 1);
-}
-
-static wk_status give_back(arena *a, gap freed) {
-  if (freed.bytes == 0) return WK_OK;
-  WK_TRY(WK_PUSH(a->heap, a->gaps, freed));
-  int at = a->gaps.count - 1;
-  for (; at > 0 && a->gaps.items[at - 1].offset > freed.offset; at--)
-    a->gaps.items[at] = a->gaps.items[at - 1];
-  a->gaps.items[at] = freed;
-  merge_with_next(a, at);
-  merge_with_next(a, at - 1);
-  return WK_OK;
-}
-
-static void find_lifetimes(wk_plan *plan) {
+static void find_lifetimes(planner *p) {
+  wk_plan *plan = p->plan;
   for (int i = 0; i < plan->steps.count; i++) {
     const wk_step *step = &plan->steps.items[i];
     for (int j = 0; j < step->operand_count; j++) {
       const wk_step_operand *operand = &plan->operands.items[step->first_operand + j];
       if (operand->buffer == WK_NOTHING) continue;
       wk_buffer *buffer = &plan->buffers.items[operand->buffer];
-      if (buffer->first_step == WK_NOTHING) buffer->first_step = i;
+      int *free_after = &p->stays[operand->buffer].free_after;
+      int end = i < plan->forward_steps ? plan->forward_steps : plan->steps.count;
+      if (buffer->first_step == WK_NOTHING) buffer->first_step = *free_after = i;
+      if (buffer->kind == WK_BUFFER_ARENA)
+        *free_after = wk_first_after_both(p->timeline, *free_after, i, end);
       buffer->last_step = i;
+      buffer->use_count++;
       buffer->is_written |= operand->is_written;
     }
   }
@@ -90,68 +58,107 @@ static bool lies_like(const wk_step_operand *a, const wk_step_operand *b) {
          wk_dtype_size(a->layout.dtype) == wk_dtype_size(b->layout.dtype);
 }
 
-/* A buffer that dies in an elementwise step, and whose every use there lies like the result. */
-static wk_buffer *find_donor(wk_plan *plan, int position) {
+/* An elementwise result takes the place of a buffer that dies in its step, and whose every use
+ * there lies like the result. */
+static void find_donor(planner *p, int position) {
+  wk_plan *plan = p->plan;
   const wk_step *step = &plan->steps.items[position];
-  if (!(step->op->flags & WK_OP_ELEMENTWISE) || step->scratch_bytes > 0) return NULL;
+  if (!(step->op->flags & WK_OP_ELEMENTWISE) || step->scratch_bytes > 0) return;
   const wk_step_operand *operands = &plan->operands.items[step->first_operand];
   const wk_step_operand *result = &operands[step->operand_count - 1];
-  const wk_buffer *wanted = &plan->buffers.items[result->buffer];
-  if (wanted->kind != WK_BUFFER_ARENA || wanted->first_step != position) return NULL;
+  wk_buffer *wanted = &plan->buffers.items[result->buffer];
+  if (wanted->kind != WK_BUFFER_ARENA || wanted->first_step != position) return;
   for (const wk_step_operand *candidate = operands; candidate < result; candidate++) {
-    wk_buffer *buffer = &plan->buffers.items[candidate->buffer];
+    const wk_buffer *buffer = &plan->buffers.items[candidate->buffer];
     bool serves = buffer->kind == WK_BUFFER_ARENA && buffer->first_step < position &&
-                  buffer->last_step == position && buffer->bytes == wanted->bytes;
+                  p->stays[candidate->buffer].free_after == position &&
+                  buffer->bytes == wanted->bytes;
     for (const wk_step_operand *use = operands; serves && use < result; use++)
       serves = use->buffer != candidate->buffer || lies_like(use, result);
-    if (serves) return buffer;
+    if (!serves) continue;
+    wanted->donor = candidate->buffer;
+    return;
   }
-  return NULL;
 }
 
-typedef enum tenancy { UNPLACED, PLACED, GONE } tenancy;
+static bool needs_room(const wk_buffer *buffer) {
+  return buffer->kind == WK_BUFFER_ARENA && buffer->first_step != WK_NOTHING && buffer->bytes > 0;
+}
 
-static wk_status place_step(arena *a, wk_plan *plan, int position, bool reuse, tenancy *tenancies) {
-  const wk_step *step = &plan->steps.items[position];
-  const wk_step_operand *operands = &plan->operands.items[step->first_operand];
-  const wk_buffer *donor = reuse ? find_donor(plan, position) : NULL;
-  if (donor) {
-    int result = operands[step->operand_count - 1].buffer;
-    plan->buffers.items[result].offset = donor->offset;
-    tenancies[result] = PLACED;
-    tenancies[donor - plan->buffers.items] = GONE;
+/* From the lifetimes alone. A result and its donor count once in the step that they share. */
+static int64_t peak_live_bytes(const planner *p) {
+  for (int i = 0; i < p->plan->buffers.count; i++) {
+    const wk_buffer *buffer = &p->plan->buffers.items[i];
+    if (!needs_room(buffer)) continue;
+    p->growth[buffer->first_step + (buffer->donor != WK_NOTHING)] += buffer->bytes;
+    p->growth[buffer->last_step + 1] -= buffer->bytes;
   }
+  int64_t live = 0, peak = 0;
+  for (int i = 0; i < p->plan->steps.count; i++) {
+    live += p->growth[i];
+    peak = wk_max(peak, live);
+  }
+  return peak;
+}
+
+static void add_tenants(planner *p, int position) {
+  const wk_step *step = &p->plan->steps.items[position];
   for (int i = 0; i < step->operand_count; i++) {
-    int index = operands[i].buffer;
-    if (index == WK_NOTHING || plan->buffers.items[index].kind != WK_BUFFER_ARENA ||
-        tenancies[index] != UNPLACED)
-      continue;
-    plan->buffers.items[index].offset = take(a, plan->buffers.items[index].bytes);
-    tenancies[index] = PLACED;
+    int index = p->plan->operands.items[step->first_operand + i].buffer;
+    if (index == WK_NOTHING || p->stays[index].tenant) continue;
+    const wk_buffer *buffer = &p->plan->buffers.items[index];
+    if (!needs_room(buffer)) continue;
+    if (buffer->donor == WK_NOTHING)
+      p->tenants[p->tenant_count++] = (wk_tenant){.bytes = buffer->bytes, .first = position};
+    stay *s = &p->stays[index];
+    s->tenant = buffer->donor == WK_NOTHING ? p->tenant_count : p->stays[buffer->donor].tenant;
+    p->tenants[s->tenant - 1].last = s->free_after;
   }
-  for (int i = 0; reuse && i < step->operand_count; i++) {
-    int index = operands[i].buffer;
-    if (index == WK_NOTHING || tenancies[index] != PLACED ||
-        plan->buffers.items[index].last_step != position)
-      continue;
-    WK_TRY(
-        give_back(a, (gap){plan->buffers.items[index].offset, plan->buffers.items[index].bytes}));
-    tenancies[index] = GONE;
+}
+
+/* The forward and the backward steps are separate runs, and each has the whole arena. */
+static wk_status pack_run(wk_heap *heap, planner *p, int first_step, int end) {
+  int first = p->tenant_count;
+  int64_t size;
+  for (int i = first_step; i < end; i++) add_tenants(p, i);
+  WK_TRY(wk_pack(heap, p->timeline, &p->tenants[first], p->tenant_count - first,
+                 p->plan->peak_live_bytes, &size));
+  p->plan->arena_bytes = wk_max(p->plan->arena_bytes, size);
+  return WK_OK;
+}
+
+static wk_status place_buffers(wk_heap *heap, planner *p, bool reuse) {
+  wk_plan *plan = p->plan;
+  if (plan->unshared_bytes > WK_LARGEST_SIZE) { /* sums could overflow, and no run can start */
+    plan->arena_bytes = plan->unshared_bytes;
+    return WK_OK;
+  }
+  for (int i = 0; reuse && i < plan->steps.count; i++) find_donor(p, i);
+  plan->peak_live_bytes = peak_live_bytes(p);
+  if (reuse) {
+    WK_TRY(pack_run(heap, p, 0, plan->forward_steps));
+    WK_TRY(pack_run(heap, p, plan->forward_steps, plan->steps.count));
+  }
+  for (int i = 0; i < plan->buffers.count; i++) {
+    wk_buffer *buffer = &plan->buffers.items[i];
+    if (!needs_room(buffer)) continue;
+    buffer->offset = reuse ? p->tenants[p->stays[i].tenant - 1].offset : plan->arena_bytes;
+    if (!reuse) plan->arena_bytes += buffer->bytes;
   }
   return WK_OK;
 }
 
-wk_status wk_plan_memory(wk_heap *heap, wk_plan *plan, const wk_program_options *options) {
-  find_lifetimes(plan);
+wk_status wk_plan_memory(wk_heap *heap, wk_plan *plan, const wk_program_options *options,
+                         const wk_timeline *timeline) {
+  size_t buffers = plan->buffers.count, steps = plan->steps.count + 1;
+  size_t size = steps * sizeof(int64_t) + buffers * (sizeof(wk_tenant) + sizeof(stay));
+  planner p = {.plan = plan, .timeline = timeline, .growth = wk_alloc_zeroed(heap, size, 1)};
+  if (!p.growth) return WK_ERR_MEMORY;
+  p.tenants = (wk_tenant *)(p.growth + steps);
+  p.stays = (stay *)(p.tenants + buffers);
+  find_lifetimes(&p);
   choose_homes(plan, options->plan_memory);
-  tenancy *tenancies = wk_alloc_zeroed(heap, plan->buffers.count, sizeof *tenancies);
-  if (!tenancies) return WK_ERR_MEMORY;
-  arena a = {.heap = heap};
-  wk_status status = WK_OK;
-  for (int i = 0; status == WK_OK && i < plan->steps.count; i++)
-    status = place_step(&a, plan, i, options->reuse_memory, tenancies);
-  plan->arena_bytes = a.size;
-  wk_free(a.gaps.items);
-  wk_free(tenancies);
+  wk_status status = place_buffers(heap, &p, options->reuse_memory);
+  wk_free(p.growth);
   return status;
 }

@@ -20,10 +20,11 @@ void wk_arena_pool_release(wk_arena_pool *pool) {
 }
 
 wk_storage *wk_arena_pool_take(wk_arena_pool *pool) {
-  wk_storage *arena = NULL;
-  for (int i = 0; !arena && i < SLOTS; i++)
-    if (pool->arenas[i]) arena = atomic_exchange(&pool->arenas[i], NULL);
-  return arena;
+  for (int i = 0; i < SLOTS; i++) {
+    wk_storage *arena = atomic_exchange(&pool->arenas[i], NULL);
+    if (arena) return arena;
+  }
+  return NULL;
 }
 
 bool wk_arena_pool_keep(wk_arena_pool *pool, wk_storage *arena) {

@@ -1,7 +1,5 @@
 #include "graph/execute.h"
 
-#include <limits.h>
-
 #include "graph/arena_pool.h"
 
 /* ---- Run states ---- */
@@ -16,10 +14,11 @@ static void point_at(wk_run_state *run, int operand, char *buffer_data) {
   t->data = buffer_data + t->offset * wk_dtype_size(t->dtype);
 }
 
-static void prepare_call(wk_run_state *run, int position, void *room, int **moving) {
+static void prepare_call(wk_run_state *run, int position, void *room) {
   const wk_plan *plan = run->plan;
   const wk_step *step = &plan->steps.items[position];
   const wk_schema *schema = step->op->schema;
+  int moving = run->first_moving[position];
   for (int i = step->first_operand; i < step->first_operand + step->operand_count; i++) {
     const wk_step_operand *operand = &plan->operands.items[i];
     const wk_buffer *buffer = buffer_of(plan, i);
@@ -28,8 +27,9 @@ static void prepare_call(wk_run_state *run, int position, void *room, int **movi
     if (buffer && buffer->constant)
       point_at(run, i, buffer->constant->data);
     else if (buffer && buffer->kind != WK_BUFFER_ARENA)
-      *(*moving)++ = i;
+      run->moving[moving++] = i;
   }
+  run->first_moving[position + 1] = moving;
   wk_value *args = wk_values_copy(room, schema->param_count, step->args);
   wk_call *call = &run->calls[position];
   *call = (wk_call){.op = step->op,
@@ -56,9 +56,9 @@ static void *carve(char **rest, size_t count, size_t item_size) {
 static wk_status new_run_state(wk_heap *heap, wk_plan *plan, wk_run_state **state) {
   size_t operands = plan->operands.count, steps = plan->steps.count, buffers = plan->buffers.count;
   size_t values = (size_t)plan->binding_count + plan->products.count;
+  size_t ints = operands + 2 * buffers + steps + 2;
   size_t size = sizeof **state + operands * sizeof(wk_tensor) + steps * sizeof(wk_call) +
-                buffers * sizeof(wk_placement) + values * sizeof(wk_tensor *) +
-                (operands + buffers + 2) * sizeof(int);
+                buffers * sizeof(wk_placement) + values * sizeof(wk_tensor *) + ints * sizeof(int);
   for (size_t i = 0; i < steps; i++) size += args_size(&plan->steps.items[i]);
   wk_run_state *run = *state = wk_alloc_zeroed(heap, size, 1);
   if (!run) return WK_ERR_MEMORY;
@@ -68,18 +68,20 @@ static wk_status new_run_state(wk_heap *heap, wk_plan *plan, wk_run_state **stat
   run->calls = carve(&rest, steps, sizeof(wk_call));
   run->buffers = carve(&rest, buffers, sizeof(wk_placement));
   run->values = carve(&rest, values, sizeof(wk_tensor *));
-  int *owned = run->owned = (int *)((char *)run + size) - (operands + buffers + 2);
+  char *last = (char *)run + size - ints * sizeof(int);
+  run->uses_left = carve(&last, buffers, sizeof(atomic_int));
+  run->moving = carve(&last, operands, sizeof(int));
+  run->first_moving = carve(&last, steps + 1, sizeof(int));
+  int *owned = run->owned = carve(&last, buffers + 1, sizeof(int));
   for (int i = 0; i < plan->buffers.count; i++) {
     const wk_buffer *buffer = &plan->buffers.items[i];
     if (buffer->kind == WK_BUFFER_OWNED) *owned++ = i;
     if (buffer->constant)
       run->buffers[i] = (wk_placement){buffer->constant, buffer->constant->data};
   }
-  *owned++ = WK_NOTHING;
-  int *moving = run->moving = owned;
+  *owned = WK_NOTHING;
   for (int i = 0; i < plan->steps.count; i++)
-    prepare_call(run, i, carve(&rest, args_size(&plan->steps.items[i]), 1), &moving);
-  *moving = INT_MAX;
+    prepare_call(run, i, carve(&rest, args_size(&plan->steps.items[i]), 1));
   return WK_OK;
 }
 
@@ -158,34 +160,81 @@ void wk_run_end(wk_run_state *run) {
 
 /* ---- Steps ---- */
 
-static wk_status place_buffer(wk_context *ctx, wk_run_state *run, int index) {
+static wk_status allocate_buffer(wk_context *ctx, wk_run_state *run, int index) {
+  const wk_buffer *buffer = &run->plan->buffers.items[index];
   wk_placement *placement = &run->buffers[index];
-  if (placement->storage) return WK_OK;
-  WK_TRY(
-      wk_storage_new(ctx->heap, run->plan->buffers.items[index].bytes, true, &placement->storage));
+  WK_TRY(wk_storage_new(ctx->heap, buffer->bytes, true, &placement->storage));
   placement->data = placement->storage->data;
+  atomic_store_explicit(&run->uses_left[index], buffer->use_count, memory_order_relaxed);
   return WK_OK;
 }
 
-static wk_status run_step(wk_context *ctx, wk_run_state *run, int position, const int **moving) {
+/* All other uses of a buffer wait for its first, so streams do not race here. */
+static inline wk_status place_buffer(wk_context *ctx, wk_run_state *run, int index) {
+  return run->buffers[index].storage ? WK_OK : allocate_buffer(ctx, run, index);
+}
+
+/* Readers on several streams end in any order, so the uses are counted. */
+static void release_dead_buffers(wk_run_state *run, int position) {
+  for (int i = run->first_moving[position]; i < run->first_moving[position + 1]; i++) {
+    int index = run->plan->operands.items[run->moving[i]].buffer;
+    const wk_buffer *buffer = &run->plan->buffers.items[index];
+    if (buffer->kind == WK_BUFFER_OWNED && !buffer->is_result && !buffer->is_saved &&
+        atomic_fetch_sub(&run->uses_left[index], 1) == 1)
+      release_buffer(run, index);
+  }
+}
+
+static wk_status blame(const wk_step *step, wk_status status) {
+  if (step->node) wk_blame_node(step->node);
+  return status;
+}
+
+/* `is_plain` says that memory is planned and unchecked, which spares the usual loop two tests. */
+static inline __attribute__((always_inline)) wk_status run_step(wk_context *ctx, wk_run_state *run,
+                                                                int position, bool is_plain) {
   const wk_plan *plan = run->plan;
   const wk_step *step = &plan->steps.items[position];
-  const int *first = *moving;
-  int end = step->first_operand + step->operand_count;
-  for (; **moving < end; (*moving)++) {
-    int index = plan->operands.items[**moving].buffer;
+  for (int i = run->first_moving[position], end = run->first_moving[position + 1]; i < end; i++) {
+    int operand = run->moving[i], index = plan->operands.items[operand].buffer;
     WK_TRY(place_buffer(ctx, run, index));
-    point_at(run, **moving, run->buffers[index].data);
+    point_at(run, operand, run->buffers[index].data);
   }
   wk_call *call = &run->calls[position];
-  if (step->scratch_bytes > 0) call->scratch = run->operands[end - 1].data;
+  call->random = (wk_random){run->random.seed, run->random.draw + step->draw};
+  if (step->scratch_bytes > 0)
+    call->scratch = run->operands[step->first_operand + step->operand_count - 1].data;
+  if (!is_plain && run->program->options.check_overlap) WK_TRY(wk_check_overlap(run, position));
   WK_TRY(wk_check_interrupt(ctx));
   WK_TRY(step->op->kernel(call));
-  for (; !run->program->options.plan_memory && first < *moving; first++) {
-    const wk_buffer *buffer = buffer_of(plan, *first);
-    if (buffer->kind == WK_BUFFER_OWNED && buffer->last_step == position && !buffer->is_result &&
-        !buffer->is_saved)
-      release_buffer(run, plan->operands.items[*first].buffer);
+  if (!is_plain && !run->program->options.plan_memory) release_dead_buffers(run, position);
+  return WK_OK;
+}
+
+wk_status wk_run_step(wk_context *ctx, wk_run_state *run, int position) {
+  wk_status status = run_step(ctx, run, position, false);
+  return status == WK_OK ? WK_OK : blame(&run->plan->steps.items[position], status);
+}
+
+static wk_status run_in_turn(wk_context *ctx, wk_run_state *run, int first, int end) {
+  if (!run->program->options.plan_memory || run->program->options.check_overlap) {
+    for (int i = first; i < end; i++) WK_TRY(wk_run_step(ctx, run, i));
+    return WK_OK;
+  }
+  for (int i = first; i < end; i++) {
+    wk_status status = run_step(ctx, run, i, true);
+    if (status != WK_OK) return blame(&run->plan->steps.items[i], status);
+  }
+  return WK_OK;
+}
+
+/* Results last to the end anyway. Making them first keeps the streams away from the allocator, and
+ * a lack of memory from depending on their timing. */
+static wk_status place_results(wk_context *ctx, wk_run_state *run, int first, int end) {
+  for (const int *index = run->owned; *index != WK_NOTHING; index++) {
+    int position = run->plan->buffers.items[*index].first_step;
+    wk_status status = position >= first && position < end ? place_buffer(ctx, run, *index) : WK_OK;
+    if (status != WK_OK) return blame(&run->plan->steps.items[position], status);
   }
   return WK_OK;
 }
@@ -219,16 +268,14 @@ wk_status wk_run_steps(wk_context *ctx, wk_run_state *run, bool backward) {
   const wk_plan *plan = run->plan;
   int first = backward ? plan->forward_steps : 0,
       end = backward ? plan->steps.count : plan->forward_steps;
-  uint64_t first_draw = ctx->generator.draw - (backward ? plan->forward_draws : 0);
-  ctx->generator.draw = first_draw + (backward ? plan->draws : plan->forward_draws);
-  const int *moving = run->moving;
-  while (backward && first < end && *moving < plan->steps.items[first].first_operand) moving++;
-  for (int i = first; i < end; i++) {
-    const wk_step *step = &plan->steps.items[i];
-    run->calls[i].random = (wk_random){ctx->generator.seed, first_draw + step->draw};
-    wk_status status = run_step(ctx, run, i, &moving);
-    if (status != WK_OK && step->node) wk_blame_node(step->node);
-    WK_TRY(status);
+  run->random = ctx->generator;
+  run->random.draw -= backward ? plan->forward_draws : 0;
+  ctx->generator.draw = run->random.draw + (backward ? plan->draws : plan->forward_draws);
+  if (wk_has_many_streams(plan, backward)) {
+    if (run->program->options.plan_memory) WK_TRY(place_results(ctx, run, first, end));
+    WK_TRY(wk_run_streams(ctx, run, backward));
+  } else {
+    WK_TRY(run_in_turn(ctx, run, first, end));
   }
   int last = backward ? plan->products.count : plan->forward_products;
   for (int i = backward ? plan->forward_products : 0; i < last; i++)

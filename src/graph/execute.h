@@ -20,9 +20,12 @@ typedef struct wk_run_state {
   wk_tensor *operands;
   wk_call *calls;
   wk_placement *buffers;
-  wk_tensor **values; /* the bindings, borrowed, then the products, owned */
-  int *moving;        /* the operands outside the arena, in order, and then INT_MAX */
-  int *owned;         /* the owned buffers, and then WK_NOTHING */
+  wk_tensor **values;    /* the bindings, borrowed, then the products, owned */
+  atomic_int *uses_left; /* for each buffer, without plan_memory */
+  int *owned;            /* the owned buffers, and then WK_NOTHING */
+  int *moving;           /* the operands outside the arena, step after step */
+  int *first_moving;     /* for each step, and for their end */
+  wk_random random;      /* where the plan's draws start in this run */
   bool keeps_products;
 } wk_run_state;
 
@@ -37,6 +40,15 @@ static inline void wk_run_bind(wk_run_state *run, int buffer, const wk_tensor *t
 
 /* Runs the forward or the backward steps, and makes their products. */
 wk_status wk_run_steps(wk_context *ctx, wk_run_state *run, bool backward);
+
+/* One step. Steps that the plan leaves unordered may run at once. */
+wk_status wk_run_step(wk_context *ctx, wk_run_state *run, int position);
+
+/* The forward or the backward steps, with a thread for each stream as far as there are any. */
+wk_status wk_run_streams(wk_context *ctx, wk_run_state *run, bool backward);
+
+/* Fails if a step, whose operands have their addresses, would write over what it must not. */
+wk_status wk_check_overlap(const wk_run_state *run, int position);
 
 static inline wk_tensor *wk_run_value(const wk_run_state *run, int value) {
   return value == WK_NOTHING ? NULL : run->values[value];

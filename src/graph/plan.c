@@ -3,6 +3,7 @@
 #include "autograd/engine.h"
 #include "generated/ops.h"
 #include "graph/execute.h"
+#include "graph/order.h"
 #include "op/dispatch.h"
 
 typedef struct builder {
@@ -11,7 +12,6 @@ typedef struct builder {
   wk_plan *plan;
   wk_tensor *const *seeded; /* for a partial plan, NULL where a root gets no gradient */
   WK_ARRAY(wk_tensor *) roots;
-  const wk_program_node *node;
   wk_tensor **stand_ins;
 } builder;
 
@@ -23,7 +23,7 @@ static wk_status only_eagerly(const char *what) {
 
 static wk_status add_buffer(builder *b, wk_buffer buffer, int *index) {
   *index = b->plan->buffers.count;
-  buffer.first_step = buffer.last_step = WK_NOTHING;
+  buffer.first_step = buffer.last_step = buffer.donor = WK_NOTHING;
   WK_TRY(WK_PUSH(b->scope.ctx->heap, b->plan->buffers, buffer));
   wk_storage_retain(buffer.constant);
   return WK_OK;
@@ -66,8 +66,10 @@ static wk_status add_step(wk_context *ctx, const wk_call *call) {
   builder *b = (builder *)ctx->planner;
   wk_plan *plan = b->plan;
   const wk_op *op = call->op;
+  const wk_program_node *origin = wk_planner_origin(&b->hook);
   wk_step step = {.op = op,
-                  .node = b->node,
+                  .node = b->hook.node,
+                  .attributes = origin ? origin->attributes : NULL,
                   .first_operand = plan->operands.count,
                   .scratch_bytes = call->scratch_bytes,
                   .draw = plan->draws};
@@ -166,7 +168,7 @@ static wk_status plan_forward(builder *b) {
   int count = b->plan->segment->outputs.count;
   wk_tensor **outputs = wk_scope_alloc(s, count, sizeof(wk_tensor *));
   if (!outputs) return s->status;
-  WK_TRY(wk_replay(s->ctx, b->plan->segment, b->stand_ins, outputs, &b->node));
+  WK_TRY(wk_replay(s->ctx, b->plan->segment, b->stand_ins, outputs, &b->hook.node));
   for (int i = 0; i < count; i++) wk_hold(s, outputs[i]);
   WK_TRY(s->status);
   for (int i = 0, value; i < count; i++) {
@@ -217,7 +219,7 @@ static wk_status plan_backward(builder *b) {
   wk_tensor **targets = wk_scope_alloc(s, b->plan->binding_count, sizeof(wk_tensor *));
   bool *is_inner = wk_scope_alloc(s, b->roots.count, sizeof *is_inner);
   if (!seeds || !targets || !is_inner) return s->status;
-  b->node = NULL;
+  b->hook.node = NULL;
   s->ctx->modes.grad = false;
   WK_TRY(wk_find_inner_roots(s->ctx, b->roots.count, b->roots.items, is_inner));
   for (int i = 0; i < b->roots.count; i++) b->plan->roots.items[i].feeds_another = is_inner[i];
@@ -256,7 +258,12 @@ static wk_status build(builder *b, const wk_program_options *options) {
   for (int i = 0; i < wk_pass_count; i++)
     if (options->passes >> i & 1) WK_TRY(wk_passes[i].run(heap, plan));
   if (options->fast_math) WK_TRY(wk_approximate(plan));
-  return wk_plan_memory(heap, plan, options);
+  WK_TRY(wk_order_by_priority(heap, plan));
+  wk_timeline timeline;
+  wk_status status = wk_plan_streams(heap, plan, &timeline);
+  if (status == WK_OK) status = wk_plan_memory(heap, plan, options, &timeline);
+  wk_free(timeline.clocks);
+  return status;
 }
 
 /* A plan with room for its guards and nothing else; NULL on failure. */
@@ -324,9 +331,9 @@ void wk_plan_release(wk_plan *plan) {
   for (int i = 0; i < plan->partial_count; i++) wk_plan_release(plan->partials[i]);
   for (int i = 0; i < plan->buffers.count; i++) wk_storage_release(plan->buffers.items[i].constant);
   for (int i = 0; i < plan->steps.count; i++) wk_free(plan->steps.items[i].block);
-  void *arrays[] = {plan->buffers.items,  plan->operands.items, plan->steps.items,
-                    plan->products.items, plan->outputs.items,  plan->grad_updates.items,
-                    plan->roots.items,    plan->gradients.items};
+  void *arrays[] = {plan->buffers.items,  plan->operands.items,  plan->steps.items,
+                    plan->products.items, plan->outputs.items,   plan->grad_updates.items,
+                    plan->roots.items,    plan->gradients.items, plan->waits.items};
   for (int i = 0; i < WK_LENGTH(arrays); i++) wk_free(arrays[i]);
   wk_free(plan);
 }

@@ -8,7 +8,7 @@
 #include "graph/guard.h"
 #include "graph/schedule.h"
 
-enum { WK_NOTHING = -1, WK_CACHED_PARTIALS = 8 };
+enum { WK_NOTHING = -1, WK_CACHED_PARTIALS = 8, WK_MOST_STREAMS = 32 };
 
 typedef enum wk_buffer_kind {
   WK_BUFFER_ARENA,
@@ -22,6 +22,8 @@ typedef struct wk_buffer {
   int64_t bytes, offset; /* in the arena */
   wk_storage *constant;
   int first_step, last_step; /* WK_NOTHING if no step uses it */
+  int use_count;             /* of the operands that lie in it */
+  int donor;                 /* the dying operand whose place it takes, or WK_NOTHING */
   bool is_written;
   bool is_result; /* it outlives the run */
   bool is_saved;  /* the backward steps read what the forward steps left in it */
@@ -45,7 +47,21 @@ typedef struct wk_step {
   int first_operand, operand_count;
   int64_t scratch_bytes;
   uint64_t draw;
+
+  const wk_attributes *attributes; /* of its node; for a gradient, of the forward node */
+  int first_wait, wait_count;
+  uint8_t stream;
+  bool is_awaited;
 } wk_step;
+
+/* The nodes own the names. NULL stands for the default stream. */
+typedef struct wk_stream_names {
+  int count;
+  const char *items[WK_MOST_STREAMS];
+} wk_stream_names;
+
+/* WK_NOTHING if it is absent. */
+int wk_find_stream(const wk_stream_names *names, const char *name);
 
 /* A tensor that a run makes for its caller. */
 typedef struct wk_product {
@@ -85,6 +101,11 @@ typedef struct wk_plan {
   int forward_steps; /* the rest compute the gradients of the bindings from those of the roots */
   uint64_t forward_draws, draws;
   int64_t arena_bytes, unshared_bytes;
+  int64_t peak_live_bytes; /* of the arena's values, which no placement can get below */
+
+  wk_stream_names streams;  /* the first is the default one */
+  uint32_t used_streams[2]; /* a bit for each, in the forward and in the backward steps */
+  WK_ARRAY(int) waits;      /* positions of steps on other streams */
 
   WK_ARRAY(wk_product) products;
   int forward_products;
@@ -116,6 +137,10 @@ void wk_plan_release(wk_plan *plan);
 
 bool wk_plan_fits(const wk_plan *plan, const wk_context *ctx, wk_tensor *const *bindings);
 
+static inline bool wk_has_many_streams(const wk_plan *plan, bool backward) {
+  return (plan->used_streams[backward] & (plan->used_streams[backward] - 1)) != 0;
+}
+
 /* A rewrite of the steps that leaves the results as they are. */
 typedef struct wk_pass {
   const char *name;
@@ -128,7 +153,10 @@ extern const int wk_pass_count;
 /* Gives float32 steps the faster, approximate kernels that fast_math allows. */
 wk_status wk_approximate(wk_plan *plan);
 
+struct wk_timeline;
+
 /* Decides where each buffer lives. */
-wk_status wk_plan_memory(wk_heap *heap, wk_plan *plan, const wk_program_options *options);
+wk_status wk_plan_memory(wk_heap *heap, wk_plan *plan, const wk_program_options *options,
+                         const struct wk_timeline *timeline);
 
 #endif

@@ -60,7 +60,8 @@ typedef struct wk_program_options {
   ((wk_program_options){.passes = ~0U, .plan_memory = true, .reuse_memory = true})
 
 typedef struct wk_program_stats {
-  int64_t plans, kernels, arena_bytes, unshared_bytes; /* the last three of the latest run */
+  int64_t plans;
+  int64_t kernels, streams, arena_bytes, unshared_bytes, peak_live_bytes; /* of the latest run */
 } wk_program_stats;
 
 enum { WK_MOST_NESTED_BLOCKS = 32 };

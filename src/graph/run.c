@@ -125,14 +125,35 @@ static bool bindings_clash(const wk_plan *plan, const wk_segment *segment,
   return false;
 }
 
+/* What the segments of a run add up to. */
+typedef struct tally {
+  wk_program_stats stats;
+  wk_stream_names named_streams;
+  bool used_default_stream;
+} tally;
+
+static void count_plan(tally *t, const wk_plan *plan) {
+  t->stats.kernels += plan->forward_steps;
+  t->stats.arena_bytes = wk_max(t->stats.arena_bytes, plan->arena_bytes);
+  t->stats.peak_live_bytes = wk_max(t->stats.peak_live_bytes, plan->peak_live_bytes);
+  t->stats.unshared_bytes += plan->unshared_bytes;
+  t->used_default_stream |= plan->used_streams[0] & 1;
+  wk_stream_names *named = &t->named_streams;
+  for (int i = 1; i < plan->streams.count && named->count < WK_MOST_STREAMS - 1; i++)
+    if (plan->used_streams[0] >> i & 1 &&
+        wk_find_stream(named, plan->streams.items[i]) == WK_NOTHING)
+      named->items[named->count++] = plan->streams.items[i];
+}
+
 /* `bindings` has the inputs, and room for their gradients. */
 static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *segment,
-                             wk_tensor **bindings, wk_tensor **outputs, wk_program_stats *stats) {
+                             wk_tensor **bindings, wk_tensor **outputs, tally *t) {
   if (segment->is_eager || ctx->keeps_tape || is_symbolic(ctx)) {
     bool keeps_tape = ctx->keeps_tape;
     ctx->keeps_tape |= segment->keeps_tape && ctx->modes.grad;
     wk_status status = wk_replay(ctx, segment, bindings, outputs, NULL);
     ctx->keeps_tape = keeps_tape;
+    t->used_default_stream = true;
     return status;
   }
   int inputs = segment->inputs.count;
@@ -145,6 +166,7 @@ static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *s
   wk_status status;
   if (plan->runs_eagerly || bindings_clash(plan, segment, bindings)) {
     status = wk_replay(ctx, segment, bindings, outputs, NULL);
+    t->used_default_stream = true;
   } else {
     /* The old gradients go first, so that the new ones can have their memory. */
     for (int i = 0; segment->uses_grads && i < inputs; i++) {
@@ -153,9 +175,7 @@ static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *s
       bindings[i]->grad = NULL;
     }
     status = wk_plan_run(ctx, program, plan, bindings, outputs);
-    stats->kernels += plan->forward_steps;
-    stats->arena_bytes = wk_max(stats->arena_bytes, plan->arena_bytes);
-    stats->unshared_bytes += plan->unshared_bytes;
+    count_plan(t, plan);
   }
   wk_plan_release(plan);
   return status;
@@ -166,20 +186,24 @@ static wk_status run_segments(wk_context *ctx, wk_program *program, wk_tensor **
   const wk_schedule *schedule = program->schedule;
   wk_tensor **bindings = slots + schedule->slot_count,
             **outputs = bindings + 2 * (size_t)schedule->most_inputs;
-  wk_program_stats stats = {0};
+  tally t;
+  t.stats = (wk_program_stats){0};
+  t.named_streams.count = 0;
+  t.used_default_stream = false;
   for (int i = 0; i < schedule->segments.count; i++) {
     wk_segment *segment = &schedule->segments.items[i];
     for (int j = 0; j < segment->inputs.count; j++)
       bindings[j] = slots[segment->inputs.items[j].slot];
-    WK_TRY(run_segment(ctx, program, segment, bindings, outputs, &stats));
+    WK_TRY(run_segment(ctx, program, segment, bindings, outputs, &t));
     for (int j = 0; j < segment->outputs.count; j++)
       slots[segment->outputs.items[j].slot] = outputs[j];
   }
   for (int i = 0; i < program->outputs.count; i++)
     WK_TRY(wk_tensors_add(ctx->heap, results, wk_tensor_retain(slots[schedule->output_slots[i]])));
+  t.stats.streams = wk_max(1, t.named_streams.count + t.used_default_stream);
   pthread_mutex_lock(&program->lock);
-  stats.plans = program->stats.plans;
-  program->stats = stats;
+  t.stats.plans = program->stats.plans;
+  program->stats = t.stats;
   pthread_mutex_unlock(&program->lock);
   return WK_OK;
 }

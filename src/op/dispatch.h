@@ -25,7 +25,14 @@ typedef struct wk_tracer {
 /* Takes every prepared kernel call in the plan stage. */
 typedef struct wk_planner {
   wk_status (*add_step)(wk_context *ctx, const wk_call *call);
+  const struct wk_program_node *node;         /* that is being replayed */
+  const struct wk_program_node *forward_node; /* whose gradient is being taken */
 } wk_planner;
+
+/* The node whose stream and priority a kernel call gets, if there is one. */
+static inline const struct wk_program_node *wk_planner_origin(const wk_planner *planner) {
+  return !planner ? NULL : planner->forward_node ? planner->forward_node : planner->node;
+}
 
 /* The tape's hooks, which autograd defines. */
 wk_status wk_tape_record(wk_context *ctx, const wk_op *op, const wk_value *args,

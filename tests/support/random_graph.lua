@@ -1,6 +1,8 @@
 -- Seeded random functions, full of views, writes and shared values, run eagerly and as programs.
 -- For a long run: wick -e 'require("tests.support.random_graph").check_seeds(1, 100000)'
+-- A third argument of true holds the streams up at random, so that a missing wait shows.
 local compare = require "wick.testing.compare"
+local core = require "wick.core"
 local wick = require "wick"
 
 local unpack = table.unpack or unpack
@@ -17,6 +19,7 @@ local OPTIONS = {
   { reuse_outputs = true },
 }
 local TOLERANCE = { rtol = 1e-9, atol = 1e-11, equal_nan = true }
+local STREAMS = { false, "a", "b", "c" }
 local FLOAT64 = { dtype = "float64" }
 
 -- Each takes two earlier values and a small number. One that fails when first tried is left out.
@@ -108,11 +111,29 @@ local function total(tensors)
   return sum
 end
 
+local ballasts = {}
+
+-- Keeps a stream busy for far longer than the others need for their steps.
+local function hold_up(stream)
+  ballasts[stream] = ballasts[stream] or wick.ones(20000, FLOAT64)
+  return function() ballasts[stream]:sin_() end
+end
+
+local function run_step(step, a, b)
+  if step.delay then step.delay() end
+  return step.run(a, b, step.k)
+end
+
 local function as_function(graph, captures)
   return function(x, y)
     local values, outputs = { x, y, captures.weight, captures.state }, {}
     for _, step in ipairs(graph.steps) do
-      values[#values + 1] = step.run(values[step.a], values[step.b], step.k)
+      local a, b = values[step.a], values[step.b]
+      if step.attributes and core.is_tracing() then
+        values[#values + 1] = wick.static.attribute_scope(step.attributes, run_step, step, a, b)
+      else
+        values[#values + 1] = step.run(a, b, step.k)
+      end
     end
     for i, back in ipairs(graph.outputs) do
       outputs[i] = values[math.max(1, #values + 1 - back)]
@@ -141,6 +162,22 @@ local function generate(choose)
   end
   graph.trains, graph.clears_gradient = choose(3) == 1, choose(2) == 1
   return graph
+end
+
+-- What must not change a result. It has a sequence of its own, so a seed keeps its function.
+local function choose_schedule(choose, graph, options, holds_up)
+  local has_streams, has_priorities = choose(3) == 1 or holds_up, choose(2) == 1
+  for _, step in ipairs(graph.steps) do
+    local stream = has_streams and STREAMS[choose(#STREAMS)]
+    step.attributes = { stream = stream, priority = has_priorities and choose(3) - 2 }
+    step.delay = holds_up and choose(4) == 1 and hold_up(stream)
+  end
+  local chosen = { check_overlap = choose(2) == 1 }
+  if choose(2) == 1 then chosen.fast_math = false end
+  for name, value in pairs(options) do
+    chosen[name] = value
+  end
+  return chosen
 end
 
 local function copy_of(tensor) return tensor and tensor:detach():clone() or false end
@@ -188,11 +225,12 @@ local function check_history(label, eager, static)
 end
 
 --- Raises at the first graph that differs; returns how many calls were compared.
-function random_graph.check_seeds(first, last)
+function random_graph.check_seeds(first, last, holds_up)
   local calls = 0
   for seed = first, last do
     local choose = chooser(seed)
     local graph, options = generate(choose), OPTIONS[choose(#OPTIONS)]
+    options = choose_schedule(chooser(seed * 7919 + 1000003), graph, options, holds_up)
     local eager = run_side(graph, seed, function(fn) return fn end)
     local compiled = run_side(graph, seed, function(fn) return wick.compile(fn, options) end)
     check_history("compiled, seed " .. seed, eager, compiled)

@@ -148,7 +148,14 @@ end
 function Compiled:stats()
   local latest = self._variants[1]
   local stats = latest and latest.program:stats()
-    or { nodes = 0, kernels = 0, streams = 0, arena_bytes = 0, unshared_bytes = 0 }
+    or {
+      nodes = 0,
+      kernels = 0,
+      streams = 0,
+      arena_bytes = 0,
+      unshared_bytes = 0,
+      peak_live_bytes = 0,
+    }
   stats.traces, stats.plans = self._traces, self._dropped_plans
   for _, variant in ipairs(self._variants) do
     stats.plans = stats.plans + variant.program:stats().plans

@@ -111,7 +111,8 @@ end
 function metatable:__tostring() return require("wick.static.text")(self) end
 
 --- `traces` and `plans` so far, and for the latest run: `nodes` as traced, `kernels` after passes,
---- `streams`, and the arena's size with and without reuse (`arena_bytes`, `unshared_bytes`).
+--- `streams`, the arena's size with and without reuse (`arena_bytes`, `unshared_bytes`), and the
+--- most of it that is in use at once (`peak_live_bytes`).
 ---@return table<string, integer>
 function Program:stats()
   local stats = core.program_stats(self._handle)
