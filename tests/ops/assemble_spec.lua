@@ -1,6 +1,8 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 require("tests.support.samples").describe(
   "assemble",
   { flip = "#flip", stack = "#stack", tile = "#tile", unbind = "#unbind" }
@@ -47,7 +49,7 @@ describe("joining and splitting", function()
     end
     local function written(x)
       local whole = x * x
-      local front, back = table.unpack(whole:chunk(2))
+      local front, back = unpack(whole:chunk(2))
       local early = back * 2
       front:mul_(3)
       whole:add_(x)

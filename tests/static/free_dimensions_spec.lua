@@ -1,6 +1,8 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local nn, spec, trace, equal = wick.nn, wick.spec, wick.static.trace, expect.equal
 
 local function shapes_of(program)
@@ -51,7 +53,7 @@ describe("a free dimension", function()
 
   it("passes through slices, pieces and joins of other dims #partial_shape_inference", function()
     local function body(x)
-      local left, right = table.unpack(x:split(4, 2))
+      local left, right = unpack(x:split(4, 2))
       return wick.cat({ right, x, left }, 2), right, x[{ {}, { 2, 4 } }], x:unbind(2)[6]
     end
     check(body, { "n", 6 }, "n,12 n,2 n,3 n")
@@ -59,11 +61,11 @@ describe("a free dimension", function()
 
   it("can itself be sliced, cut and joined #partial_shape_inference", function()
     local function body(x)
-      local head, tail = table.unpack(x:split { 3, x:size(1) - 3 })
+      local head, tail = unpack(x:split { 3, x:size(1) - 3 })
       return wick.cat { tail, x }, head, x[{ { 2, -1 } }], x:tensor_split(3)[3], x:chunk(2)[2]
     end
     check(body, { "n", 2 }, "?,2 3,2 ?,2 ?,2 ?,2")
-    check(function(x) return table.unpack(x:tensor_split(2)) end, { "n" }, "? ?", { 0, 1, 5 })
+    check(function(x) return unpack(x:tensor_split(2)) end, { "n" }, "? ?", { 0, 1, 5 })
   end)
 
   it("refuses a size at which the number of pieces is another", function()
