@@ -6,6 +6,7 @@ subdir('wick')
 binding_sources = files(
   'bind/arguments.c',
   'bind/attributes.c',
+  'bind/background.c',
   'bind/data.c',
   'bind/embedded.c',
   'bind/errors.c',

@@ -1,5 +1,6 @@
 /* Between tensors and plain Lua values. */
 #include "generated/ops.h"
+#include "lua/bind/background.h"
 #include "lua/bind/nested.h"
 #include "tensor/convert.h"
 
@@ -78,6 +79,7 @@ static int set(lua_State *L) {
     wk_lua_fail(L, "set", "a tensor of shape %s needs %d positions and a value, got %d arguments",
                 WK_SHAPE_OF(t), t->ndim, count + 1);
   if (writes_directly(L, t) && !lua_isuserdata(L, -1)) {
+    wk_lua_await(L, wk_lua_state_of(L), "set", WK_WRITES, t->storage);
     char *element = element_at(L, "set", t, count);
     wk_value number = one_number(L, "set", count + 2);
     wk_lua_try(L, "set", wk_check_fits(number, t->dtype));
@@ -98,6 +100,7 @@ static int copy_table(lua_State *L) {
   bool same_shape =
       survey.ndim == t->ndim && memcmp(survey.shape, t->shape, t->ndim * sizeof(int64_t)) == 0;
   if (same_shape && writes_directly(L, t)) {
+    wk_lua_await(L, state, "copy_", WK_WRITES, t->storage);
     wk_lua_fill(L, state, "copy_", 2, t);
     t->storage->version++;
   } else {

@@ -1,4 +1,5 @@
 /* Opens wick.core, the C half of the module, and hands over to wick/init.lua. */
+#include "lua/bind/background.h"
 #include "lua/bind/embedded.h"
 #include "lua/bind/files.h"
 #include "lua/bind/program.h"
@@ -17,6 +18,7 @@ static int open_core(lua_State *L) {
   wk_open_ops(L, state);
   wk_open_program(L, state);
   wk_open_trace(L, state);
+  wk_open_background(L, state);
   wk_open_terminal(L);
   return 1;
 }

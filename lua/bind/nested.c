@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <math.h>
 
+#include "lua/bind/background.h"
 #include "tensor/convert.h"
 
 int wk_lua_list_length(lua_State *L, const char *function, const char *what, int index) {
@@ -36,6 +37,7 @@ static wk_value read_element(const walk *w) {
   if (t->numel != 1 || t->trace || w->state->ctx->tracer)
     wk_lua_fail(w->L, w->function,
                 "the data has a tensor of shape %s; join tensors with wick.stack", WK_SHAPE_OF(t));
+  wk_lua_await(w->L, w->state, w->function, WK_READS, t->storage);
   return wk_read_value(t->data, t->dtype);
 }
 

@@ -1,6 +1,7 @@
 /* The one Lua function behind every op. */
 #include "generated/ops.h"
 #include "lua/bind/arguments.h"
+#include "lua/bind/background.h"
 #include "lua/bind/nested.h"
 #include "op/dispatch.h"
 #include "op/registry.h"
@@ -83,11 +84,16 @@ static wk_status call_for_values(const wk_lua_call *call, int count) {
   return status;
 }
 
+static __attribute__((noinline)) uint64_t sum_versions(const wk_lua_call *call) {
+  int count = call->op->schema->param_count;
+  wk_context *ctx = wk_lua_context(call->L, call->state);
+  wk_lua_try(call->L, call->function, wk_await_op(ctx, call->op, count, call->args, NULL));
+  return wk_sum_versions(count, call->args);
+}
+
 /* Grows when an op that only sometimes writes to an argument has done so. */
 static uint64_t count_updates(const wk_lua_call *call) {
-  return call->op->flags & WK_OP_UPDATES
-             ? wk_sum_versions(call->op->schema->param_count, call->args)
-             : 0;
+  return call->op->flags & WK_OP_UPDATES ? sum_versions(call) : 0;
 }
 
 /* A last result that was not asked for must not show up as a nil in a list of arguments. */

@@ -3,6 +3,7 @@
 #include "graph/arena_pool.h"
 #include "graph/plan.h"
 #include "lua/bind/attributes.h"
+#include "lua/bind/background.h"
 #include "tensor/convert.h"
 
 static const char PROGRAM_TYPE[] = "wick.program";
@@ -90,13 +91,14 @@ static int run_program(lua_State *L) {
 
   wk_tensors results;
   wk_tensors_init(&results);
+  bool has_generator = wk_lua_await_call(L, state, program, inputs);
   wk_random generator = state->ctx->generator;
   wk_status status = wk_run_program(wk_lua_context(L, state), program, inputs, &results);
   bool can_repeat = !program->writes && !program->uses_grads && !state->ctx->tracer;
   if (status == WK_ERR_MEMORY && can_repeat) {
     wk_tensors_clear(&results);
     if (!wk_lua_reclaim(L, state)) wk_lua_raise(L, NULL);
-    state->ctx->generator = generator;
+    if (has_generator) state->ctx->generator = generator;
     status = wk_run_program(wk_lua_context(L, state), program, inputs, &results);
   }
   for (int i = 0; status == WK_OK && i < count; i++) {
@@ -118,8 +120,9 @@ static int run_program(lua_State *L) {
 
 /* core.is_current(handle, ...) says whether a new trace with these arguments would be the same. */
 static int is_current(lua_State *L) {
-  const wk_program *program = wk_lua_check_program(L, 1);
+  wk_program *program = wk_lua_check_program(L, 1);
   wk_tensor *few[FEW_INPUTS], **inputs = read_inputs(L, wk_lua_state_of(L), program, few);
+  if (inputs && program->uses_grads) wk_lua_await_call(L, wk_lua_state_of(L), program, inputs);
   lua_pushboolean(L, inputs && wk_program_is_current(program, inputs));
   return 1;
 }

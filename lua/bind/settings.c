@@ -5,6 +5,7 @@
 #include "base/threads.h"
 #include "cpu/cpu.h"
 #include "lua/bind/attributes.h"
+#include "lua/bind/background.h"
 
 static wk_context *context(lua_State *L) { return wk_lua_context(L, wk_lua_state_of(L)); }
 
@@ -100,7 +101,7 @@ static int manual_seed(lua_State *L) {
   lua_Integer seed = whole_number(L, "manual_seed", 1);
   if (context(L)->tracer)
     wk_lua_fail(L, "manual_seed", "a program cannot record this; seed before calling it");
-  context(L)->generator = (wk_random){.seed = (uint64_t)seed};
+  wk_lua_set_generator(L, wk_lua_state_of(L), (wk_random){.seed = (uint64_t)seed});
   return 0;
 }
 
@@ -111,6 +112,7 @@ static int initial_seed(lua_State *L) {
 
 /* core.random_place() gives the seed and the draws so far, which core.set_random_place takes. */
 static int random_place(lua_State *L) {
+  wk_lua_await(L, wk_lua_state_of(L), NULL, WK_DRAWS, NULL);
   wk_random place = context(L)->generator;
   lua_pushinteger(L, (lua_Integer)place.seed);
   lua_pushinteger(L, (lua_Integer)place.draw);
@@ -118,8 +120,8 @@ static int random_place(lua_State *L) {
 }
 
 static int set_random_place(lua_State *L) {
-  context(L)->generator = (wk_random){.seed = (uint64_t)luaL_checkinteger(L, 1),
-                                      .draw = (uint64_t)luaL_checkinteger(L, 2)};
+  wk_random place = {(uint64_t)luaL_checkinteger(L, 1), (uint64_t)luaL_checkinteger(L, 2)};
+  wk_lua_set_generator(L, wk_lua_state_of(L), place);
   return 0;
 }
 

@@ -1,5 +1,7 @@
 #include "lua/bind/state.h"
 
+#include "lua/bind/background.h"
+
 /* The collector does not see tensor memory, so it is driven from here. A cycle costs in proportion
  * to Lua's own heap, so the garbage allowed between cycles grows with that too. */
 enum { LEAST_GARBAGE_BUDGET = 8 << 20, BUDGET_PER_LUA_BYTE = 4 };
@@ -12,6 +14,7 @@ static const char STATE_KEY = 0;
 
 static int close_state(lua_State *L) {
   wk_lua_state *state = lua_touserdata(L, 1);
+  wk_lua_close_background(state);
   wk_context_free(state->ctx);
   state->ctx = NULL;
   return 0;

@@ -8,6 +8,7 @@
 
 typedef struct wk_lua_state {
   wk_context *ctx;
+  struct wk_background *background; /* NULL until a run is started */
   const void *tensor_metatable;
   int tensor_metatable_ref;
 

@@ -2,6 +2,7 @@
 #include "lua/bind/tensor.h"
 
 #include "generated/ops.h"
+#include "lua/bind/background.h"
 #include "op/dispatch.h"
 #include "tensor/convert.h"
 #include "wick_lua.h"
@@ -54,9 +55,13 @@ void wk_lua_push(lua_State *L, wk_tensor *tensor) {
 }
 
 wk_tensor *wk_lua_check(lua_State *L, int index) {
-  wk_tensor *tensor = wk_lua_to_tensor(L, wk_lua_open_state(L), NULL, index);
+  wk_lua_state *state = wk_lua_open_state(L);
+  wk_tensor *tensor = wk_lua_to_tensor(L, state, NULL, index);
   if (!tensor) luaL_typeerror(L, index, "tensor");
   luaL_argcheck(L, tensor && !tensor->trace, index, "a traced value has no data");
+  /* The host may do anything with it. */
+  wk_lua_await(L, state, NULL, WK_WRITES, tensor->storage);
+  wk_lua_await(L, state, NULL, WK_USES_GRAD, tensor);
   return tensor;
 }
 
@@ -68,6 +73,7 @@ void wk_lua_check_readable(lua_State *L, wk_lua_state *state, const char *functi
                 "run; return it, or use wick.where, wick.cond or wick.while_loop");
   if (tensor->trace)
     wk_lua_fail(L, function, "this is a traced value, which has no data outside its trace");
+  wk_lua_await(L, state, function, WK_READS, tensor->storage);
 }
 
 static int release_holder(lua_State *L) {
@@ -259,6 +265,9 @@ static int set_storage(lua_State *L) {
                 "a tensor that requires gradients must be a leaf, stay floating-point, "
                 "and be changed under no_grad");
   if (lua_gc(L, LUA_GCISRUNNING) < 0) wk_lua_fail(L, "set_", "cannot be called in a finaliser");
+  /* A run keeps the old storage, but it may be using this tensor's .grad, or this as a .grad. */
+  wk_lua_await(L, state, "set_", WK_USES_GRAD, t);
+  wk_lua_await(L, state, "set_", WK_READS, t->storage);
   wk_tensor_adopt(t, source);
   lua_settop(L, 1);
   return 1;

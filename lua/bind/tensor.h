@@ -21,7 +21,7 @@ wk_tensor *wk_lua_to_tensor(lua_State *L, wk_lua_state *state, const char *funct
 /* The same, but raises for any other value. */
 wk_tensor *wk_lua_check_tensor(lua_State *L, wk_lua_state *state, const char *function, int index);
 
-/* Raises unless Lua may read the elements now. */
+/* Raises unless Lua may read the elements, and waits for the runs that write them. */
 void wk_lua_check_readable(lua_State *L, wk_lua_state *state, const char *function,
                            const wk_tensor *tensor);
 

@@ -44,6 +44,9 @@ function wick.set_num_threads(count) core.set_num_threads(count) end
 ---@return integer
 function wick.get_num_threads() return core.get_num_threads() end
 
+--- Waits for every run that `program:start` began, and raises an error that no `wait` has raised.
+function wick.synchronize() core.synchronize() end
+
 --- The bytes of tensor storage now and at most, and how many times it was asked for.
 ---@return {live_bytes: integer, peak_bytes: integer, allocations: integer}
 function wick.memory_stats() return core.memory_stats() end

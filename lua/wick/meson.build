@@ -29,6 +29,7 @@ lua_modules = files(
   'printing.lua',
   'progress.lua',
   'static/attributes.lua',
+  'static/background.lua',
   'static/compile.lua',
   'static/flow.lua',
   'static/init.lua',

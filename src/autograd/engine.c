@@ -2,6 +2,7 @@
 
 #include "generated/ops.h"
 #include "op/dispatch.h"
+#include "op/pending.h"
 
 typedef struct visit {
   wk_tape_node *node;
@@ -262,6 +263,7 @@ static wk_status foresee_gradient(engine *e, const wk_tensor *target, wk_tensor 
 }
 
 static wk_status hand_over(engine *e, wk_tensor *target, wk_tensors *results) {
+  WK_TRY(wk_await(e->ctx, WK_USES_GRAD, target));
   const visit *v = visit_of(e, (const wk_tape_node *)target->history);
   if (v && v->node->class->check_target)
     WK_TRY(v->node->class->check_target(v->node, target->history_output, &e->slots[v->first_slot]));
@@ -304,7 +306,11 @@ static wk_status run(engine *e, wk_tensors *results) {
     WK_TRY(hand_over(e, request->targets[i], results));
   for (int i = 0; request->target_count == 0 && i < e->visits.count; i++) {
     wk_tensor *leaf = e->visits.items[i].node->history.leaf;
-    if (leaf && e->visits.items[i].has_target) WK_TRY(hand_over(e, leaf, results));
+    if (!leaf || !e->visits.items[i].has_target) continue;
+    /* Its last owner may be a pending run. */
+    wk_status status = hand_over(e, wk_tensor_retain(leaf), results);
+    wk_tensor_release(leaf);
+    WK_TRY(status);
   }
   return WK_OK;
 }

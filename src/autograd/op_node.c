@@ -37,8 +37,8 @@ static wk_status restore_all(wk_scope *s, op_node *self, wk_backward *b) {
   int count = self->op->schema->param_count, inputs = self->node.edge_count;
   for (int i = 0; i < saved_count(&self->node); i++) {
     const saved_tensor *saved = &self->saved[i];
-    if (saved->alias && saved->alias->storage && saved->alias->storage->version != saved->version)
-      return wk_saved_value_changed();
+    if (saved->alias && saved->alias->storage)
+      WK_TRY(wk_check_saved(s->ctx, saved->alias->storage, saved->version));
   }
   for (int i = 0; i < self->node.output_count; i++) b->out[i] = restore(s, self, inputs + i);
   if (!s->ctx->modes.grad) return s->status;

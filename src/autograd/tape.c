@@ -2,6 +2,7 @@
 
 #include "generated/ops.h"
 #include "op/dispatch.h"
+#include "op/pending.h"
 
 const wk_tape_class wk_leaf_class, wk_outside_class;
 
@@ -124,7 +125,9 @@ wk_tensor *wk_fit_gradient(wk_scope *s, wk_tensor *gradient, const wk_layout *ta
   return gradient;
 }
 
-wk_status wk_saved_value_changed(void) {
+wk_status wk_check_saved(wk_context *ctx, const wk_storage *storage, uint64_t version) {
+  WK_TRY(wk_await(ctx, WK_READS, storage));
+  if (storage->version == version) return WK_OK;
   return wk_fail(WK_ERR_STATE, "a value that it needs was changed in place after it was used; "
                                "change a clone, or do so after backward");
 }

@@ -67,6 +67,7 @@ wk_status wk_tape_foresee(wk_context *ctx, wk_tensor *tensor, int count, wk_tens
 /* Sums and casts a gradient to the shape and dtype of the tensor that it is for. */
 wk_tensor *wk_fit_gradient(wk_scope *s, wk_tensor *gradient, const wk_layout *target);
 
-wk_status wk_saved_value_changed(void);
+/* Fails if the storage has been written to since it was saved, by a pending run too. */
+wk_status wk_check_saved(wk_context *ctx, const wk_storage *storage, uint64_t version);
 
 #endif

@@ -37,6 +37,7 @@ struct wk_context {
   bool needed_data; /* set in the shapes stage by an op whose sizes depend on values */
   bool keeps_tape;  /* programs are replayed, since a gradient will be taken inside them */
   struct wk_tracer *tracer;
+  struct wk_pending *pending; /* NULL unless runs that it started are pending */
   struct wk_planner *planner;
   struct wk_drafts *drafts; /* NULL unless a program is being built by hand */
   void *host;               /* the interpreter that makes this call, if one does */

@@ -51,14 +51,19 @@ bool wk_spin_until(const _Atomic int64_t *value, int64_t at_least, int64_t most_
   return false;
 }
 
-bool wk_start_thread(void *(*run)(void *), void *argument) {
+bool wk_start_joinable_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
   sigset_t all, previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous); /* which the thread inherits */
-  pthread_t thread;
-  bool started = pthread_create(&thread, NULL, run, argument) == 0;
-  if (started) pthread_detach(thread);
+  bool started = pthread_create(thread, NULL, run, argument) == 0;
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  return started;
+}
+
+bool wk_start_thread(void *(*run)(void *), void *argument) {
+  pthread_t thread;
+  bool started = wk_start_joinable_thread(&thread, run, argument);
+  if (started) pthread_detach(thread);
   return started;
 }
 

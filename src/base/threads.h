@@ -2,6 +2,7 @@
 #ifndef WK_BASE_THREADS_H
 #define WK_BASE_THREADS_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/status.h"
@@ -16,6 +17,7 @@ void wk_parallel(int parts, wk_task *task, void *job);
 
 /* Starts a detached thread on which no signal lands; false if there is none to be had. */
 bool wk_start_thread(void *(*run)(void *), void *argument);
+bool wk_start_joinable_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* Whether the value got there in time. */
 bool wk_spin_until(const _Atomic int64_t *value, int64_t at_least, int64_t most_nanoseconds);

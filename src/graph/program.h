@@ -114,6 +114,13 @@ const wk_program_node *wk_program_difference(const wk_program *a, const wk_progr
 wk_status wk_run_program(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
                          wk_tensors *results);
 
+/* The same with other tensors for the captures, or its own if NULL. It awaits no pending run. */
+wk_status wk_run_program_over(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
+                              wk_tensor *const *captures, wk_tensors *results);
+
+/* The checks with which a run begins; those of which tensors have a .grad only `with_grads`. */
+wk_status wk_check_run(const wk_program *program, wk_tensor *const *inputs, bool with_grads);
+
 /* Whether the node, or a block of it, reads or changes a .grad or the tape. */
 bool wk_node_uses_grads(const wk_program_node *node);
 

@@ -1,6 +1,7 @@
 /* Running a program: checking the inputs, and finding a plan for each segment. */
 #include <stdio.h>
 
+#include "graph/effects.h"
 #include "graph/execute.h"
 
 /* The tensors are symbolic while a program is traced into another, or a block's shapes are
@@ -47,22 +48,19 @@ static wk_status check_free_size(const wk_program *program, wk_tensor *const *in
   return WK_OK;
 }
 
-static wk_status check_grad_assumption(const wk_context *ctx, const wk_symbol *symbol,
-                                       const wk_tensor *t) {
-  if (!symbol->assumes_grad || is_symbolic(ctx) || (t->grad != NULL) == symbol->had_grad)
-    return WK_OK;
+static wk_status check_grad_assumption(const wk_symbol *symbol, const wk_tensor *t) {
+  if (!symbol->assumes_grad || (t->grad != NULL) == symbol->had_grad) return WK_OK;
   return wk_fail(WK_ERR_STATE,
                  "the program was traced when a tensor of shape %s had %s .grad; trace it again",
                  WK_SHAPE_OF(t), symbol->had_grad ? "a" : "no");
 }
 
-static wk_status check_inputs(const wk_context *ctx, const wk_program *program,
-                              wk_tensor *const *inputs) {
+static wk_status check_inputs(const wk_program *program, wk_tensor *const *inputs, bool symbolic) {
   for (int i = 0; i < program->inputs.count; i++) {
     const wk_port *port = &program->inputs.items[i];
     const wk_symbol *symbol = &program->symbols.items[port->symbol];
     const wk_tensor *t = inputs[i];
-    if (t->trace && !is_symbolic(ctx))
+    if (t->trace && !symbolic)
       return wk_fail(WK_ERR_STATE,
                      "input %d is a traced value, which has no data outside its trace", i + 1);
     if (t->dtype != symbol->dtype || t->ndim != symbol->ndim) return wrong_input(program, port, t);
@@ -72,9 +70,28 @@ static wk_status check_inputs(const wk_context *ctx, const wk_program *program,
       if (wk_free_number(symbol->shape[axis]) >= 0)
         WK_TRY(check_free_size(program, inputs, i, axis));
     }
-    WK_TRY(check_grad_assumption(ctx, symbol, t));
   }
   return WK_OK;
+}
+
+static wk_tensor *capture_at(const wk_program *program, wk_tensor *const *captures, int index) {
+  return captures ? captures[index] : program->captures.items[index].tensor;
+}
+
+static wk_status check_grads(const wk_program *program, wk_tensor *const *inputs,
+                             wk_tensor *const *captures) {
+  const wk_symbol *symbols = program->symbols.items;
+  for (int i = 0; i < program->inputs.count; i++)
+    WK_TRY(check_grad_assumption(&symbols[program->inputs.items[i].symbol], inputs[i]));
+  for (int i = 0; i < program->captures.count; i++)
+    WK_TRY(check_grad_assumption(&symbols[program->captures.items[i].symbol],
+                                 capture_at(program, captures, i)));
+  return WK_OK;
+}
+
+wk_status wk_check_run(const wk_program *program, wk_tensor *const *inputs, bool with_grads) {
+  WK_TRY(check_inputs(program, inputs, false));
+  return with_grads ? check_grads(program, inputs, NULL) : WK_OK;
 }
 
 /* ---- Plans ---- */
@@ -210,12 +227,15 @@ static wk_status run_segments(wk_context *ctx, wk_program *program, wk_tensor **
 
 wk_status wk_run_program(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
                          wk_tensors *results) {
+  if (ctx->pending) WK_TRY(wk_await_program(ctx, program, inputs));
+  return wk_run_program_over(ctx, program, inputs, NULL, results);
+}
+
+wk_status wk_run_program_over(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
+                              wk_tensor *const *captures, wk_tensors *results) {
   const wk_schedule *schedule = program->schedule;
-  WK_TRY(check_inputs(ctx, program, inputs));
-  for (int i = 0; i < program->captures.count; i++) {
-    const wk_capture *capture = &program->captures.items[i];
-    WK_TRY(check_grad_assumption(ctx, &program->symbols.items[capture->symbol], capture->tensor));
-  }
+  WK_TRY(check_inputs(program, inputs, is_symbolic(ctx)));
+  if (!is_symbolic(ctx)) WK_TRY(check_grads(program, inputs, captures));
   wk_tensor *few[1024], **slots = few;
   size_t room = schedule->slot_count + 2 * (size_t)schedule->most_inputs + schedule->most_outputs;
   if (room > WK_LENGTH(few)) slots = wk_alloc(ctx->heap, room * sizeof(wk_tensor *));
@@ -223,7 +243,7 @@ wk_status wk_run_program(wk_context *ctx, wk_program *program, wk_tensor *const 
   int given = 0;
   for (int i = 0; i < program->inputs.count; i++) slots[given++] = inputs[i];
   for (int i = 0; i < program->captures.count; i++)
-    slots[given++] = program->captures.items[i].tensor;
+    slots[given++] = capture_at(program, captures, i);
   for (int i = given; i < schedule->slot_count; i++) slots[i] = NULL;
   wk_status status = run_segments(ctx, program, slots, results);
   for (int i = given; i < schedule->slot_count; i++) wk_tensor_release(slots[i]);

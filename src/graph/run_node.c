@@ -57,7 +57,7 @@ static wk_status run_backward_steps(wk_scope *s, run_node *self, wk_run_state *r
   for (int i = 0; i < self->saved_count; i++) {
     const saved_buffer *saved = &self->saved[i];
     if (!plan->buffers.items[saved->buffer].is_saved) continue;
-    if (saved->placement.storage->version != saved->version) return wk_saved_value_changed();
+    WK_TRY(wk_check_saved(s->ctx, saved->placement.storage, saved->version));
     run->buffers[saved->buffer] = saved->placement;
     if (plan->buffers.items[saved->buffer].kind == WK_BUFFER_OWNED)
       wk_storage_retain(saved->placement.storage);

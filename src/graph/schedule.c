@@ -148,6 +148,7 @@ void wk_schedule_free(wk_schedule *schedule) {
     wk_free(segment->last_use.items);
   }
   if (schedule) wk_free(schedule->segments.items);
+  if (schedule) wk_free(schedule->effects);
   wk_free(schedule);
 }
 

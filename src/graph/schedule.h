@@ -35,6 +35,7 @@ typedef struct wk_schedule {
   WK_ARRAY(wk_segment) segments;
   int slot_count, most_inputs, most_outputs;
   int *output_slots;
+  struct wk_effects *_Atomic effects; /* NULL until they are asked for */
 } wk_schedule;
 
 /* On failure `*schedule` may be set, and is to be freed. */

@@ -6,6 +6,7 @@
 #include "graph/guard.h"
 #include "graph/schedule.h"
 #include "op/dispatch.h"
+#include "op/pending.h"
 
 typedef struct traced {
   wk_tensor *tensor;
@@ -53,6 +54,7 @@ static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor 
     return wk_fail(WK_ERR_STATE, "a value from another trace is used here; pass it as an argument, "
                                  "or make it before tracing and change it in place");
   wk_context *ctx = trace->ctx;
+  WK_TRY(wk_await(ctx, WK_USES_GRAD, real));
   wk_stage stage = ctx->stage;
   ctx->stage = WK_STAGE_SHAPES;
   wk_guard like = wk_guard_for(real), like_grad = wk_guard_for(real->grad);

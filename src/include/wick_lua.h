@@ -16,7 +16,8 @@ WK_API int luaopen_wick(struct lua_State *L);
 /* Pushes a tensor, which Lua then shares with the caller. The module must be open. */
 WK_API void wk_lua_push(struct lua_State *L, wk_tensor *tensor);
 
-/* The tensor at a stack index, valid while that value is; raises a Lua error for anything else. */
+/* The tensor at a stack index, valid while that value is; raises a Lua error for anything else.
+ * It waits for the runs in the background that use the tensor, so ask again after starting one. */
 WK_API wk_tensor *wk_lua_check(struct lua_State *L, int index);
 
 #ifdef __cplusplus

@@ -3,6 +3,7 @@
 
 #include "io/archive.h"
 #include "io/sink.h"
+#include "op/pending.h"
 #include "tensor/convert.h"
 
 enum { HEADER_ALIGNMENT = 8, PIECE_BYTES = 4 << 20 };
@@ -89,6 +90,8 @@ static wk_status write_all(writer *w, int64_t header_size) {
 
 wk_status wk_archive_write(wk_context *ctx, const wk_archive *archive, const char *path,
                            char **bytes, int64_t *size) {
+  for (int i = 0; i < archive->entries.count; i++)
+    WK_TRY(wk_await(ctx, WK_READS, archive->entries.items[i].tensor->storage));
   writer w = {.ctx = ctx, .count = archive->entries.count};
   wk_status status = prepare(&w, archive);
   int64_t header_size = wk_round_up((int64_t)w.text_size, HEADER_ALIGNMENT);

@@ -2,6 +2,7 @@
 #include "generated/ops.h"
 #include "io/program_file.h"
 #include "io/views.h"
+#include "op/pending.h"
 #include "tensor/convert.h"
 
 typedef struct symbol_facts {
@@ -89,6 +90,7 @@ static wk_status write_capture(writer *w, const wk_capture *capture, json_t *jso
   wk_view data = {t, add_field(json, "data", json_object()), w->value_count};
   WK_TRY(WK_PUSH(heap, w->views, data));
   if (!w->program->uses_grads) return WK_OK;
+  WK_TRY(wk_await(w->ctx, WK_USES_GRAD, t));
   if (wk_requires_grad(t)) WK_TRY(wk_json_set(json, "requires_grad", json_true()));
   if (!t->grad || w->symbols[capture->symbol].drops_grad) return WK_OK;
   wk_view grad = {t->grad, add_field(json, "grad", json_object()), -w->value_count};

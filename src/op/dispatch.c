@@ -2,6 +2,7 @@
 
 #include "generated/ops.h"
 #include "op/launch.h"
+#include "op/pending.h"
 
 /* The arguments of a call on its way through dispatch. */
 typedef struct request {
@@ -233,6 +234,7 @@ static wk_status compute_into(wk_scope *s, const request *r, wk_tensor *dest) {
 wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
                       wk_tensor *dest, wk_tensors *results) {
   if (ctx->tracer) return ctx->tracer->record(ctx, op, count, args, dest, results);
+  if (__builtin_expect(ctx->pending != NULL, 0)) WK_TRY(wk_await_op(ctx, op, count, args, dest));
   wk_scope s;
   wk_scope_open(&s, ctx, results);
   wk_value bound[WK_MAX_ARGS];

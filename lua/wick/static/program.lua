@@ -108,6 +108,15 @@ function metatable.__call(program, ...)
   )
 end
 
+--- Takes the arguments of a call and runs the program in the background. Everything comes out as if
+--- it had run at this moment, but its results have no gradient history.
+---@param ... any
+---@return wick.Run
+function Program:start(...)
+  local function arrange(...) return program_module.results(self, ...) end
+  return require("wick.static.background").start(self._handle, input_tensors(self, ...), arrange)
+end
+
 function metatable:__tostring() return require("wick.static.text")(self) end
 
 --- `traces` and `plans` so far, and for the latest run: `nodes` as traced, `kernels` after passes,
