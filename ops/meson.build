@@ -1,5 +1,6 @@
 op_sources = files(
   'autograd/autograd.c',
+  'autograd/hooks.c',
   'control/flow.c',
   'conv/avg_pool.c',
   'conv/conv.c',
@@ -8,6 +9,9 @@ op_sources = files(
   'conv/sliding.c',
   'create/fill.c',
   'create/range.c',
+  'custom/custom_op.c',
+  'custom/function.c',
+  'custom/node.c',
   'elementwise/approximate.c',
   'elementwise/compare.c',
   'elementwise/row.c',

@@ -1,5 +1,6 @@
 core_sources = files(
   'autograd/engine.c',
+  'autograd/hooks.c',
   'autograd/op_node.c',
   'autograd/tape.c',
   'autograd/write_node.c',
@@ -45,6 +46,7 @@ core_sources = files(
   'io/source.c',
   'io/stream.c',
   'io/views.c',
+  'op/callback.c',
   'op/dispatch.c',
   'op/launch.c',
   'op/pending.c',

@@ -1,6 +1,7 @@
 #include "lua/bind/arguments.h"
 
 #include "generated/ops.h"
+#include "lua/bind/callbacks.h"
 #include "lua/bind/nested.h"
 #include "lua/bind/program.h"
 #include "op/registry.h"
@@ -130,6 +131,8 @@ static wk_value read_value(wk_lua_call *call, const wk_param *param, int index) 
     return wk_lua_to_number(L, index);
   default: break;
   }
+  if (param->type == WK_PARAM_CALLBACK && lua_isfunction(L, index))
+    return wk_function(wk_lua_push_callback(L, call->state, call->function, index));
   if (param->type == WK_PARAM_BLOCK)
     return (wk_value){.kind = WK_BLOCK, .block = wk_lua_check_program(L, index)};
   wk_tensor *tensor = wk_lua_to_tensor(L, call->state, call->function, index);

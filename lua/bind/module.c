@@ -1,9 +1,11 @@
 /* Opens wick.core, the C half of the module, and hands over to wick/init.lua. */
 #include "lua/bind/background.h"
+#include "lua/bind/callbacks.h"
 #include "lua/bind/embedded.h"
 #include "lua/bind/files.h"
 #include "lua/bind/program.h"
 #include "lua/bind/state.h"
+#include "lua/bind/tape.h"
 #include "lua/bind/terminal.h"
 #include "wick_lua.h"
 
@@ -13,12 +15,14 @@ static int open_core(lua_State *L) {
   wk_open_errors(L, state);
   wk_open_settings(L, state);
   wk_open_tensor(L, state);
+  wk_open_callbacks(L, state);
   wk_open_data(L, state);
   wk_open_files(L, state);
   wk_open_ops(L, state);
   wk_open_program(L, state);
   wk_open_trace(L, state);
   wk_open_background(L, state);
+  wk_open_tape(L, state);
   wk_open_terminal(L);
   return 1;
 }

@@ -215,6 +215,7 @@ static void push_argument(lua_State *L, const wk_program *program, const wk_valu
   case WK_NONE: lua_pushnil(L); break;
   case WK_STRING: lua_pushstring(L, arg->string); break;
   case WK_DTYPE: lua_pushstring(L, wk_dtype_name(arg->dtype)); break;
+  case WK_CALLBACK: lua_pushliteral(L, "a Lua function"); break;
   case WK_BLOCK: {
     wk_program **box = wk_lua_push_program_box(L);
     *box = wk_program_retain(arg->block);

@@ -1,6 +1,7 @@
 #include "lua/bind/state.h"
 
 #include "lua/bind/background.h"
+#include "lua/bind/callbacks.h"
 
 /* The collector does not see tensor memory, so it is driven from here. A cycle costs in proportion
  * to Lua's own heap, so the garbage allowed between cycles grows with that too. */
@@ -20,13 +21,12 @@ static int close_state(lua_State *L) {
   return 0;
 }
 
-static int new_weak_table(lua_State *L) {
+void wk_lua_push_weak_table(lua_State *L, const char *mode) {
   lua_newtable(L);
   lua_newtable(L);
-  lua_pushliteral(L, "k");
+  lua_pushstring(L, mode);
   lua_setfield(L, -2, "__mode");
   lua_setmetatable(L, -2);
-  return luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
 wk_lua_state *wk_lua_open_state(lua_State *L) {
@@ -42,7 +42,8 @@ wk_lua_state *wk_lua_open_state(lua_State *L) {
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
   wk_lua_try(L, "wick", wk_context_new(&state->ctx));
-  state->modes_ref = new_weak_table(L);
+  wk_lua_push_weak_table(L, "k");
+  state->modes_ref = luaL_ref(L, LUA_REGISTRYINDEX);
   lua_newtable(L);
   state->tensor_metatable = lua_topointer(L, -1);
   state->tensor_metatable_ref = luaL_ref(L, LUA_REGISTRYINDEX);
@@ -83,6 +84,7 @@ static void settle(lua_State *L, wk_lua_state *state) {
 static void collect(lua_State *L, wk_lua_state *state, int64_t growth) {
   /* The host may have stopped the collector, or this may be a finaliser. */
   if (lua_gc(L, LUA_GCISRUNNING) == 1 && state->garbage_budget > 0) {
+    wk_lua_loosen_callbacks(L, state);
     lua_gc(L, LUA_GCSTEP, (int)wk_min(wk_max(growth / 1024, 1), 1 << 20));
     /* A step reaches neither aged objects nor those marked earlier in the cycle. */
     if (wk_heap_total_bytes(state->ctx->heap) - state->settled_bytes > growth / 2)
@@ -108,6 +110,7 @@ wk_lua_state *wk_lua_enter(lua_State *L) {
 
 bool wk_lua_reclaim(lua_State *L, wk_lua_state *state) {
   int64_t before = wk_heap_total_bytes(state->ctx->heap);
+  wk_lua_loosen_callbacks(L, state);
   lua_gc(L, LUA_GCCOLLECT);
   settle(L, state);
   return state->settled_bytes < before;
@@ -115,6 +118,7 @@ bool wk_lua_reclaim(lua_State *L, wk_lua_state *state) {
 
 wk_context *wk_lua_context(lua_State *L, wk_lua_state *state) {
   wk_context *ctx = open_context(L, state);
+  if (state->has_loose_callbacks) wk_lua_secure_callbacks(L, state);
   ctx->host = L;
   ctx->modes = (wk_modes){.grad = true};
   if (state->mode_depth == 0) return ctx;

@@ -19,6 +19,11 @@ typedef struct wk_lua_state {
   int64_t settled_bytes, garbage_budget;
   int64_t boxes_until_collection; /* falls with each tensor pushed, rises with each finalised */
   int64_t box_budget;
+
+  /* See callbacks.h. */
+  int callbacks_ref, callback_count;
+  int callback_depth; /* the core's calls of Lua that are under way */
+  bool has_loose_callbacks, watches_collections;
 } wk_lua_state;
 
 /* Makes the state on first use. */
@@ -30,6 +35,9 @@ void wk_lua_set_functions(lua_State *L, wk_lua_state *state, const luaL_Reg *fun
 static inline wk_lua_state *wk_lua_state_of(lua_State *L) {
   return lua_touserdata(L, lua_upvalueindex(1));
 }
+
+/* Pushes a table with this __mode, which may be NULL. */
+void wk_lua_push_weak_table(lua_State *L, const char *mode);
 
 /* Pushes a userdata that holds one pointer, NULL for now, and gives that pointer's address. */
 void *wk_lua_push_owner(lua_State *L, const char *type, lua_CFunction release);

@@ -1,6 +1,7 @@
 /* The tensor type: its lifetime, fields and metamethods. */
 #include "lua/bind/tensor.h"
 
+#include "autograd/hooks.h"
 #include "generated/ops.h"
 #include "lua/bind/background.h"
 #include "op/dispatch.h"
@@ -248,10 +249,14 @@ static int collect(lua_State *L) {
   return 0;
 }
 
+/* A finaliser or a callback can run in the middle of a call that is using any tensor. */
+static bool interrupts_a_call(lua_State *L) {
+  return lua_gc(L, LUA_GCISRUNNING) < 0 || wk_lua_state_of(L)->callback_depth > 0;
+}
+
 static int free_now(lua_State *L) {
   if (!wk_lua_to_box(L, wk_lua_state_of(L), 1)) self(L, "free");
-  /* A finaliser can run in the middle of a call that is using the tensor. */
-  return lua_gc(L, LUA_GCISRUNNING) < 0 ? 0 : collect(L);
+  return interrupts_a_call(L) ? 0 : collect(L);
 }
 
 static int set_storage(lua_State *L) {
@@ -264,11 +269,12 @@ static int set_storage(lua_State *L) {
     wk_lua_fail(L, "set_",
                 "a tensor that requires gradients must be a leaf, stay floating-point, "
                 "and be changed under no_grad");
-  if (lua_gc(L, LUA_GCISRUNNING) < 0) wk_lua_fail(L, "set_", "cannot be called in a finaliser");
+  if (interrupts_a_call(L))
+    wk_lua_fail(L, "set_", "cannot be called in a finaliser, a backward pass or a custom op");
   /* A run keeps the old storage, but it may be using this tensor's .grad, or this as a .grad. */
   wk_lua_await(L, state, "set_", WK_USES_GRAD, t);
   wk_lua_await(L, state, "set_", WK_READS, t->storage);
-  wk_tensor_adopt(t, source);
+  wk_lua_try(L, "set_", wk_adopt_with_hooks(ctx, t, source));
   lua_settop(L, 1);
   return 1;
 }

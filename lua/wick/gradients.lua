@@ -2,6 +2,8 @@
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 
+require "wick.hooks"
+
 local wick = {}
 
 ---@param outer boolean

@@ -72,6 +72,7 @@ end
 
 -- Loaded at first use: submodules, and the functions that live in one.
 local SUBMODULES = {
+  autograd = true,
   data = true,
   io = true,
   nn = true,
@@ -84,6 +85,7 @@ local HOMES = {
   Stream = "wick.static.attributes",
   compile = "wick.static.compile",
   cond = "wick.static.flow",
+  custom_op = "wick.autograd.custom_op",
   spec = "wick.static.trace",
   while_loop = "wick.static.flow",
   load = "wick.io",

@@ -29,6 +29,30 @@ WK_OP(backward,
       "`inputs` only. None passes through the tensors in `exclude`.",
       .flags = WK_OP_AUTOGRAD, .expand = backward_expand);
 
+static wk_status backward_all_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(backward_all, args);
+  WK_REQUIRE(a->tensors.count > 0, "tensors must not be empty");
+  WK_REQUIRE(!wk_given(a->inputs) || a->inputs.count > 0, "inputs must not be empty");
+  WK_REQUIRE(!wk_given(a->grad_tensors) || a->grad_tensors.count == a->tensors.count,
+             "there are %d tensors but %d grad_tensors", a->tensors.count, a->grad_tensors.count);
+  wk_backward_request request = {.root_count = a->tensors.count,
+                                 .roots = a->tensors.tensors,
+                                 .seeds =
+                                     wk_given(a->grad_tensors) ? a->grad_tensors.tensors : NULL,
+                                 .target_count = wk_tensor_count(&a->inputs),
+                                 .targets = a->inputs.tensors,
+                                 .accumulate = true,
+                                 .retain_graph = retains(a->retain_graph, a->create_graph),
+                                 .create_graph = a->create_graph.flag};
+  return wk_run_backward(s->ctx, &request, NULL);
+}
+
+WK_OP(backward_all,
+      "(Tensor[] tensors, Tensor?[]? grad_tensors, bool? retain_graph, bool create_graph = false, "
+      "Tensor[]? inputs) -> ()",
+      "One backward pass from several tensors.", .flags = WK_OP_AUTOGRAD | WK_OP_INTERNAL,
+      .expand = backward_all_expand);
+
 static wk_status grad_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(grad, args);
   WK_REQUIRE(a->outputs.count > 0 && a->inputs.count > 0, "outputs and inputs must not be empty");

@@ -53,6 +53,7 @@ local PAGES = {
 }
 -- The family of a function in `wick` that is written in Lua, by its file.
 local FAMILY_OF_FILE = {
+  autograd = "autograd",
   extremes = "reduce",
   gradients = "autograd",
   init = "settings",
@@ -250,6 +251,14 @@ for _, name in ipairs(public_names(core.methods)) do
   local method, call = core.methods[name], "x:" .. name
   if method ~= wick[name] then add("tensor", "Methods", call, describe(call, method)) end
 end
+add_class("wick", "wick.HookHandle", "handle")
+add_module(
+  "wick",
+  "autograd",
+  wick.autograd,
+  { functions = "In `wick.autograd`", classes = "In `wick.autograd`" }
+)
+add_class("wick", "wick.autograd.Context", "ctx")
 add_class("wick", "wick.ProgressBar", "bar")
 add_class("nn", "wick.nn.Module", "module")
 add_module("nn", "nn", wick.nn, { classes = "Layers" })

@@ -24,6 +24,7 @@ SINGLE_TYPES = {
     "Device": "DEVICE",
     "Block": "BLOCK",
     "str": "STRING",
+    "Callback": "CALLBACK",
 }
 LIST_TYPES = {"TENSOR": "TENSORS", "INT": "INTS", "DIM": "DIMS"}
 

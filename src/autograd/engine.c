@@ -1,5 +1,6 @@
 #include "autograd/engine.h"
 
+#include "autograd/hooks.h"
 #include "generated/ops.h"
 #include "op/dispatch.h"
 #include "op/pending.h"
@@ -9,6 +10,7 @@ typedef struct visit {
   int first_slot;  /* of the gradients of its outputs */
   bool runs;       /* an edge leads on to a target */
   bool has_target; /* one of its outputs is a target */
+  bool is_watched; /* it has hooks, and the pass is for all gradients */
 } visit;
 
 typedef struct engine {
@@ -93,9 +95,11 @@ static visit *visit_of(const engine *e, const wk_tape_node *node) {
   return NULL;
 }
 
+static bool is_reached(const visit *v) { return v->runs || v->has_target || v->is_watched; }
+
 static bool is_wanted(const engine *e, wk_edge edge) {
   const visit *v = visit_of(e, edge.node);
-  return v && (v->runs || v->has_target) && !is_excluded(e, edge);
+  return v && is_reached(v) && !is_excluded(e, edge);
 }
 
 static wk_status mark_wanted(engine *e) {
@@ -111,6 +115,8 @@ static wk_status mark_wanted(engine *e) {
     visit *v = &e->visits.items[i];
     const wk_tensor *leaf = v->node->history.leaf;
     if (request->target_count == 0 && leaf) v->has_target = leaf->requires_grad;
+    /* Whether a hook fires must not depend on when its leaves are collected. */
+    if (request->target_count == 0 && !leaf) v->is_watched = wk_is_hooked(v->node);
     for (int j = 0; j < v->node->edge_count && !v->runs; j++)
       v->runs = is_wanted(e, v->node->edges[j]);
   }
@@ -236,12 +242,20 @@ static wk_status run_node(engine *e, const visit *v) {
   return status;
 }
 
+static wk_status run_hooks(engine *e, const visit *v) {
+  if (e->ctx->stage != WK_STAGE_PLAN)
+    return wk_run_hooks(e->ctx, v->node, &e->slots[v->first_slot]);
+  /* The pass that later runs a plan's own backward steps goes on to the hooks of its inputs. */
+  return e->request->stops_at_inputs ? WK_OK : wk_cannot_plan_callback();
+}
+
 static wk_status run_nodes(engine *e) {
   const wk_backward_request *request = e->request;
   for (int i = 0; i < request->root_count; i++)
     WK_TRY(plant_seed(e, request->roots[i], request->seeds ? request->seeds[i] : NULL));
   for (int i = 0; i < e->visits.count; i++) {
     const visit *v = &e->visits.items[i];
+    if (wk_is_hooked(v->node) && is_reached(v)) WK_TRY(run_hooks(e, v));
     if (e->ctx->planner) e->ctx->planner->forward_node = v->node->origin;
     wk_status status = v->runs ? run_node(e, v) : WK_OK;
     if (e->ctx->planner) e->ctx->planner->forward_node = NULL;

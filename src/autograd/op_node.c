@@ -1,11 +1,11 @@
 /* The tape node of one op call, which runs the op's gradient rule. */
-#include "autograd/tape.h"
+#include "autograd/recorded.h"
 #include "op/dispatch.h"
 
 /* An alias with no history, so that the tape never owns a tensor that owns the tape. */
 typedef struct saved_tensor {
   wk_tensor *alias;
-  uint64_t version;
+  wk_mark mark;
 } saved_tensor;
 
 typedef struct op_node {
@@ -38,7 +38,7 @@ static wk_status restore_all(wk_scope *s, op_node *self, wk_backward *b) {
   for (int i = 0; i < saved_count(&self->node); i++) {
     const saved_tensor *saved = &self->saved[i];
     if (saved->alias && saved->alias->storage)
-      WK_TRY(wk_check_saved(s->ctx, saved->alias->storage, saved->version));
+      WK_TRY(wk_check_saved(s->ctx, saved->alias->storage, saved->mark.version));
   }
   for (int i = 0; i < self->node.output_count; i++) b->out[i] = restore(s, self, inputs + i);
   if (!s->ctx->modes.grad) return s->status;
@@ -97,7 +97,7 @@ static wk_status save(wk_context *ctx, const wk_tensor *t, bool with_data, saved
   if (!t) return WK_OK;
   WK_TRY(wk_tensor_over(ctx, with_data ? t->storage : NULL, &t->layout, &saved->alias));
   saved->alias->is_number = with_data && t->is_number;
-  saved->version = t->storage ? t->storage->version : 0;
+  saved->mark.version = t->storage ? t->storage->version : 0;
   return WK_OK;
 }
 
@@ -107,6 +107,7 @@ static wk_status save_all(wk_context *ctx, op_node *self, uint32_t reads, wk_ten
     for (int j = 0; j < wk_tensor_count(&self->args[i]); j++, saved++) {
       wk_tensor **slot = wk_tensor_slot(&self->args[i], j);
       WK_TRY(save(ctx, *slot, reads >> i & 1, saved));
+      if (*slot && !(*slot)->requires_grad) saved->mark = wk_mark_of(*slot);
       *slot = saved->alias;
     }
   }
@@ -148,4 +149,17 @@ wk_status wk_tape_record(wk_context *ctx, const wk_op *op, const wk_value *args,
   wk_status status = record(ctx, op, args, inputs, out);
   if (inputs != few) wk_free(inputs);
   return status;
+}
+
+const wk_op *wk_recorded_op(const wk_tape_node *node, const wk_value **args) {
+  if (node->class != &OP_CLASS) return NULL;
+  *args = ((const op_node *)node)->args;
+  return ((const op_node *)node)->op;
+}
+
+wk_recorded_tensor wk_recorded_operand(const wk_tape_node *node, int edge) {
+  const saved_tensor *saved = &((const op_node *)node)->saved[edge];
+  const wk_tensor *alias = saved->alias;
+  return (wk_recorded_tensor){alias ? &alias->layout : NULL, saved->mark,
+                              alias && alias->storage ? alias : NULL};
 }

@@ -1,5 +1,7 @@
 #include "autograd/tape.h"
 
+#include "autograd/hooks.h"
+#include "autograd/recorded.h"
 #include "generated/ops.h"
 #include "op/dispatch.h"
 #include "op/pending.h"
@@ -20,6 +22,7 @@ static void destroy_nodes(wk_history *history) {
       dead = older;
     }
     if (node->class->destroy) node->class->destroy(node);
+    if (node->hooks) wk_free_hooks(node);
     wk_free(node);
   }
 }
@@ -123,6 +126,13 @@ wk_tensor *wk_fit_gradient(wk_scope *s, wk_tensor *gradient, const wk_layout *ta
   if (gradient->dtype != target->dtype || gradient->is_number)
     gradient = op_cast(s, gradient, target->dtype, "preserve");
   return gradient;
+}
+
+uint64_t wk_storage_serial(wk_storage *storage) {
+  static _Atomic uint64_t serials;
+  uint64_t none = 0;
+  if (!storage->serial) atomic_compare_exchange_strong(&storage->serial, &none, ++serials);
+  return storage->serial;
 }
 
 wk_status wk_check_saved(wk_context *ctx, const wk_storage *storage, uint64_t version) {

@@ -36,6 +36,7 @@ struct wk_tape_node {
   int edge_count, output_count;
   wk_edge *edges;
   bool spent;
+  struct wk_hook *_Atomic hooks;
   wk_tape_node *next_dead;
 };
 

@@ -1,5 +1,5 @@
 /* The tape node of an assignment. Every differentiable in-place op ends in one. */
-#include "autograd/tape.h"
+#include "autograd/recorded.h"
 #include "generated/ops.h"
 #include "op/dispatch.h"
 
@@ -9,6 +9,7 @@ typedef struct write_node {
   wk_tape_node node;
   bool through_view;
   wk_layout whole, window, source;
+  wk_mark source_mark;
 } write_node;
 
 static wk_status route_gradient(wk_scope *s, wk_tape_node *node, wk_tensor *const *grads,
@@ -81,8 +82,18 @@ wk_status wk_tape_record_write(wk_context *ctx, wk_tensor *dest, wk_tensor *sour
   self->whole = whole->layout;
   self->window = dest->layout;
   self->source = source->layout;
+  self->source_mark = wk_mark_of(source);
   wk_tape_attach(whole, (wk_edge){node, 0});
   whole->epoch++;
   wk_tape_node_release(node);
   return WK_OK;
+}
+
+bool wk_find_recorded_write(const wk_tape_node *node, wk_recorded_write *write) {
+  if (node->class != &WRITE_CLASS) return false;
+  const write_node *self = (const write_node *)node;
+  *write = (wk_recorded_write){.whole = {.layout = &self->whole},
+                               .source = {.layout = &self->source, .mark = self->source_mark},
+                               .window = self->through_view ? &self->window : NULL};
+  return true;
 }

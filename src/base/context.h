@@ -26,6 +26,8 @@ typedef enum wk_stage {
   WK_STAGE_SHAPES, /* only shapes and dtypes, and sizes may be unknown */
 } wk_stage;
 
+struct wk_host_call;
+
 struct wk_context {
   wk_heap *heap;
   wk_modes modes;
@@ -41,6 +43,7 @@ struct wk_context {
   struct wk_planner *planner;
   struct wk_drafts *drafts; /* NULL unless a program is being built by hand */
   void *host;               /* the interpreter that makes this call, if one does */
+  wk_status (*call_host)(wk_context *ctx, wk_stage stage, const struct wk_host_call *call);
 };
 
 static inline wk_status wk_check_interrupt(wk_context *ctx) {

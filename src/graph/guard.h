@@ -5,7 +5,7 @@
 #include "op/value.h"
 
 typedef struct wk_guard {
-  bool is_present, requires_grad, is_leaf;
+  bool is_present, requires_grad, is_leaf, is_hooked;
   wk_value number; /* of a size or a number, which the plan has folded */
   wk_layout layout;
 } wk_guard;

@@ -2,6 +2,7 @@
 
 #include "graph/arena_pool.h"
 #include "graph/schedule.h"
+#include "op/callback.h"
 
 wk_status wk_program_new(wk_heap *heap, wk_program **program) {
   wk_arena_pool *arenas = wk_arena_pool_new(heap);
@@ -25,8 +26,10 @@ wk_program *wk_program_retain(wk_program *program) {
 }
 
 static void free_node(wk_program_node *node) {
-  for (int i = 0; i < node->arg_count; i++)
+  for (int i = 0; i < node->arg_count; i++) {
     if (node->args[i].kind == WK_BLOCK) wk_program_release(node->args[i].block);
+    if (node->args[i].kind == WK_CALLBACK) wk_callback_release(node->args[i].callback);
+  }
   wk_attributes_release(node->attributes);
   wk_free(node);
 }

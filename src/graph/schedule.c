@@ -77,8 +77,9 @@ static bool needs_whole_tape(const wk_program_node *node) {
     for (int j = 0; block && block->uses_grads && j < block->nodes.count; j++)
       if (needs_whole_tape(block->nodes.items[j])) return true;
   }
-  if (node->op != &wk_op_backward) return node->op == &wk_op_grad;
-  return node->arg_count > wk_find_param(node->op, "create_graph");
+  if (node->op == &wk_op_backward || node->op == &wk_op_backward_all)
+    return node->arg_count > wk_find_param(node->op, "create_graph");
+  return node->op == &wk_op_grad || node->op == &wk_op_register_hook;
 }
 
 static wk_status cut(cutter *c) {

@@ -5,6 +5,7 @@
 #include "generated/ops.h"
 #include "graph/guard.h"
 #include "graph/schedule.h"
+#include "op/callback.h"
 #include "op/dispatch.h"
 #include "op/pending.h"
 
@@ -188,6 +189,7 @@ static wk_status add_node(wk_trace *trace, const call *c) {
   program->writes |= node->writes;
   program->uses_grads |= wk_node_uses_grads(node);
   for (int i = 0; i < c->count; i++) {
+    if (node->args[i].kind == WK_CALLBACK) wk_callback_retain(node->args[i].callback);
     if (node->args[i].kind == WK_BLOCK)
       program->depth =
           (int)wk_max(program->depth, wk_program_retain(node->args[i].block)->depth + 1);

@@ -83,7 +83,8 @@ typedef enum wk_kind {
   WK_TENSOR,
   WK_INTS,
   WK_TENSORS,
-  WK_BLOCK, /* only inside programs */
+  WK_BLOCK,    /* only inside programs */
+  WK_CALLBACK, /* only from Lua */
 } wk_kind;
 
 /* An argument of an op. It owns nothing. */
@@ -100,6 +101,7 @@ typedef struct wk_value {
     const int64_t *ints;
     wk_tensor *const *tensors;
     wk_program *block;
+    struct wk_callback *callback;
   };
 } wk_value;
 

@@ -102,6 +102,10 @@ static wk_status write_inner_block(const writer *outer, const wk_program *block)
 static wk_status write_argument(const writer *w, const char *name, const wk_value *arg,
                                 const int *operands, json_t *args) {
   if (arg->kind == WK_NONE) return WK_OK;
+  WK_REQUIRE(arg->kind != WK_CALLBACK,
+             "the program has a Lua function as a %s, which a file cannot hold; only custom ops "
+             "are saved, by name",
+             name);
   if (arg->kind == WK_TENSOR)
     return wk_json_set(args, name, wk_json_tag("value", number_of(w, *operands)));
   if (arg->kind == WK_BLOCK) {

@@ -8,10 +8,10 @@
 
 static wk_status wrong_kind(const wk_param *param, const char *expected, wk_value value) {
   static const char *const KINDS[] = {
-      "nil",     "a boolean", "an integer",         "a number",          "a string",
-      "a dtype", "a tensor",  "a list of integers", "a list of tensors", "a block",
+      "nil",      "a boolean",          "an integer",        "a number", "a string",   "a dtype",
+      "a tensor", "a list of integers", "a list of tensors", "a block",  "a function",
   };
-  const char *got = (unsigned)value.kind <= WK_BLOCK ? KINDS[value.kind] : "an invalid value";
+  const char *got = (unsigned)value.kind <= WK_CALLBACK ? KINDS[value.kind] : "an invalid value";
   return wk_fail(WK_ERR_ARGUMENT, "%s must be %s, got %s", param->name, expected, got);
 }
 
@@ -135,6 +135,7 @@ static wk_status bind_tensor(wk_scope *s, const wk_op *op, const wk_param *param
   if (!(op->flags & WK_OP_TAKES_NUMBERS)) {
     /* Elsewhere a number is the tensor that `wick.tensor` would make of it. */
     t->is_number = false;
+    t->was_number = true;
     if (!keeps_type) {
       t->dtype = WK_FLOAT32;
       wk_write_value(t->data, WK_FLOAT32, *value);
@@ -196,6 +197,8 @@ static wk_status bind_one(wk_scope *s, const wk_op *op, const wk_param *param, w
     return value->kind == WK_FLAG ? WK_OK : wrong_kind(param, "true or false", *value);
   case WK_PARAM_BLOCK:
     return value->kind == WK_BLOCK ? WK_OK : wrong_kind(param, "a block", *value);
+  case WK_PARAM_CALLBACK:
+    return value->kind == WK_CALLBACK ? WK_OK : wrong_kind(param, "a function", *value);
   case WK_PARAM_STRING:
     return value->kind == WK_STRING ? WK_OK : wrong_kind(param, "a string", *value);
   case WK_PARAM_CHOICE: return bind_choice(param, value);

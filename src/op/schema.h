@@ -8,20 +8,21 @@ enum { WK_MAX_ARGS = 16, WK_MAX_OUTPUTS = 4 };
 
 /* Beside each is what an op finds in its arguments, or WK_NONE where the parameter is optional. */
 typedef enum wk_param_type {
-  WK_PARAM_TENSOR,  /* tensor */
-  WK_PARAM_TENSORS, /* tensors, count */
-  WK_PARAM_INT,     /* integer, which may be unknown while tracing */
-  WK_PARAM_INTS,    /* ints, count; likewise */
-  WK_PARAM_DIM,     /* integer, as the user gave it */
-  WK_PARAM_DIMS,    /* ints, count; likewise */
-  WK_PARAM_FLOAT,   /* real, which is NaN only when unknown while tracing */
-  WK_PARAM_SCALAR,  /* as INT or as FLOAT, by kind */
-  WK_PARAM_BOOL,    /* flag */
-  WK_PARAM_CHOICE,  /* string */
-  WK_PARAM_DTYPE,   /* dtype */
-  WK_PARAM_DEVICE,  /* string */
-  WK_PARAM_BLOCK,   /* block */
-  WK_PARAM_STRING,  /* string */
+  WK_PARAM_TENSOR,   /* tensor */
+  WK_PARAM_TENSORS,  /* tensors, count */
+  WK_PARAM_INT,      /* integer, which may be unknown while tracing */
+  WK_PARAM_INTS,     /* ints, count; likewise */
+  WK_PARAM_DIM,      /* integer, as the user gave it */
+  WK_PARAM_DIMS,     /* ints, count; likewise */
+  WK_PARAM_FLOAT,    /* real, which is NaN only when unknown while tracing */
+  WK_PARAM_SCALAR,   /* as INT or as FLOAT, by kind */
+  WK_PARAM_BOOL,     /* flag */
+  WK_PARAM_CHOICE,   /* string */
+  WK_PARAM_DTYPE,    /* dtype */
+  WK_PARAM_DEVICE,   /* string */
+  WK_PARAM_BLOCK,    /* block */
+  WK_PARAM_STRING,   /* string */
+  WK_PARAM_CALLBACK, /* callback */
 } wk_param_type;
 
 typedef struct wk_param {

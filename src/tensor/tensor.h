@@ -8,8 +8,9 @@
 typedef struct wk_storage {
   atomic_int refs;
   bool borrowed;
-  int buffer;       /* a planner's number for it, from 1; only set when there is no data */
-  uint64_t version; /* grows with each write */
+  int buffer;              /* a planner's number for it, from 1; only set when there is no data */
+  uint64_t version;        /* grows with each write */
+  _Atomic uint64_t serial; /* by which the tape knows it; 0 until that is needed */
   int64_t bytes;
   char *data; /* NULL while tracing and planning */
   void (*release)(void *owner);
@@ -37,6 +38,7 @@ struct wk_tensor {
 
   /* Stands for a Lua number or a size: it yields in promotion, and always has data. */
   bool is_number;
+  bool was_number; /* an op that takes no numbers was given one */
 
   bool requires_grad;
   bool untracked; /* a view made while gradients were off */

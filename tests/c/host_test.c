@@ -1,6 +1,7 @@
 #include <lauxlib.h>
 #include <lualib.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -182,7 +183,31 @@ START_TEST(a_finaliser_cannot_start_a_run) {
   lua_close(L);
 }
 
+START_TEST(a_hook_outlives_its_state_and_is_refused_elsewhere) {
+  lua_State *L = open_lua();
+  run(L, "local x = require('wick').ones(1, {requires_grad = true})\n"
+         "x:register_hook(function(g) return g * x end)\n"
+         "return x");
+  wk_tensor *t = wk_tensor_retain(wk_lua_check(L, -1));
+  lua_close(L);
+
+  wk_context *ctx;
+  ASSERT_OK(wk_context_new(&ctx));
+  wk_value root = {.kind = WK_TENSOR, .tensor = t};
+  ck_assert_int_eq(wk_run_op(ctx, "backward", &root, 1, NULL, &(int){0}), WK_ERR_STATE);
+  ck_assert_ptr_nonnull(strstr(wk_last_error(), "not from C"));
+  wk_context_free(ctx);
+
+  L = open_lua();
+  wk_lua_push(L, t);
+  lua_setglobal(L, "x");
+  run(L, "assert(select(2, pcall(x.backward, x)):find 'not in this Lua state')");
+  lua_close(L);
+  wk_tensor_release(t);
+}
+
 void add_tests(TCase *tests) {
+  tcase_add_test(tests, a_hook_outlives_its_state_and_is_refused_elsewhere);
   tcase_add_test(tests, checking_a_tensor_waits_for_the_runs_that_use_it);
   tcase_add_test(tests, two_tensors_over_the_hosts_memory_are_kept_in_order);
   tcase_add_test(tests, a_child_of_fork_has_the_results_and_can_start_more);

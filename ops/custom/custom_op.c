@@ -1,0 +1,54 @@
+/* An op that the host defines. A program knows it only by name. */
+#include "generated/ops.h"
+#include "ops/custom/node.h"
+
+enum { NAME, ARGUMENTS };
+
+static wk_status call_backward(wk_scope *s, const wk_custom_step *step, wk_tensors *gradients) {
+  wk_value args[] = {wk_text("backward"), step->details[ARGUMENTS],
+                     step->saved,         wk_flag(s->ctx->modes.grad),
+                     step->grads,         step->wanted};
+  return wk_call_host(s->ctx, step->details[NAME], WK_LENGTH(args), args, gradients);
+}
+
+/* `values` has the operands, and gains the outputs. */
+static wk_status call_forward(wk_scope *s, const wk_custom_op_args *a, wk_tensors *values) {
+  bool is_traced = s->ctx->stage == WK_STAGE_SHAPES;
+  int count = a->operands.count;
+  uint64_t versions = wk_sum_versions(1, &a->operands);
+  wk_value args[] = {wk_text(is_traced ? "infer" : "forward"), a->arguments, a->operands};
+  WK_TRY(wk_call_host(s->ctx, a->name, WK_LENGTH(args), args, values));
+  if (wk_sum_versions(1, &a->operands) != versions)
+    return wk_fail(WK_ERR_STATE,
+                   "the forward of \"%s\" changed an argument in place; change a clone",
+                   a->name.string);
+  for (int i = count; i < values->count; i++)
+    WK_REQUIRE(values->items[i], "result %d is not a tensor", i - count + 1);
+  s->ctx->needed_data |= is_traced;
+  wk_value details[] = {[NAME] = a->name, [ARGUMENTS] = a->arguments};
+  wk_custom_call call = {.name = a->name.string,
+                         .inputs = a->operands,
+                         .outputs = wk_operands(values->count - count, values->items + count),
+                         .saved = wk_operands(values->count, values->items),
+                         .checked_count = values->count,
+                         .rule = call_backward,
+                         .detail_count = WK_LENGTH(details),
+                         .details = details};
+  return wk_emit_custom_results(s, &call);
+}
+
+static wk_status custom_op_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(custom_op, args);
+  wk_tensors values;
+  wk_tensors_init(&values);
+  wk_status status = WK_OK;
+  for (int i = 0; status == WK_OK && i < a->operands.count; i++)
+    status = wk_tensors_add(s->ctx->heap, &values, wk_tensor_retain(a->operands.tensors[i]));
+  if (status == WK_OK) status = call_forward(s, a, &values);
+  wk_tensors_clear(&values);
+  return status;
+}
+
+WK_OP(custom_op, "(str name, Tensor[] operands, str arguments) -> Tensor[]",
+      "Calls a custom op. `arguments` says how the operands are arranged among plain values.",
+      .flags = WK_OP_EFFECT | WK_OP_INTERNAL, .expand = custom_op_expand);
