@@ -80,7 +80,8 @@ static int start_program(lua_State *L) {
   wk_program *program = wk_lua_check_program(L, 1);
   luaL_checktype(L, 2, LUA_TTABLE);
   /* It could come between a call's waiting for a tensor and its use of it. */
-  if (lua_gc(L, LUA_GCISRUNNING) < 0) wk_lua_fail(L, "start", "cannot be called in a finaliser");
+  if (wk_lua_interrupts_a_call(L))
+    wk_lua_fail(L, "start", "cannot be called in a finaliser, a backward pass or a custom op");
   wk_tensor **inputs = lua_newuserdatauv(L, program->inputs.count * sizeof(wk_tensor *), 0);
   wk_started **box = wk_lua_push_owner(L, RUN_TYPE, drop_run);
   for (int i = 0; i < program->inputs.count; i++) {

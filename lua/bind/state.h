@@ -36,6 +36,11 @@ static inline wk_lua_state *wk_lua_state_of(lua_State *L) {
   return lua_touserdata(L, lua_upvalueindex(1));
 }
 
+/* A finaliser or a callback can run in the middle of a call that is using any tensor. */
+static inline bool wk_lua_interrupts_a_call(lua_State *L) {
+  return lua_gc(L, LUA_GCISRUNNING) < 0 || wk_lua_state_of(L)->callback_depth > 0;
+}
+
 /* Pushes a table with this __mode, which may be NULL. */
 void wk_lua_push_weak_table(lua_State *L, const char *mode);
 

@@ -2,6 +2,7 @@
 #include "lua/bind/tape.h"
 
 #include "autograd/recorded.h"
+#include "lua/bind/background.h"
 #include "lua/bind/fields.h"
 #include "lua/bind/tensor.h"
 #include "tensor/convert.h"
@@ -66,6 +67,7 @@ static void push_recorded(lua_State *L, wk_lua_state *state, wk_recorded_tensor 
   } else {
     wk_lua_set_integer(L, "serial", (int64_t)t.mark.identity);
     wk_lua_set_integer(L, "version", (int64_t)t.mark.version);
+    if (t.saved) wk_lua_await(L, state, FUNCTION, WK_READS, t.saved->storage);
     if (!t.saved || t.saved->storage->version != t.mark.version) return;
     wk_tensor **box = wk_lua_push_box(L, state);
     wk_lua_try(L, FUNCTION, wk_tensor_alias(state->ctx, t.saved, box));
@@ -77,6 +79,7 @@ static void push_recorded(lua_State *L, wk_lua_state *state, wk_recorded_tensor 
 static int recorded_tensor(lua_State *L) {
   wk_lua_state *state = wk_lua_enter(L);
   wk_tensor *t = wk_lua_check_tensor(L, state, FUNCTION, 1);
+  wk_lua_await(L, state, FUNCTION, WK_READS, t->storage);
   wk_context *ctx = wk_lua_context(L, state);
   if (t->trace || ctx->tracer) wk_lua_fail(L, FUNCTION, "it reads the eager tape, not a trace");
   wk_edge edge;

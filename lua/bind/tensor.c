@@ -249,14 +249,9 @@ static int collect(lua_State *L) {
   return 0;
 }
 
-/* A finaliser or a callback can run in the middle of a call that is using any tensor. */
-static bool interrupts_a_call(lua_State *L) {
-  return lua_gc(L, LUA_GCISRUNNING) < 0 || wk_lua_state_of(L)->callback_depth > 0;
-}
-
 static int free_now(lua_State *L) {
   if (!wk_lua_to_box(L, wk_lua_state_of(L), 1)) self(L, "free");
-  return interrupts_a_call(L) ? 0 : collect(L);
+  return wk_lua_interrupts_a_call(L) ? 0 : collect(L);
 }
 
 static int set_storage(lua_State *L) {
@@ -269,7 +264,7 @@ static int set_storage(lua_State *L) {
     wk_lua_fail(L, "set_",
                 "a tensor that requires gradients must be a leaf, stay floating-point, "
                 "and be changed under no_grad");
-  if (interrupts_a_call(L))
+  if (wk_lua_interrupts_a_call(L))
     wk_lua_fail(L, "set_", "cannot be called in a finaliser, a backward pass or a custom op");
   /* A run keeps the old storage, but it may be using this tensor's .grad, or this as a .grad. */
   wk_lua_await(L, state, "set_", WK_USES_GRAD, t);

@@ -107,6 +107,7 @@ static wk_status survey_op(survey *v, const wk_program_node *node) {
 
 static void survey_autograd(survey *v, const wk_program_node *node) {
   if (node->op != &wk_op_get_grad) mark_operands(v, node, marks_of_results(v, node) & OF_ELEMENTS);
+  v->effects->changes_hooks |= node->op == &wk_op_register_hook || node->op == &wk_op_remove_hook;
   if (node->operand_count == 0) return;
   if (node->op == &wk_op_requires_grad_) mark(v, node->operands[0], WK_MAY_SET_REQUIRES_GRAD);
   if (node->op == &wk_op_get_grad || node->op == &wk_op_set_grad)
@@ -121,6 +122,7 @@ static wk_status survey_block(survey *v, const wk_program_node *node, wk_program
   WK_TRY(wk_program_effects(block, &inner));
   v->effects->draws |= inner->draws;
   v->effects->turns_grad_on |= inner->turns_grad_on;
+  v->effects->changes_hooks |= inner->changes_hooks;
   int first = wk_count_tensors(wk_find_param(node->op, "operands"), node->args);
   int count = (int)wk_min(block->inputs.count, node->operand_count - first);
   /* A loop feeds a block's results back to it as the first operands, or gives those as they are. */

@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct wk_effects {
-  bool draws, turns_grad_on;
+  bool draws, turns_grad_on, changes_hooks;
   uint8_t marks[]; /* for each input, and then each capture */
 } wk_effects;
 

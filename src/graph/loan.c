@@ -1,5 +1,7 @@
 #include "graph/loan.h"
 
+#include "autograd/hooks.h"
+
 /* Copying more than this would itself hold up the caller. */
 enum { LARGEST_COPY = 64 << 20 };
 
@@ -13,10 +15,11 @@ bool wk_needs_callers_tape(const wk_context *ctx, const wk_program *program,
     if (marks & WK_MAY_SET_REQUIRES_GRAD) return true;
     if (records && marks & WK_MAY_WRITE && (has_history || follows_base)) return true;
     if (wk_may_use_grad(program, t, marks) &&
-        (has_history || (t->grad && wk_requires_grad(t->grad))))
+        (has_history || wk_is_hooked((wk_tape_node *)t->history) ||
+         (t->grad && wk_requires_grad(t->grad))))
       return true;
   }
-  return false;
+  return effects->changes_hooks;
 }
 
 /* ---- Conflicts ---- */

@@ -33,7 +33,7 @@ typedef struct wk_loan {
   wk_tensor **stand_ins;
 } wk_loan;
 
-/* Whether stand-ins would not do, since the run follows or changes the caller's tape. */
+/* Whether stand-ins would not do, since the run follows or changes the caller's tape or hooks. */
 bool wk_needs_callers_tape(const wk_context *ctx, const wk_program *program,
                            const wk_effects *effects, wk_tensor *const *inputs);
 

@@ -323,6 +323,43 @@ describe("a started run", function()
     assert(trace(function(v) v:requires_grad_() end):start(x):ready() and x.requires_grad)
   end)
 
+  it("happens at once if it has hooks to call or to add, and cannot start from one", function()
+    local w, v = wick.ones(3, { requires_grad = true }), wick.ones(3, { requires_grad = true })
+    local step = trace(function(x) (w * x):sum():backward() end)
+    local hook = w:register_hook(function(grad) return grad * 10 end)
+    assert(step:start({ 1, 2, 3 }):ready())
+    hook:remove()
+    assert(not step:start({ 1, 1, 1 }):ready())
+    w:register_hook(function() step:start { 1, 1, 1 } end)
+    equal(w.grad:totable(), { 11, 21, 31 })
+    expect.error(function() w:sum():backward() end, "start: cannot be called in")
+
+    local hooking = trace(function(x)
+      local h = v * x
+      h:register_hook(function(grad) return -grad end)
+      h:sum():backward()
+    end)
+    hooking:start({ 1, 2, 3 }):wait()
+    equal(v.grad:totable(), { -1, -2, -3 })
+  end)
+
+  it("fails clearly at an op that is written in Lua", function()
+    local op = wick.custom_op("test.background", {
+      forward = function(x) return x + 1 end,
+      infer = function(x) return { shape = x.shape, dtype = x.dtype } end,
+    })
+    local run = trace(function(x) return op(x) end):start { 1, 2, 3 }
+    expect.error(function() run:wait() end, '"test.background" is written in Lua')
+  end)
+
+  it("is noticed when the tape, whose saved value it changes, becomes a program", function()
+    local w, scale = wick.ones(3, { requires_grad = true }), wick.ones(3)
+    local loss = (w * scale):sum()
+    local run = trace(function(x) scale:add_(x) end):start(wick.ones(3))
+    expect.error(function() wick.autograd.to_program(loss) end)
+    assert(run:ready())
+  end)
+
   it("draws what a call would, however many draws it makes", function()
     local noisy = trace(function(x)
       return wick.while_loop(
