@@ -1,6 +1,7 @@
 op_sources = files(
   'autograd/autograd.c',
   'autograd/hooks.c',
+  'autograd/track.c',
   'control/flow.c',
   'conv/avg_pool.c',
   'conv/conv.c',

@@ -250,6 +250,13 @@ static int path_kind(lua_State *L) {
   return 1;
 }
 
+static int is_utf8(lua_State *L) {
+  size_t size;
+  const char *text = luaL_checklstring(L, 1, &size);
+  lua_pushboolean(L, wk_is_utf8(text, size));
+  return 1;
+}
+
 void wk_open_files(lua_State *L, wk_lua_state *state) {
   static const luaL_Reg FUNCTIONS[] = {
       {"load", load},
@@ -258,6 +265,7 @@ void wk_open_files(lua_State *L, wk_lua_state *state) {
       {"read_safetensors", read_safetensors},
       {"write_safetensors", write_safetensors},
       {"read_idx", read_idx},
+      {"is_utf8", is_utf8},
       {"path_kind", path_kind},
       {NULL, NULL},
   };

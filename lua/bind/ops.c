@@ -2,6 +2,7 @@
 #include "generated/ops.h"
 #include "lua/bind/arguments.h"
 #include "lua/bind/background.h"
+#include "lua/bind/fields.h"
 #include "lua/bind/nested.h"
 #include "op/dispatch.h"
 #include "op/registry.h"
@@ -185,31 +186,21 @@ static void add_operators(lua_State *L, wk_lua_state *state) {
   lua_pop(L, 1);
 }
 
-static void set_text(lua_State *L, const char *name, const char *text) {
-  lua_pushstring(L, text);
-  lua_setfield(L, -2, name);
-}
-
-static void set_flag(lua_State *L, const char *name, bool flag) {
-  lua_pushboolean(L, flag);
-  lua_setfield(L, -2, name);
-}
-
 /* core.list_ops() describes each op, for help, the reference and the tests. */
 static int list_ops(lua_State *L) {
   lua_createtable(L, wk_op_count, 0);
   for (int i = 0; i < wk_op_count; i++) {
     const wk_op *op = wk_ops[i];
     lua_newtable(L);
-    set_text(L, "name", op->name);
-    set_text(L, "signature", op->signature);
-    set_text(L, "doc", op->doc);
-    set_text(L, "family", op->schema->family);
-    set_text(L, "home", home_of(op));
-    set_flag(L, "method", is_method(op));
-    set_flag(L, "in_place", op->flags & WK_OP_IN_PLACE);
-    set_flag(L, "random", op->flags & WK_OP_RANDOM);
-    set_flag(L, "no_gradient", op->flags & WK_OP_NO_GRADIENT);
+    wk_lua_set_text(L, "name", op->name);
+    wk_lua_set_text(L, "signature", op->signature);
+    wk_lua_set_text(L, "doc", op->doc);
+    wk_lua_set_text(L, "family", op->schema->family);
+    wk_lua_set_text(L, "home", home_of(op));
+    wk_lua_set_flag(L, "method", is_method(op));
+    wk_lua_set_flag(L, "in_place", op->flags & WK_OP_IN_PLACE);
+    wk_lua_set_flag(L, "random", op->flags & WK_OP_RANDOM);
+    wk_lua_set_flag(L, "no_gradient", op->flags & WK_OP_NO_GRADIENT);
     lua_rawseti(L, -2, i + 1);
   }
   return 1;

@@ -1,8 +1,7 @@
 #include "lua/bind/program.h"
 
 #include "graph/arena_pool.h"
-#include "graph/plan.h"
-#include "lua/bind/attributes.h"
+#include "graph/foresee.h"
 #include "lua/bind/background.h"
 #include "tensor/convert.h"
 
@@ -135,149 +134,58 @@ static int share_arenas(lua_State *L) {
 
 /* ---- Inspecting ---- */
 
-static void set_integer(lua_State *L, const char *name, int64_t value) {
-  lua_pushinteger(L, value);
-  lua_setfield(L, -2, name);
-}
-
-static void set_text(lua_State *L, const char *name, const char *text) {
-  lua_pushstring(L, text);
-  lua_setfield(L, -2, name);
-}
-
 static int program_stats(lua_State *L) {
   wk_program *program = wk_lua_check_program(L, 1);
   pthread_mutex_lock(&program->lock);
   wk_program_stats stats = program->stats;
   pthread_mutex_unlock(&program->lock);
   lua_newtable(L);
-  set_integer(L, "plans", stats.plans);
-  set_integer(L, "nodes", program->nodes.count);
-  set_integer(L, "kernels", stats.kernels);
-  set_integer(L, "streams", stats.streams);
-  set_integer(L, "arena_bytes", stats.arena_bytes);
-  set_integer(L, "unshared_bytes", stats.unshared_bytes);
-  set_integer(L, "peak_live_bytes", stats.peak_live_bytes);
+  wk_lua_set_integer(L, "plans", stats.plans);
+  wk_lua_set_integer(L, "nodes", program->nodes.count);
+  wk_lua_set_integer(L, "kernels", stats.kernels);
+  wk_lua_set_integer(L, "streams", stats.streams);
+  wk_lua_set_integer(L, "arena_bytes", stats.arena_bytes);
+  wk_lua_set_integer(L, "unshared_bytes", stats.unshared_bytes);
+  wk_lua_set_integer(L, "peak_live_bytes", stats.peak_live_bytes);
   return 1;
 }
 
-/* Pushes {id, dtype, shape}, in which a free size is its name and another unknown one is "?". */
-static void push_symbol(lua_State *L, const wk_program *program, int number) {
-  if (number == WK_NO_SYMBOL) {
-    lua_pushboolean(L, false);
-    return;
-  }
-  const wk_symbol *symbol = &program->symbols.items[number];
+static int release_plan(lua_State *L) {
+  wk_plan **box = lua_touserdata(L, 1);
+  wk_plan_release(*box);
+  *box = NULL;
+  return 0;
+}
+
+/* core.foresee(function, handle) gives the figures of its plan, or the `obstacle` to having one. */
+static int foresee(lua_State *L) {
+  wk_lua_state *state = wk_lua_enter(L);
+  const wk_program *program = wk_lua_check_program(L, 2);
+  const wk_program_node *obstacle;
+  wk_plan **box = wk_lua_push_owner(L, "wick.plan", release_plan);
+  wk_lua_try(L, luaL_checkstring(L, 1),
+             wk_foresee(wk_lua_context(L, state), program, box, &obstacle));
   lua_newtable(L);
-  set_integer(L, "id", number + 1);
-  set_text(L, "dtype", wk_dtype_name(symbol->dtype));
-  lua_createtable(L, symbol->ndim, 0);
-  for (int i = 0; i < symbol->ndim; i++) {
-    int free_number = wk_free_number(symbol->shape[i]);
-    bool is_named = free_number >= 0 && free_number < program->free_dims.count;
-    if (wk_known(symbol->shape[i]))
-      lua_pushinteger(L, symbol->shape[i]);
-    else
-      lua_pushstring(L, is_named ? program->free_dims.items[free_number] : "?");
-    lua_rawseti(L, -2, i + 1);
+  if (obstacle) {
+    lua_pushfstring(L, "%s (%s)", obstacle->op->name, obstacle->place);
+    lua_setfield(L, -2, "obstacle");
   }
-  lua_setfield(L, -2, "shape");
-}
-
-static void push_ports(lua_State *L, const wk_program *program, const wk_port *ports, int count) {
-  lua_createtable(L, count, 0);
-  for (int i = 0; i < count; i++) {
-    push_symbol(L, program, ports[i].symbol);
-    set_text(L, "name", ports[i].name);
-    lua_rawseti(L, -2, i + 1);
+  const wk_plan *plan = *box;
+  if (!plan) return 1;
+  int64_t kept = 0;
+  for (int i = 0; i < plan->buffers.count; i++) {
+    const wk_buffer *buffer = &plan->buffers.items[i];
+    if (buffer->kind == WK_BUFFER_OWNED) kept = wk_size_add(kept, buffer->bytes);
   }
-}
-
-/* core.program_ports(handle) gives the inputs and the outputs. */
-static int program_ports(lua_State *L) {
-  const wk_program *program = wk_lua_check_program(L, 1);
-  push_ports(L, program, program->inputs.items, program->inputs.count);
-  push_ports(L, program, program->outputs.items, program->outputs.count);
-  return 2;
-}
-
-static void push_symbols(lua_State *L, const wk_program *program, const int *symbols, int count) {
-  lua_createtable(L, count, 0);
-  for (int i = 0; i < count; i++) {
-    push_symbol(L, program, symbols[i]);
-    lua_rawseti(L, -2, i + 1);
-  }
-}
-
-static void push_argument(lua_State *L, const wk_program *program, const wk_value *arg,
-                          const int *operands) {
-  switch (arg->kind) {
-  case WK_NONE: lua_pushnil(L); break;
-  case WK_STRING: lua_pushstring(L, arg->string); break;
-  case WK_DTYPE: lua_pushstring(L, wk_dtype_name(arg->dtype)); break;
-  case WK_CALLBACK: lua_pushliteral(L, "a Lua function"); break;
-  case WK_BLOCK: {
-    wk_program **box = wk_lua_push_program_box(L);
-    *box = wk_program_retain(arg->block);
-    break;
-  }
-  case WK_TENSOR: push_symbol(L, program, *operands); break;
-  case WK_TENSORS: push_symbols(L, program, operands, arg->count); break;
-  case WK_INTS:
-    lua_createtable(L, arg->count, 0);
-    for (int i = 0; i < arg->count; i++) {
-      lua_pushinteger(L, arg->ints[i]);
-      lua_rawseti(L, -2, i + 1);
-    }
-    break;
-  default: wk_lua_push_number(L, *arg);
-  }
-}
-
-static void push_node(lua_State *L, const wk_program *program, const wk_program_node *node) {
-  lua_newtable(L);
-  set_text(L, "op", node->op->name);
-  set_text(L, "place", node->place);
-  wk_lua_push_attributes(L, node->attributes);
-  lua_setfield(L, -2, "attributes");
-  lua_pushboolean(L, node->writes);
-  lua_setfield(L, -2, "writes");
-  push_symbol(L, program, node->dest);
-  lua_setfield(L, -2, "dest");
-  push_symbols(L, program, node->results, node->result_count);
-  lua_setfield(L, -2, "results");
-  lua_newtable(L);
-  const int *operands = node->operands;
-  for (int i = 0; i < node->arg_count; operands += wk_tensor_count(&node->args[i++])) {
-    lua_newtable(L);
-    set_text(L, "name", node->op->schema->params[i].name);
-    push_argument(L, program, &node->args[i], operands);
-    lua_setfield(L, -2, "value");
-    lua_rawseti(L, -2, i + 1);
-  }
-  lua_setfield(L, -2, "args");
-}
-
-/* core.program_nodes(handle) gives the nodes and the captures. */
-static int program_nodes(lua_State *L) {
-  const wk_program *program = wk_lua_check_program(L, 1);
-  lua_createtable(L, program->nodes.count, 0);
-  for (int i = 0; i < program->nodes.count; i++) {
-    push_node(L, program, program->nodes.items[i]);
-    lua_rawseti(L, -2, i + 1);
-  }
-  lua_createtable(L, program->captures.count, 0);
-  for (int i = 0; i < program->captures.count; i++) {
-    const wk_tensor *t = program->captures.items[i].tensor;
-    push_symbol(L, program, program->captures.items[i].symbol);
-    if (t->is_number)
-      wk_lua_push_number(L, wk_read_value(t->data, t->dtype));
-    else
-      lua_pushnil(L);
-    lua_setfield(L, -2, "number");
-    lua_rawseti(L, -2, i + 1);
-  }
-  return 2;
+  wk_lua_set_integer(L, "result_bytes", kept);
+  wk_lua_set_integer(L, "kernels", plan->forward_steps);
+  wk_lua_set_integer(L, "streams", wk_max(__builtin_popcount(plan->used_streams[0]), 1));
+  wk_lua_set_integer(L, "peak_live_bytes", plan->peak_live_bytes);
+  wk_lua_set_integer(L, "arena_bytes", plan->arena_bytes);
+  wk_lua_set_integer(L, "unshared_bytes", plan->unshared_bytes);
+  wk_plan_release(*box);
+  *box = NULL;
+  return 1;
 }
 
 /* core.program_difference(a, b) gives the op and the place where they part, or nothing. */
@@ -297,9 +205,8 @@ void wk_open_program(lua_State *L, wk_lua_state *state) {
       {"run_program", run_program},
       {"is_current", is_current},
       {"share_arenas", share_arenas},
+      {"foresee", foresee},
       {"program_stats", program_stats},
-      {"program_ports", program_ports},
-      {"program_nodes", program_nodes},
       {"program_difference", program_difference},
       {NULL, NULL},
   };

@@ -6,6 +6,7 @@
 #include "cpu/cpu.h"
 #include "lua/bind/attributes.h"
 #include "lua/bind/background.h"
+#include "lua/bind/fields.h"
 
 static wk_context *context(lua_State *L) { return wk_lua_context(L, wk_lua_state_of(L)); }
 
@@ -138,17 +139,12 @@ static int get_num_threads(lua_State *L) {
   return 1;
 }
 
-static void set_count(lua_State *L, const char *name, int64_t count) {
-  lua_pushinteger(L, count);
-  lua_setfield(L, -2, name);
-}
-
 static int memory_stats(lua_State *L) {
   wk_heap_stats stats = wk_heap_measure(context(L)->heap);
   lua_createtable(L, 0, 3);
-  set_count(L, "live_bytes", stats.live_bytes);
-  set_count(L, "peak_bytes", stats.peak_bytes);
-  set_count(L, "allocations", stats.allocations);
+  wk_lua_set_integer(L, "live_bytes", stats.live_bytes);
+  wk_lua_set_integer(L, "peak_bytes", stats.peak_bytes);
+  wk_lua_set_integer(L, "allocations", stats.allocations);
   return 1;
 }
 

@@ -13,25 +13,25 @@ static const char *text_field(lua_State *L, int index, const char *name) {
   return luaL_checkstring(L, -1);
 }
 
-/* From {name, shape, dtype} on top of the stack, which wick.spec has checked. */
-static wk_tensor *add_spec(lua_State *L, wk_trace *trace) {
-  int spec = lua_gettop(L);
+wk_tensor *wk_lua_add_spec(lua_State *L, const char *function, wk_trace *trace, int spec) {
+  int top = lua_gettop(L);
   const char *name = text_field(L, spec, "name");
   wk_dtype dtype;
-  wk_lua_try(L, FUNCTION, wk_dtype_named(text_field(L, spec, "dtype"), &dtype));
+  wk_lua_try(L, function, wk_dtype_named(text_field(L, spec, "dtype"), &dtype));
   lua_getfield(L, spec, "shape");
   luaL_checktype(L, -1, LUA_TTABLE);
   int64_t shape[WK_MAX_DIMS];
   int ndim = (int)wk_min((int64_t)lua_rawlen(L, -1), WK_MAX_DIMS + 1);
   for (int i = 0; i < ndim && i < WK_MAX_DIMS; i++) {
     if (lua_rawgeti(L, -1, i + 1) == LUA_TSTRING)
-      wk_lua_try(L, FUNCTION, wk_trace_free_size(trace, lua_tostring(L, -1), &shape[i]));
+      wk_lua_try(L, function, wk_trace_free_size(trace, lua_tostring(L, -1), &shape[i]));
     else
       shape[i] = wk_max(luaL_checkinteger(L, -1), -1);
     lua_pop(L, 1);
   }
   wk_tensor *symbolic;
-  wk_lua_try(L, FUNCTION, wk_trace_input(trace, name, dtype, ndim, shape, &symbolic));
+  wk_lua_try(L, function, wk_trace_input(trace, name, dtype, ndim, shape, &symbolic));
+  lua_settop(L, top);
   return symbolic;
 }
 
@@ -43,7 +43,7 @@ static void push_symbolic_inputs(lua_State *L, wk_lua_state *state, wk_trace *tr
     if (example)
       wk_lua_try(L, FUNCTION, wk_trace_input_like(trace, "", example, &symbolic));
     else
-      symbolic = add_spec(L, trace);
+      symbolic = wk_lua_add_spec(L, FUNCTION, trace, lua_gettop(L));
     wk_tensor **box = wk_lua_push_box(L, state);
     *box = wk_tensor_retain(symbolic);
     lua_rawseti(L, list, i);

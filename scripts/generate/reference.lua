@@ -73,7 +73,11 @@ local files = setmetatable({}, {
 -- Every class by its annotated name, as the comments that declare it.
 local classes = {}
 local listing = assert(
-  io.popen(("cd '%slua' && find meta wick -name '*.lua'"):format((root:gsub("'", [['\'']]))))
+  io.popen(
+    ("cd '%slua' && find meta wick -name '*.lua' | LC_ALL=C sort"):format(
+      (root:gsub("'", [['\'']]))
+    )
+  )
 )
 for path in listing:lines() do
   for _, comment in ipairs(files[path]) do
@@ -169,16 +173,18 @@ local function describe_class(name)
   return text .. "\n\n| field | type | meaning |\n| --- | --- | --- |\n" .. table.concat(rows, "\n")
 end
 
---- The commented methods that a class's own file defines, as pairs of a call and its description.
+--- The commented methods in the files that declare a class, as pairs of a call and its description.
 ---@param name string
 ---@param object string what to call an object of the class
 ---@return string[][]
 local function methods_of(name, object)
-  local declaration, methods = classes[name][1], {}
-  for _, comment in ipairs(files[declaration.path]) do
-    if comment.name and comment.owner == declaration.variable and comment.text ~= "" then
-      local call = object .. ":" .. comment.name
-      methods[#methods + 1] = { call, comments.describe_function(call, comment) }
+  local methods = {}
+  for _, declaration in ipairs(classes[name]) do
+    for _, comment in ipairs(files[declaration.path]) do
+      if comment.name and comment.owner == declaration.variable and comment.text ~= "" then
+        local call = object .. ":" .. comment.name
+        methods[#methods + 1] = { call, comments.describe_function(call, comment) }
+      end
     end
   end
   return methods
@@ -266,11 +272,16 @@ add_module("nn", "nn.init", wick.nn.init, { functions = "Initializers" })
 add_class("optim", "wick.optim.Optimizer", "optimizer")
 add_module("optim", "optim", wick.optim, { classes = "Algorithms" })
 add_class("static", "wick.static.Program", "program")
+add_class("static", "wick.static.Node", "node")
+add_class("static", "wick.static.Value", "value")
+add_class("static", "wick.static.Executor", "executor")
+add_class("static", "wick.static.Scope", "scope")
+add_class("static", "wick.static.Binding", "binding")
 add_class("static", "wick.Run", "run")
 add_class("static", "wick.Compiled", "compiled")
 add_class("static", "wick.Stream", "stream")
 add_class("static", "wick.ProgramOptions", "options")
-add_class("static", "wick.Port", "port")
+add_class("static", "wick.Port", "spec")
 add_module("static", "static", wick.static, { functions = "In `wick.static`" })
 add_module("io", "io", wick.io, { functions = "In `wick.io`" })
 add_module("io", "data", wick.data, { functions = "Datasets" })

@@ -25,6 +25,7 @@ is_present() {
     libedit-dev) has_library libedit ;;
     check) has_library check ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
+    graphviz) has dot ;;
     lua-check) has luacheck ;;
     *) has "$1" ;;
   esac

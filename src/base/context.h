@@ -41,7 +41,7 @@ struct wk_context {
   struct wk_tracer *tracer;
   struct wk_pending *pending; /* NULL unless runs that it started are pending */
   struct wk_planner *planner;
-  struct wk_drafts *drafts; /* NULL unless a program is being built by hand */
+  struct wk_tracer *drafts; /* a list of the traces that stay open */
   void *host;               /* the interpreter that makes this call, if one does */
   wk_status (*call_host)(wk_context *ctx, wk_stage stage, const struct wk_host_call *call);
 };

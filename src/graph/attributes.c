@@ -9,14 +9,14 @@ typedef struct pair {
   wk_value key, value;
 } pair;
 
-static wk_status check_pair(const pair *p) {
+wk_status wk_check_attribute(wk_value key, wk_value value) {
   static const char *const TEXTS[] = {"name", "scope", "stream", "device"};
-  WK_REQUIRE(wk_is_number(p->value) || p->value.kind == WK_STRING,
+  WK_REQUIRE(wk_is_number(value) || value.kind == WK_STRING,
              "an attribute must be a string, a number or a boolean");
   for (int i = 0; i < WK_LENGTH(TEXTS); i++)
-    WK_REQUIRE(!wk_is(p->key, TEXTS[i]) || (p->value.kind == WK_STRING && p->value.string[0]),
+    WK_REQUIRE(!wk_is(key, TEXTS[i]) || (value.kind == WK_STRING && value.string[0]),
                "%s must be a string that is not empty", TEXTS[i]);
-  WK_REQUIRE(!wk_is(p->key, "priority") || p->value.kind == WK_INT, "priority must be an integer");
+  WK_REQUIRE(!wk_is(key, "priority") || value.kind == WK_INT, "priority must be an integer");
   return WK_OK;
 }
 
@@ -28,7 +28,7 @@ wk_status wk_attributes_new(wk_heap *heap, int count, const wk_value *pairs, wk_
   *set = NULL;
   WK_REQUIRE(count <= WK_MOST_ATTRIBUTES, "there are over %d attributes", WK_MOST_ATTRIBUTES);
   if (count == 0) return WK_OK;
-  for (int i = 0; i < count; i++) WK_TRY(check_pair((const pair *)pairs + i));
+  for (int i = 0; i < 2 * count; i += 2) WK_TRY(wk_check_attribute(pairs[i], pairs[i + 1]));
   wk_attributes *made = wk_alloc(heap, sizeof *made + wk_values_size(2 * count, pairs));
   if (!made) return WK_ERR_MEMORY;
   *made = (wk_attributes){1, count, wk_values_copy(made + 1, 2 * count, pairs)};

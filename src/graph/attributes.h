@@ -14,7 +14,10 @@ typedef struct wk_attributes {
   wk_value *pairs; /* a key and its value, `count` times, in order of key */
 } wk_attributes;
 
-/* Copies `count` pairs with distinct keys, and checks those that wick itself reads. */
+/* Those that wick itself reads must be of the right kind. */
+wk_status wk_check_attribute(wk_value key, wk_value value);
+
+/* Copies and checks `count` pairs with distinct keys. */
 wk_status wk_attributes_new(wk_heap *heap, int count, const wk_value *pairs, wk_attributes **set);
 
 wk_attributes *wk_attributes_retain(wk_attributes *set);

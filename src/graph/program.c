@@ -57,6 +57,7 @@ void wk_program_unpin(wk_program *p) {
   wk_schedule_free(p->schedule);
   wk_arena_pool_release(p->arenas);
   for (int i = 0; i < p->nodes.count; i++) free_node(p->nodes.items[i]);
+  for (int i = 0; i < p->symbols.count; i++) wk_attributes_release(p->symbols.items[i].attributes);
   for (int i = 0; i < p->inputs.count; i++) wk_free(p->inputs.items[i].name);
   for (int i = 0; i < p->outputs.count; i++) wk_free(p->outputs.items[i].name);
   for (int i = 0; i < p->free_dims.count; i++) wk_free(p->free_dims.items[i]);

@@ -19,6 +19,9 @@ typedef struct wk_symbol {
 
   /* Of an input or capture: whether it came with a .grad, and whether the trace depends on that. */
   bool had_grad, assumes_grad;
+
+  int storage; /* the first symbol with which it may share memory, which may be itself */
+  wk_attributes *attributes;
 } wk_symbol;
 
 typedef enum wk_grad_setting { WK_GRAD_AS_CALLER, WK_GRAD_OFF, WK_GRAD_ON } wk_grad_setting;
@@ -30,6 +33,7 @@ typedef struct wk_program_node {
 
   int operand_count, result_count;
   int *operands; /* the symbols of those tensors in order, or WK_NO_SYMBOL for a hole */
+  bool *written; /* for each operand, whether the call changes its storage */
   int *results;  /* WK_NO_SYMBOL for one that is absent, or is the tensor that was written */
   int dest;      /* the `out` argument or the target of an in-place form, or WK_NO_SYMBOL */
 

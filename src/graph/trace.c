@@ -1,41 +1,20 @@
-#include "graph/trace.h"
-
 #include "autograd/tape.h"
-#include "base/pointer_map.h"
 #include "generated/ops.h"
 #include "graph/guard.h"
+#include "graph/recording.h"
 #include "graph/schedule.h"
 #include "op/callback.h"
-#include "op/dispatch.h"
 #include "op/pending.h"
-
-typedef struct traced {
-  wk_tensor *tensor;
-  bool comes_from_outside, grad_was_set;
-} traced;
-
-struct wk_trace {
-  wk_tracer hook;
-  wk_context *ctx;
-  wk_tracer *outer;
-  uint64_t id;
-  int grad_depth;
-  wk_program *program;
-  WK_ARRAY(traced) values; /* by symbol */
-  wk_pointer_map captured;
-  wk_tensors *shared; /* only in a block */
-  int nesting;
-};
 
 /* Takes over the reference. */
 static wk_status add_symbol(wk_trace *trace, wk_tensor *t) {
   wk_program *program = trace->program;
   if (WK_RESERVE(program->heap, program->symbols, 1) != WK_OK ||
-      WK_PUSH(program->heap, trace->values, (traced){.tensor = t}) != WK_OK) {
+      WK_PUSH(program->heap, trace->values, (wk_traced){.tensor = t}) != WK_OK) {
     wk_tensor_release(t);
     return WK_ERR_MEMORY;
   }
-  t->trace = trace->id;
+  t->trace = trace->hook.id;
   t->symbol = program->symbols.count;
   wk_symbol *symbol = &program->symbols.items[program->symbols.count++];
   *symbol = (wk_symbol){.dtype = t->dtype,
@@ -43,7 +22,10 @@ static wk_status add_symbol(wk_trace *trace, wk_tensor *t) {
                         .requires_grad = wk_requires_grad(t),
                         .is_leaf = wk_is_leaf(t),
                         .is_number = t->is_number,
-                        .had_grad = t->grad != NULL};
+                        .had_grad = t->grad != NULL,
+                        .storage = t->symbol};
+  if (!t->storage->data && t->storage->buffer == 0) t->storage->buffer = t->symbol + 1;
+  if (!t->storage->data) symbol->storage = t->storage->buffer - 1;
   memcpy(symbol->shape, t->shape, t->ndim * sizeof *t->shape);
   return WK_OK;
 }
@@ -51,6 +33,8 @@ static wk_status add_symbol(wk_trace *trace, wk_tensor *t) {
 static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor **symbolic) {
   if (trace->shared)
     real = trace->outer->as_traced(trace->outer, real);
+  else if (real->trace && real->trace == trace->predecessor)
+    return wk_fail(WK_ERR_STATE, "it uses a value that is not computed before this place");
   else if (real->trace)
     return wk_fail(WK_ERR_STATE, "a value from another trace is used here; pass it as an argument, "
                                  "or make it before tracing and change it in place");
@@ -75,12 +59,16 @@ static wk_status take_as_input(wk_trace *trace, const wk_tensor *outer, wk_tenso
   return wk_pointer_map_put(trace->program->heap, &trace->captured, outer, (*symbolic)->symbol);
 }
 
-/* Replaces a tensor with its symbolic one, capturing it if it is real. */
-static wk_status make_symbolic(wk_trace *trace, wk_tensor **tensor) {
+/* Negative for a tensor that the trace has not met. */
+static int known_symbol(const wk_trace *trace, const wk_tensor *t) {
+  return t->trace == trace->hook.id ? t->symbol : wk_pointer_map_get(&trace->captured, t);
+}
+
+wk_status wk_trace_symbolic(wk_trace *trace, wk_tensor **tensor) {
   wk_program *program = trace->program;
   wk_tensor *real = *tensor;
-  if (!real || real->trace == trace->id) return WK_OK;
-  int symbol = wk_pointer_map_get(&trace->captured, real);
+  if (!real) return WK_OK;
+  int symbol = known_symbol(trace, real);
   if (symbol >= 0) {
     *tensor = trace->values.items[symbol].tensor;
     return WK_OK;
@@ -99,7 +87,7 @@ static wk_status make_symbolic(wk_trace *trace, wk_tensor **tensor) {
 
 static const wk_tensor *as_traced(const wk_tracer *tracer, const wk_tensor *tensor) {
   const wk_trace *trace = (const wk_trace *)tracer;
-  int symbol = wk_pointer_map_get(&trace->captured, tensor);
+  int symbol = known_symbol(trace, tensor);
   if (symbol >= 0) return trace->values.items[symbol].tensor;
   return trace->shared ? as_traced(trace->outer, tensor) : tensor;
 }
@@ -113,8 +101,10 @@ typedef struct call {
   wk_value *args;
   wk_tensor *dest;
   wk_tensors results;
-  bool writes;
+  uint64_t *versions; /* of the operands, before it */
 } call;
+
+static uint64_t version_of(const wk_tensor *t) { return t ? t->storage->version : 0; }
 
 static bool returns_its_target(const call *c) {
   return c->dest || c->op->schema->returns == WK_RETURNS_SELF;
@@ -152,7 +142,7 @@ static void note_grad_use(wk_trace *trace, const call *c) {
   if (c->op != &wk_op_get_grad && c->op != &wk_op_set_grad) return;
   if (c->args[0].kind != WK_TENSOR) return;
   const wk_tensor *t = c->args[0].tensor;
-  traced *value = &trace->values.items[t->symbol];
+  wk_traced *value = &trace->values.items[t->symbol];
   wk_symbol *symbol = &trace->program->symbols.items[t->symbol];
   value->grad_was_set |= c->op == &wk_op_set_grad;
   if (value->comes_from_outside && !value->grad_was_set && (symbol->had_grad || !t->grad))
@@ -164,7 +154,7 @@ static wk_status add_node(wk_trace *trace, const call *c) {
   const wk_context *ctx = trace->ctx;
   int operand_count = wk_count_tensors(c->count, c->args);
   size_t args_size = wk_values_size(c->count, c->args);
-  size_t links_size = ((size_t)operand_count + c->results.count) * sizeof(int);
+  size_t links_size = ((size_t)operand_count + c->results.count) * sizeof(int) + operand_count;
   size_t place_size = strlen(trace->hook.place) + 1;
   WK_TRY(WK_RESERVE(program->heap, program->nodes, 1));
   wk_program_node *node =
@@ -179,14 +169,14 @@ static wk_status add_node(wk_trace *trace, const call *c) {
       .operand_count = operand_count,
       .result_count = c->results.count,
       .operands = links,
+      .written = (bool *)(links + operand_count + c->results.count),
       .results = links + operand_count,
       .dest = symbol_of(c->dest),
       .grad = ctx->modes.grad_depth == trace->grad_depth ? WK_GRAD_AS_CALLER : fixed,
-      .writes = c->writes,
+      .writes = c->dest != NULL,
       .needs_data = ctx->needed_data,
       .place = memcpy((char *)links + links_size, trace->hook.place, place_size),
       .attributes = wk_attributes_retain(ctx->modes.attributes)};
-  program->writes |= node->writes;
   program->uses_grads |= wk_node_uses_grads(node);
   for (int i = 0; i < c->count; i++) {
     if (node->args[i].kind == WK_CALLBACK) wk_callback_retain(node->args[i].callback);
@@ -195,12 +185,16 @@ static wk_status add_node(wk_trace *trace, const call *c) {
           (int)wk_max(program->depth, wk_program_retain(node->args[i].block)->depth + 1);
     for (int j = 0; j < wk_tensor_count(&node->args[i]); j++) {
       wk_tensor **slot = wk_tensor_slot(&node->args[i], j);
+      ptrdiff_t operand = links - node->operands;
+      node->written[operand] = version_of(*slot) != c->versions[operand];
+      node->writes |= node->written[operand];
       *links++ = symbol_of(*slot);
       *slot = NULL;
     }
   }
   for (int i = 0; i < c->results.count; i++)
     *links++ = returns_its_target(c) ? WK_NO_SYMBOL : symbol_of(c->results.items[i]);
+  program->writes |= node->writes;
   program->nodes.items[program->nodes.count++] = node;
   return WK_OK;
 }
@@ -213,7 +207,9 @@ static wk_status check_nesting(int depth) {
 
 static wk_status infer_and_add(wk_trace *trace, wk_scope *s, call *c, const wk_value *given) {
   void *memory = wk_scope_alloc(s, wk_values_size(c->count, given), 1);
-  if (!memory) return s->status;
+  uint64_t *version = c->versions =
+      wk_scope_alloc(s, wk_count_tensors(c->count, given), sizeof *version);
+  if (!memory || !version) return s->status;
   c->args = wk_values_copy(memory, c->count, given);
   for (int i = 0; i < c->count; i++) {
     /* In the shapes stage such an integer would pass for an unknown size. */
@@ -223,14 +219,14 @@ static wk_status infer_and_add(wk_trace *trace, wk_scope *s, call *c, const wk_v
                "%" PRId64 " is out of range", given[i].integer);
     if (given[i].kind == WK_BLOCK)
       WK_TRY(check_nesting(trace->nesting + given[i].block->depth + 1));
-    for (int j = 0; j < wk_tensor_count(&c->args[i]); j++)
-      WK_TRY(make_symbolic(trace, wk_tensor_slot(&c->args[i], j)));
+    for (int j = 0; j < wk_tensor_count(&c->args[i]); j++) {
+      WK_TRY(wk_trace_symbolic(trace, wk_tensor_slot(&c->args[i], j)));
+      *version++ = version_of(wk_tensor_at(&c->args[i], j));
+    }
   }
-  WK_TRY(make_symbolic(trace, &c->dest));
+  WK_TRY(wk_trace_symbolic(trace, &c->dest));
   s->ctx->needed_data = false;
-  uint64_t versions = wk_sum_versions(c->count, c->args);
   WK_TRY(wk_dispatch(s->ctx, c->op, c->count, c->args, c->dest, &c->results));
-  c->writes = c->dest || wk_sum_versions(c->count, c->args) != versions;
   WK_TRY(name_results(trace, s, c));
   note_grad_use(trace, c);
   return add_node(trace, c);
@@ -244,6 +240,7 @@ static wk_status record(wk_context *ctx, const wk_op *op, int count, const wk_va
   wk_tensors_init(&c.results);
   wk_scope s;
   wk_scope_open(&s, ctx, results);
+  trace->users++;
   ctx->tracer = NULL;
   ctx->stage = WK_STAGE_SHAPES;
   wk_scope_note(&s, infer_and_add(trace, &s, &c, args));
@@ -254,10 +251,11 @@ static wk_status record(wk_context *ctx, const wk_op *op, int count, const wk_va
   for (int i = 0; !returns_its_target(&c) && i < c.results.count; i++)
     wk_emit(&s, c.results.items[i]);
   wk_tensors_clear(&c.results);
+  wk_trace_release(trace);
   return wk_scope_close(&s);
 }
 
-wk_status wk_trace_begin(wk_context *ctx, const wk_program_options *options, wk_trace **trace) {
+wk_status wk_trace_new(wk_context *ctx, const wk_program_options *options, wk_trace **trace) {
   static _Atomic uint64_t traces;
   wk_program *program;
   *trace = NULL;
@@ -269,13 +267,19 @@ wk_status wk_trace_begin(wk_context *ctx, const wk_program_options *options, wk_
     wk_program_release(program);
     return WK_ERR_MEMORY;
   }
-  **trace = (wk_trace){.hook = {.record = record, .as_traced = as_traced},
+  **trace = (wk_trace){.hook = {.record = record, .as_traced = as_traced, .id = ++traces},
                        .ctx = ctx,
                        .outer = ctx->tracer,
-                       .id = ++traces,
                        .grad_depth = ctx->modes.grad_depth,
-                       .program = program};
+                       .program = program,
+                       .users = 1};
+  wk_tensors_init(&(*trace)->inherited);
   program->traced_with_grad = ctx->modes.grad;
+  return WK_OK;
+}
+
+wk_status wk_trace_begin(wk_context *ctx, const wk_program_options *options, wk_trace **trace) {
+  WK_TRY(wk_trace_new(ctx, options, trace));
   ctx->tracer = &(*trace)->hook;
   return WK_OK;
 }
@@ -306,6 +310,12 @@ wk_status wk_trace_take_shared(wk_trace *trace) {
 void wk_trace_end(wk_trace *trace) {
   if (!trace) return;
   trace->ctx->tracer = trace->outer;
+  wk_trace_release(trace);
+}
+
+void wk_trace_release(wk_trace *trace) {
+  if (--trace->users > 0) return;
+  wk_tensors_clear(&trace->inherited);
   for (int i = 0; i < trace->values.count; i++) wk_tensor_release(trace->values.items[i].tensor);
   wk_program_release(trace->program);
   wk_free(trace->values.items);
@@ -357,7 +367,7 @@ wk_status wk_trace_input(wk_trace *trace, const char *name, wk_dtype dtype, int 
 
 wk_status wk_trace_output(wk_trace *trace, const char *name, wk_tensor *tensor) {
   wk_program *p = trace->program;
-  WK_TRY(make_symbolic(trace, &tensor));
+  WK_TRY(wk_trace_symbolic(trace, &tensor));
   WK_TRY(WK_RESERVE(p->heap, p->outputs, 1));
   return make_port(p->heap, name, tensor, &p->outputs.items[p->outputs.count], &p->outputs.count);
 }

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "autograd/tape.h"
-#include "graph/trace.h"
+#include "graph/recording.h"
 #include "io/messages.h"
 #include "io/program_file.h"
 #include "io/views.h"
@@ -14,7 +14,8 @@ typedef struct reader {
   const wk_archive *archive;
   const json_t *blocks;
   size_t *blocks_read;
-  wk_value operands; /* of the node that has this block; none for the main one */
+  wk_value operands;               /* of the node that has this block; none for the main one */
+  const json_t *result_attributes; /* by the number of the value */
   wk_trace *trace;
   wk_tensors values; /* by number, less one */
 } reader;
@@ -54,6 +55,32 @@ static bool read_number(const json_t *json, wk_value *number) {
   return wk_given(*number);
 }
 
+/* Other writers may have any JSON here, so what is not a valid attribute is left out. */
+static wk_status read_attributes(wk_scope *s, json_t *json, wk_attributes **set) {
+  wk_value *pairs = wk_scope_alloc(s, json_object_size(json), 2 * sizeof *pairs), *next = pairs;
+  if (!pairs) return WK_ERR_MEMORY;
+  const char *key;
+  json_t *value;
+  int count = 0;
+  json_object_foreach(json, key, value) {
+    next[0] = wk_text(key);
+    if (!read_number(value, &next[1]) && wk_json_to_bytes(value, NULL) >= 0) {
+      next[1].kind = WK_STRING;
+      WK_TRY(read_text(s, value, &next[1].string));
+    }
+    if (count < WK_MOST_ATTRIBUTES && wk_check_attribute(next[0], next[1]) == WK_OK) count++;
+    next = pairs + 2 * (size_t)count;
+  }
+  return wk_attributes_new(s->ctx->heap, count, pairs, set);
+}
+
+static wk_status label(const reader *r, wk_scope *s, json_t *attributes, wk_tensor *tensor) {
+  WK_TRY(wk_trace_symbolic(r->trace, &tensor));
+  if (!attributes) return WK_OK;
+  return read_attributes(s, attributes,
+                         &r->trace->program->symbols.items[tensor->symbol].attributes);
+}
+
 static wk_status read_size(reader *r, wk_scope *s, const json_t *json, int64_t *size) {
   if (json_is_integer(json)) {
     *size = json_integer_value(json);
@@ -66,7 +93,7 @@ static wk_status read_size(reader *r, wk_scope *s, const json_t *json, int64_t *
 }
 
 static wk_status read_input(reader *r, wk_scope *s, json_t *json) {
-  json_t *number, *text, *sizes, *attributes;
+  json_t *number, *text, *sizes, *attributes = NULL;
   const char *name, *dtype_name;
   WK_TRY(wk_json_unpack(json, "{s:o, s:o, s:s, s:o, s?o}", "value", &number, "name", &text, "dtype",
                         &dtype_name, "shape", &sizes, "attributes", &attributes));
@@ -80,23 +107,24 @@ static wk_status read_input(reader *r, wk_scope *s, json_t *json) {
   for (int i = 0; i < ndim; i++) WK_TRY(read_size(r, s, json_array_get(sizes, i), &shape[i]));
   wk_tensor *symbolic;
   WK_TRY(wk_trace_input(r->trace, name, dtype, ndim, shape, &symbolic));
+  WK_TRY(label(r, s, attributes, symbolic));
   return define(r, number, symbolic);
 }
 
 static wk_status read_block_input(reader *r, wk_scope *s, json_t *json) {
-  (void)s;
-  json_t *number, *attributes;
+  json_t *number, *attributes = NULL;
   WK_TRY(wk_json_unpack(json, "{s:o, s?o}", "value", &number, "attributes", &attributes));
   const wk_tensor *operand =
       r->values.count < r->operands.count ? r->operands.tensors[r->values.count] : NULL;
   WK_EXPECT(operand, "its node has no operand for it");
   wk_tensor *symbolic;
   WK_TRY(wk_trace_input_like(r->trace, "", operand, &symbolic));
+  WK_TRY(label(r, s, attributes, symbolic));
   return define(r, number, symbolic);
 }
 
 static wk_status read_capture(reader *r, wk_scope *s, json_t *json) {
-  json_t *number, *literal = NULL, *data = NULL, *grad = NULL, *attributes;
+  json_t *number, *literal = NULL, *data = NULL, *grad = NULL, *attributes = NULL;
   int requires_grad = false;
   WK_TRY(wk_json_unpack(json, "{s:o, s?o, s?o, s?o, s?b, s?o}", "value", &number, "number",
                         &literal, "data", &data, "grad", &grad, "requires_grad", &requires_grad,
@@ -114,6 +142,7 @@ static wk_status read_capture(reader *r, wk_scope *s, json_t *json) {
     WK_EXPECT(t->grad->dtype == t->dtype && wk_same_shape(&t->grad->layout, &t->layout),
               "its gradient has another shape or dtype");
   }
+  WK_TRY(label(r, s, attributes, t));
   return define(r, number, t);
 }
 
@@ -202,20 +231,25 @@ static wk_status read_arguments(const reader *r, wk_scope *s, const wk_op *op, j
   return WK_OK;
 }
 
-static wk_status define_results(reader *r, const json_t *numbers, const wk_tensors *results) {
+static wk_status define_results(reader *r, wk_scope *s, const json_t *numbers,
+                                const wk_tensors *results) {
   WK_EXPECT((int)json_array_size(numbers) == results->count, "it gives %d results, not %zu",
             results->count, json_array_size(numbers));
   for (int i = 0; i < results->count; i++) {
     const json_t *number = json_array_get(numbers, i);
     WK_EXPECT(json_is_null(number) == !results->items[i], "result %d is %s, unlike when traced",
               i + 1, results->items[i] ? "present" : "absent");
-    if (results->items[i]) WK_TRY(define(r, number, results->items[i]));
+    if (!results->items[i]) continue;
+    WK_TRY(define(r, number, results->items[i]));
+    char key[16];
+    snprintf(key, sizeof key, "%d", r->values.count);
+    WK_TRY(label(r, s, json_object_get(r->result_attributes, key), results->items[i]));
   }
   return WK_OK;
 }
 
 static wk_status record_node(reader *r, wk_scope *s, json_t *json, wk_value *args) {
-  json_t *given, *results = NULL, *out = NULL, *place = NULL, *attributes;
+  json_t *given, *results = NULL, *out = NULL, *place = NULL, *attributes = NULL;
   const char *name, *line = "";
   int grad_mode = -1;
   WK_TRY(wk_json_unpack(json, "{s:s, s:o, s?o, s?o, s?b, s?o, s?o}", "op", &name, "args", &given,
@@ -229,6 +263,9 @@ static wk_status record_node(reader *r, wk_scope *s, json_t *json, wk_value *arg
 
   wk_context *ctx = r->ctx;
   wk_modes modes = ctx->modes;
+  wk_attributes *own;
+  WK_TRY(read_attributes(s, attributes, &own));
+  ctx->modes.attributes = own;
   snprintf(ctx->tracer->place, WK_PLACE_SIZE, "%.*s", WK_PLACE_SIZE - 1, WK_SHOWN(line));
   if (grad_mode >= 0) {
     ctx->modes.grad = grad_mode;
@@ -238,9 +275,10 @@ static wk_status record_node(reader *r, wk_scope *s, json_t *json, wk_value *arg
   if (status == WK_OK)
     status = wk_dispatch(ctx, op, op->schema->param_count, args, dest, s->results);
   ctx->modes = modes;
+  wk_attributes_release(own);
   WK_TRY(status);
   if (!dest && op->schema->returns != WK_RETURNS_SELF)
-    return define_results(r, results, s->results);
+    return define_results(r, s, results, s->results);
   WK_EXPECT(!results, "it writes in place, so it defines no results");
   return WK_OK;
 }
@@ -285,10 +323,11 @@ static wk_status read_list(reader *r, const json_t *list, const char *what, item
 }
 
 static wk_status read_block(reader *r, json_t *json) {
-  json_t *inputs, *captures, *nodes, *outputs, *ignored;
+  json_t *inputs, *captures, *nodes, *outputs, *attributes = NULL;
   bool is_inner = wk_given(r->operands);
   WK_TRY(wk_json_unpack(json, "{s:o, s:o, s:o, s:o, s?o}", "inputs", &inputs, "captures", &captures,
-                        "nodes", &nodes, "outputs", &outputs, "attributes", &ignored));
+                        "nodes", &nodes, "outputs", &outputs, "attributes", &attributes));
+  r->result_attributes = json_object_get(attributes, "values");
   WK_EXPECT(is_inner || json_array_size(inputs) <= WK_MOST_INPUTS,
             "it has %zu inputs; the limit is %d", json_array_size(inputs), WK_MOST_INPUTS);
   WK_EXPECT(!is_inner || json_array_size(captures) == 0, "only the main block has captures");

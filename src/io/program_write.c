@@ -1,4 +1,6 @@
 /* Describes a program in JSON. Values are numbered from 1 in the order that they are defined. */
+#include <stdio.h>
+
 #include "generated/ops.h"
 #include "io/program_file.h"
 #include "io/views.h"
@@ -53,9 +55,38 @@ static json_t *add_field(json_t *object, const char *key, json_t *container) {
   return wk_json_set(object, key, container) == WK_OK ? container : NULL;
 }
 
+static json_t *literal_of(wk_value value) {
+  switch (value.kind) {
+  case WK_FLAG: return json_boolean(value.flag);
+  case WK_INT: return json_integer(value.integer);
+  case WK_FLOAT: return wk_json_of_float(value.real);
+  case WK_STRING: return text_of(value.string);
+  case WK_DTYPE: return json_string(wk_dtype_name(value.dtype));
+  case WK_INTS: return wk_json_of_integers(value.count, value.ints);
+  default: return json_null();
+  }
+}
+
+/* Adds nothing for an empty set. */
+static wk_status write_attributes(json_t *json, const char *key, const wk_attributes *set) {
+  json_t *object = set ? add_field(json, key, json_object()) : NULL;
+  for (int i = 0; set && i < 2 * set->count; i += 2) {
+    const char *name = set->pairs[i].string;
+    WK_REQUIRE(wk_is_utf8(name, strlen(name)), "the name of an attribute is not UTF-8");
+    WK_TRY(wk_json_set(object, name, literal_of(set->pairs[i + 1])));
+  }
+  return WK_OK;
+}
+
+static json_t *field_of(json_t *object, const char *key) {
+  json_t *present = json_object_get(object, key);
+  return present ? present : add_field(object, key, json_object());
+}
+
 static wk_status write_input(writer *w, const wk_port *port, json_t *json) {
   const wk_symbol *symbol = &w->program->symbols.items[port->symbol];
   WK_TRY(wk_json_set(json, "value", define(w, port->symbol)));
+  WK_TRY(write_attributes(json, "attributes", symbol->attributes));
   if (w->is_inner) return WK_OK; /* it is like the operand that it gets */
   WK_TRY(wk_json_set(json, "name", text_of(port->name)));
   WK_TRY(wk_json_set(json, "dtype", json_string(wk_dtype_name(symbol->dtype))));
@@ -69,27 +100,19 @@ static wk_status write_input(writer *w, const wk_port *port, json_t *json) {
   return WK_OK;
 }
 
-static json_t *literal_of(wk_value value) {
-  switch (value.kind) {
-  case WK_FLAG: return json_boolean(value.flag);
-  case WK_INT: return json_integer(value.integer);
-  case WK_FLOAT: return wk_json_of_float(value.real);
-  case WK_STRING: return text_of(value.string);
-  case WK_DTYPE: return json_string(wk_dtype_name(value.dtype));
-  case WK_INTS: return wk_json_of_integers(value.count, value.ints);
-  default: return json_null();
-  }
-}
-
 static wk_status write_capture(writer *w, const wk_capture *capture, json_t *json) {
   const wk_tensor *t = capture->tensor;
   wk_heap *heap = w->ctx->heap;
   WK_TRY(wk_json_set(json, "value", define(w, capture->symbol)));
+  WK_TRY(
+      write_attributes(json, "attributes", w->program->symbols.items[capture->symbol].attributes));
   if (t->is_number)
     return wk_json_set(json, "number", literal_of(wk_read_value(t->data, t->dtype)));
   wk_view data = {t, add_field(json, "data", json_object()), w->value_count};
   WK_TRY(WK_PUSH(heap, w->views, data));
-  if (!w->program->uses_grads) return WK_OK;
+  if (!w->program->uses_grads)
+    return wk_requires_grad(t) ? wk_json_set(field_of(json, "attributes"), "trainable", json_true())
+                               : WK_OK;
   WK_TRY(wk_await(w->ctx, WK_USES_GRAD, t));
   if (wk_requires_grad(t)) WK_TRY(wk_json_set(json, "requires_grad", json_true()));
   if (!t->grad || w->symbols[capture->symbol].drops_grad) return WK_OK;
@@ -130,11 +153,26 @@ static wk_status write_node(writer *w, const wk_program_node *node, json_t *json
   if (node->grad != WK_GRAD_AS_CALLER)
     WK_TRY(wk_json_set(json, "grad_mode", json_boolean(node->grad == WK_GRAD_ON)));
   if (node->place[0]) WK_TRY(wk_json_set(json, "place", text_of(node->place)));
+  WK_TRY(write_attributes(json, "attributes", node->attributes));
   if (node->dest != WK_NO_SYMBOL) return wk_json_set(json, "out", number_of(w, node->dest));
   if (schema->returns == WK_RETURNS_SELF || node->result_count == 0) return WK_OK;
   json_t *results = add_field(json, "results", json_array());
   for (int i = 0; i < node->result_count; i++)
     WK_TRY(wk_json_append(results, define(w, node->results[i])));
+  return WK_OK;
+}
+
+/* A node's results are bare numbers, so the block has their attributes. */
+static wk_status write_result_attributes(const writer *w, const wk_program_node *node,
+                                         json_t *block) {
+  for (int i = 0; i < node->result_count; i++) {
+    int symbol = node->results[i];
+    if (symbol == WK_NO_SYMBOL || !w->program->symbols.items[symbol].attributes) continue;
+    char number[16];
+    snprintf(number, sizeof number, "%d", w->symbols[symbol].number);
+    WK_TRY(write_attributes(field_of(field_of(block, "attributes"), "values"), number,
+                            w->program->symbols.items[symbol].attributes));
+  }
   return WK_OK;
 }
 
@@ -152,7 +190,10 @@ static wk_status write_block(writer *w, json_t *block) {
   for (int i = 0; i < p->captures.count; i++)
     WK_TRY(write_capture(w, &p->captures.items[i], add_item(list)));
   list = add_field(block, "nodes", json_array());
-  for (int i = 0; i < p->nodes.count; i++) WK_TRY(write_node(w, p->nodes.items[i], add_item(list)));
+  for (int i = 0; i < p->nodes.count; i++) {
+    WK_TRY(write_node(w, p->nodes.items[i], add_item(list)));
+    WK_TRY(write_result_attributes(w, p->nodes.items[i], block));
+  }
   list = add_field(block, "outputs", json_array());
   for (int i = 0; i < p->outputs.count; i++)
     WK_TRY(write_output(w, &p->outputs.items[i], add_item(list)));

@@ -231,9 +231,30 @@ static wk_status compute_into(wk_scope *s, const request *r, wk_tensor *dest) {
   return wk_emit(s, dest);
 }
 
+/* ---- The way in ---- */
+
+static wk_tracer *draft_of(const wk_context *ctx, int count, const wk_value *args,
+                           const wk_tensor *dest) {
+  uint64_t id = dest ? dest->trace : 0;
+  for (int i = 0; !id && i < count; i++)
+    for (int j = 0; !id && j < wk_tensor_count(&args[i]); j++)
+      id = wk_tensor_at(&args[i], j) ? wk_tensor_at(&args[i], j)->trace : 0;
+  wk_tracer *draft = id && ctx->stage == WK_STAGE_RUN ? ctx->drafts : NULL;
+  while (draft && draft->id != id) draft = draft->next_draft;
+  return draft;
+}
+
 wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
                       wk_tensor *dest, wk_tensors *results) {
   if (ctx->tracer) return ctx->tracer->record(ctx, op, count, args, dest, results);
+  wk_tracer *draft = ctx->drafts ? draft_of(ctx, count, args, dest) : NULL;
+  if (draft) {
+    draft->locate(ctx->host, draft->place);
+    ctx->tracer = draft;
+    wk_status status = draft->record(ctx, op, count, args, dest, results);
+    ctx->tracer = NULL;
+    return status;
+  }
   if (__builtin_expect(ctx->pending != NULL, 0)) WK_TRY(wk_await_op(ctx, op, count, args, dest));
   wk_scope s;
   wk_scope_open(&s, ctx, results);

@@ -11,6 +11,9 @@ wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_valu
 
 enum { WK_PLACE_SIZE = 96 };
 
+/* Writes "file:line" of the call that the context's host is making. */
+typedef void wk_locator(void *host, char place[WK_PLACE_SIZE]);
+
 /* Takes every call in place of dispatch while ctx->tracer is set. */
 typedef struct wk_tracer {
   wk_status (*record)(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
@@ -20,6 +23,11 @@ typedef struct wk_tracer {
   const wk_tensor *(*as_traced)(const struct wk_tracer *tracer, const wk_tensor *tensor);
 
   char place[WK_PLACE_SIZE]; /* "file:line" of the call, if the caller knows */
+  uint64_t id;               /* the `trace` of its tensors */
+
+  /* A draft also takes the calls on its tensors while there is no tracer. */
+  struct wk_tracer *next_draft;
+  wk_locator *locate;
 } wk_tracer;
 
 /* Takes every prepared kernel call in the plan stage. */

@@ -97,6 +97,29 @@ static wk_status make_number(wk_context *ctx, wk_dtype dtype, wk_tensor **out) {
   return wk_number_new(ctx, unknown, out);
 }
 
+/* While tracing, whether all that gives a number is known. An unknown flag looks like false. */
+static bool has_known_operands(const wk_call *call) {
+  for (int i = 0; i < call->op->schema->param_count; i++) {
+    wk_value arg = call->args[i];
+    if (arg.kind == WK_TENSOR && (!arg.tensor->is_number || arg.tensor->dtype == WK_BOOL))
+      return false;
+    if (arg.kind == WK_TENSOR) arg = wk_read_value(arg.tensor->data, arg.tensor->dtype);
+    if (arg.kind == WK_INT ? !wk_known(arg.integer) : arg.kind == WK_FLOAT && isnan(arg.real))
+      return false;
+  }
+  return true;
+}
+
+/* So that a program which is recorded again at known sizes has known shapes throughout. A fault is
+ * left for the run, which may never get here. */
+static void fold_number(wk_context *ctx, wk_call *call) {
+  int64_t unknown;
+  size_t size = wk_dtype_size(call->out[0]->dtype);
+  memcpy(&unknown, call->out[0]->data, size);
+  bool is_ready = !call->op->prepare || call->op->prepare(call) == WK_OK;
+  if (is_ready && run_with_scratch(ctx, call) != WK_OK) memcpy(call->out[0]->data, &unknown, size);
+}
+
 wk_status wk_launch(wk_scope *s, const wk_inference *inf, wk_tensor **out) {
   wk_context *ctx = s->ctx;
   const wk_op *op = inf->op;
@@ -110,6 +133,7 @@ wk_status wk_launch(wk_scope *s, const wk_inference *inf, wk_tensor **out) {
   }
   if (ctx->stage == WK_STAGE_SHAPES) {
     if (op->flags & WK_OP_DYNAMIC) ctx->needed_data = true;
+    if (gives_number && !inf->converted && has_known_operands(&call)) fold_number(ctx, &call);
     return WK_OK;
   }
   if (inf->converted) call.args = convert_args(s, inf);

@@ -8,7 +8,7 @@
 typedef struct wk_storage {
   atomic_int refs;
   bool borrowed;
-  int buffer;              /* a planner's number for it, from 1; only set when there is no data */
+  int buffer;              /* a planner's or a trace's number for it, from 1; only without data */
   uint64_t version;        /* grows with each write */
   _Atomic uint64_t serial; /* by which the tape knows it; 0 until that is needed */
   int64_t bytes;

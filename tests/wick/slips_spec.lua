@@ -55,7 +55,7 @@ describe("an error says what to do for", function()
     raises(function() nn.Sequential { nn.ReLU } end, "with nn.ReLU()")
     raises(function() nn.ModuleList():append(Net) end, "with Net()")
     raises(function() Net():load_state_dict(traced(Net())) end, "got a program")
-    raises(function() wick.static.Program() end, "wick.static.trace or wick.load")
+    raises(function() wick.static.Program(Net()) end, "options must be")
   end)
 
   it("saving an optimizer", function()

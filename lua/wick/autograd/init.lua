@@ -80,7 +80,8 @@ function autograd.to_program(outputs, inputs)
     if not recorded.used[i] then
       arguments.fail("to_program", 'the tape shows no use of input "%s" as it is now', name)
     end
-    specs[i], leaves[i] = trace.spec(name, input.shape, input.dtype), input.value or false
+    specs[i], leaves[i] =
+      require("wick.static.spec").spec(name, input.shape, input.dtype), input.value or false
   end
   local function replay(...) return unpack(recording.replay(recorded, { ... })) end
   return trace.trace(replay, specs), leaves

@@ -18,7 +18,16 @@ do
   nn[name] = core.functions[name]
 end
 
-for _, part in ipairs { "activations", "basic", "containers", "conv", "embedding", "losses", "norm" } do
+for _, part in ipairs {
+  "activations",
+  "basic",
+  "containers",
+  "conv",
+  "embedding",
+  "losses",
+  "norm",
+  "program_module",
+} do
   for name, value in pairs(require("wick.nn." .. part)) do
     nn[name] = value
   end

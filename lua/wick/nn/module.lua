@@ -2,6 +2,7 @@
 local arguments = require "wick.arguments"
 local class = require "wick.class"
 local core = require "wick.core"
+local drafts = require "wick.static.drafts"
 local state = require "wick.nn.state"
 local tree = require "wick.nn.tree"
 local watch = require "wick.watch"
@@ -64,6 +65,9 @@ end
 
 function metatable.__call(self, ...)
   local forward = self.forward
+  if next(drafts.open) then
+    return require("wick.static.building").call_module(forward, self, ...)
+  end
   return (unguarded[forward] or forward)(self, ...)
 end
 

@@ -2,6 +2,7 @@
 local arguments = require "wick.arguments"
 local check_options = require "wick.static.options"
 local core = require "wick.core"
+local drafts = require "wick.static.drafts"
 local programs = require "wick.static.program"
 local trace = require "wick.static.trace"
 local tree = require "wick.static.tree"
@@ -135,6 +136,8 @@ end
 ---@return any ...
 function metatable.__call(self, ...)
   if core.is_tracing() then return self._fn(...) end
+  local builder = next(drafts.open) and drafts.among(...)
+  if builder then return builder:record(self._fn, ...) end
   local variant, tensors = find_variant(self, ...)
   local program = variant.program
   if tensors then
@@ -147,15 +150,7 @@ end
 ---@return table<string, integer>
 function Compiled:stats()
   local latest = self._variants[1]
-  local stats = latest and latest.program:stats()
-    or {
-      nodes = 0,
-      kernels = 0,
-      streams = 0,
-      arena_bytes = 0,
-      unshared_bytes = 0,
-      peak_live_bytes = 0,
-    }
+  local stats = latest and latest.program:stats() or programs.idle_stats()
   stats.traces, stats.plans = self._traces, self._dropped_plans
   for _, variant in ipairs(self._variants) do
     stats.plans = stats.plans + variant.program:stats().plans

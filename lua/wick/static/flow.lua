@@ -1,6 +1,7 @@
 --- Branches and loops that work eagerly and in programs.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local drafts = require "wick.static.drafts"
 local tree = require "wick.static.tree"
 
 local unpack = table.unpack or unpack
@@ -67,6 +68,8 @@ end
 ---@param if_false function
 ---@return any ...
 function wick.cond(test, if_true, if_false)
+  local builder = drafts.among(test)
+  if builder then return builder:record(wick.cond, test, if_true, if_false) end
   expect_test("cond", test)
   expect_function("cond", "if_true", if_true)
   expect_function("cond", "if_false", if_false)
@@ -122,6 +125,8 @@ end
 ---@param state (wick.Tensor|number|boolean)[]
 ---@return wick.Tensor ...
 function wick.while_loop(test, body, state)
+  local builder = drafts.among(state)
+  if builder then return builder:record(wick.while_loop, test, body, state) end
   expect_function("while_loop", "test", test)
   expect_function("while_loop", "body", body)
   local is_list = arguments.is_plain(state) and not arguments.is_options(state)

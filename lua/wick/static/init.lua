@@ -1,10 +1,23 @@
 --- Static programs.
 local attributes = require "wick.static.attributes"
+local backward = require "wick.static.backward"
+local graph = require "wick.static.graph"
 local programs = require "wick.static.program"
+local scopes = require "wick.static.scope"
+
+programs.load_methods()
 
 local static = {
+  Executor = require("wick.static.executor").Executor,
+  Node = graph.Node,
   Program = programs.Program,
+  Scope = scopes.Scope,
+  Value = graph.Value,
+  append_backward = backward.append_backward,
   attribute_scope = attributes.attribute_scope,
+  global_scope = scopes.global_scope,
+  global_var = scopes.global_var,
+  gradients = backward.gradients,
   name_scope = attributes.name_scope,
   trace = require("wick.static.trace").trace,
 }

@@ -64,7 +64,13 @@ end
 ---@param given wick.ProgramOptions?
 ---@return table
 return function(name, given)
-  arguments.expect(given == nil or type(given) == "table", name, "options", "a table", given)
+  arguments.expect(
+    given == nil or type(given) == "table" and not arguments.is_callable(given),
+    name,
+    "options",
+    "a table",
+    given
+  )
   local options = arguments.parse(name, SIGNATURE, given)
   if options.reuse_memory == nil then options.reuse_memory = options.plan_memory end
   for _, switch in ipairs(SWITCHES) do

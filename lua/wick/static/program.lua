@@ -1,48 +1,80 @@
 --- The program object.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local drafts = require "wick.static.drafts"
 local tree = require "wick.static.tree"
 
 local unpack = table.unpack or unpack
 
---- An input or an output of a program.
----@class wick.Port
----@field name string by which an input can be given
----@field shape (integer|string)[] with a string for a free dimension
----@field dtype string such as "float32"
-
---- A recorded function. Call it with its inputs by position, or with one table of them by name.
+--- A graph of ops. Call it with its inputs by position, or with one table of them by name.
+--- `wick.static.Program(options)` makes an empty one, to build by hand.
 ---@class wick.static.Program
 ---@field inputs wick.Port[] the `name`, `shape` and `dtype` of each input
 ---@field outputs wick.Port[] the same for each output
----@field nodes {op: string, place: string}[] each recorded op, and the line that called it
+---@field nodes wick.static.Node[] the op calls, in order
+---@field captures wick.static.Value[] the tensors and numbers that it holds on to
+---@field _source userdata its draft, or else its handle
 ---@field _handle userdata
+---@field _draft userdata?
+---@field _graph wick.Graph
 ---@field _results wick.Template[]
 ---@field _is_flat boolean
+---@field _copies table<wick.static.Value, wick.static.Value> by the values that they are copies of
+---@field _sources table<wick.static.Program, boolean>
+---@field _is_recording boolean?
+---@field _is_editing boolean?
+---@field _is_in_module boolean?
+---@overload fun(options: wick.ProgramOptions?): wick.static.Program
 local Program = {}
 
 local metatable = { __name = "wick.static.Program" }
 
 local program_module = { Program = Program }
 
---- Wraps a handle from the core.
----@param handle userdata
+--- A program that has no nodes yet.
 ---@param results wick.Template[] how the outputs are arranged for Lua
 ---@return wick.static.Program
-function program_module.wrap(handle, results)
-  local program = { _handle = handle, _results = results, _is_flat = tree.is_flat(results) }
-  program.inputs, program.outputs = core.program_ports(handle)
+function program_module.blank(results)
+  local program =
+    { _results = results, _is_flat = tree.is_flat(results), _copies = {}, _sources = {} }
   return setmetatable(program, metatable)
+end
+
+--- Wraps a handle from the core.
+---@param handle userdata
+---@param results wick.Template[]
+---@return wick.static.Program
+function program_module.wrap(handle, results)
+  local program = program_module.blank(results)
+  program._source, program._handle = handle, handle
+  program.inputs, program.outputs = core.program_ports(handle)
+  return program
 end
 
 ---@param value any
 ---@return boolean
 function program_module.is_program(value) return getmetatable(value) == metatable end
 
+--- Loads the methods that a program which is only run has no use for.
+function program_module.load_methods()
+  for _, part in ipairs { "building", "editing", "inference", "text" } do
+    for name, method in pairs(require("wick.static." .. part).methods) do
+      Program[name] = arguments.guard(method, name, "program", metatable)
+    end
+  end
+end
+
+-- The fields that change as a program is built, and their keys in its description.
+local DESCRIBED =
+  { nodes = "nodes", captures = "captures", inputs = "input_ports", outputs = "output_ports" }
+
 function metatable:__index(key)
-  if key ~= "nodes" then return Program[key] end
-  self.nodes = core.program_nodes(self._handle)
-  return self.nodes
+  if DESCRIBED[key] then return require("wick.static.graph").of(self)[DESCRIBED[key]] end
+  if key == "_handle" then return require("wick.static.building").handle(self) end
+  if not Program[key] and not Program.record and tostring(key):find "^%a" then
+    program_module.load_methods()
+  end
+  return Program[key]
 end
 
 --- Arranges what core.run_program gives.
@@ -52,6 +84,24 @@ end
 function program_module.results(program, ...)
   if program._is_flat then return ... end
   return tree.unflatten(program._results, { ... })
+end
+
+--- The tensor for an input, from a tensor, a table or a number.
+---@param name string the function to blame
+---@param input wick.Port|wick.static.Value
+---@param value any
+---@return wick.Tensor
+function program_module.as_input(name, input, value)
+  if core.is_tensor(value) then return value end
+  local what = 'input "' .. input.name .. '"'
+  local is_data = type(value) == "table" or type(value) == "number" or type(value) == "boolean"
+  arguments.expect(is_data, name, what, "a tensor", value)
+  local ok, tensor = pcall(core.from_table, value, input.dtype)
+  if not ok then
+    arguments.fail(name, "%s: %s", what, (tostring(tensor):gsub("^.-tensor: ", "")))
+  end
+  -- An outer program would keep this one tensor for all its runs, which may write to it.
+  return core.is_tracing() and tensor:clone() or tensor
 end
 
 ---@param program wick.static.Program
@@ -77,19 +127,8 @@ local function input_tensors(program, ...)
     arguments.fail("program", "takes %d inputs, got %d", #program.inputs, count)
   end
   for i, input in ipairs(program.inputs) do
-    local value, kind = values[i], type(values[i])
-    if value == nil then arguments.fail("program", 'input "%s" is missing', input.name) end
-    local is_data = kind == "table" or kind == "number" or kind == "boolean"
-    arguments.expect(
-      is_data or core.is_tensor(value),
-      "program",
-      'input "' .. input.name .. '"',
-      "a tensor",
-      value
-    )
-    if is_data then values[i] = core.from_table(value, input.dtype) end
-    -- An outer program would keep this one tensor for all its runs, which may write to it.
-    if is_data and core.is_tracing() then values[i] = values[i]:clone() end
+    if values[i] == nil then arguments.fail("program", 'input "%s" is missing', input.name) end
+    values[i] = program_module.as_input("program", input, values[i])
   end
   return values
 end
@@ -98,6 +137,8 @@ end
 ---@param ... any
 ---@return any ...
 function metatable.__call(program, ...)
+  local builder = next(drafts.open) and drafts.among(...)
+  if builder then return builder:record(program, ...) end
   if core.takes_as_given(program._handle, ...) then
     return program_module.results(program, core.run_program(program._handle, ...))
   end
@@ -117,7 +158,7 @@ function Program:start(...)
   return require("wick.static.background").start(self._handle, input_tensors(self, ...), arrange)
 end
 
-function metatable:__tostring() return require("wick.static.text")(self) end
+function metatable:__tostring() return require("wick.static.text").pseudo_code(self) end
 
 --- `traces` and `plans` so far, and for the latest run: `nodes` as traced, `kernels` after passes,
 --- `streams`, the arena's size with and without reuse (`arena_bytes`, `unshared_bytes`), and the
@@ -125,33 +166,49 @@ function metatable:__tostring() return require("wick.static.text")(self) end
 ---@return table<string, integer>
 function Program:stats()
   local stats = core.program_stats(self._handle)
-  stats.traces = 1
+  stats.traces, stats.nodes = 1, core.program_counts(self._source)
   return stats
 end
 
---- Stores the program with the present values of the tensors it captured, for `wick.load`.
+--- The figures of what has not run yet.
+---@return table<string, integer>
+function program_module.idle_stats()
+  return {
+    plans = 0,
+    nodes = 0,
+    kernels = 0,
+    streams = 0,
+    arena_bytes = 0,
+    unshared_bytes = 0,
+    peak_live_bytes = 0,
+  }
+end
+
+--- Stores the program with the present values of the tensors it captured, for `wick.load`. Its
+--- variables start from their values in `scope`, if one is given.
 ---@param path string
-function Program:save(path) require("wick.io").save(path, self) end
+---@param options? {scope: wick.static.Scope?}
+function Program:save(path, options)
+  local scope = arguments.parse("save", { "*", "scope" }, options).scope
+  require("wick.io").save(
+    path,
+    scope and require("wick.static.scope").snapshot(self, scope) or self
+  )
+end
 
 --- Whether any node writes to an existing tensor.
 ---@return boolean
 function Program:has_inplace()
   for _, node in ipairs(self.nodes) do
-    if
-      (node --[[@as table]]).writes
-    then
-      return true
-    end
+    if node.writes then return true end
   end
   return false
 end
 
 arguments.guard_all(Program, "program", metatable)
 
-setmetatable(Program, {
-  __call = function()
-    arguments.fail("Program", "programs come from wick.static.trace or wick.load")
-  end,
+setmetatable(Program --[[@as table]], {
+  __call = function(_, options) return require("wick.static.building").new(options) end,
 })
 
 return program_module

@@ -3,6 +3,7 @@ local arguments = require "wick.arguments"
 local check_options = require "wick.static.options"
 local core = require "wick.core"
 local programs = require "wick.static.program"
+local spec = require "wick.static.spec"
 local tree = require "wick.static.tree"
 local watch = require "wick.watch"
 
@@ -12,55 +13,6 @@ local trace = {}
 
 -- Lua cannot intercept `n == 4` on a free size, so the function is also traced at these.
 local PROBED_SIZES = { 1, 2, 3, 4, 8 }
-
-local Spec = { __name = "wick.spec" }
-
----@param size any
----@return boolean
-local function is_size(size)
-  if type(size) == "string" then return size ~= "" end
-  return type(size) == "number" and size >= 0 and size < 2 ^ 59 and size % 1 == 0
-end
-
---- Describes an input of a program. A string in the shape names a free dimension.
----@param name string
----@param shape (integer|string)[]
----@param dtype? string "float32" if left out
----@return wick.Port
-function trace.spec(name, shape, dtype)
-  local signature = {
-    "name",
-    "shape",
-    "dtype",
-    required = 2,
-    lists = { shape = true },
-    defaults = { dtype = "float32" },
-  }
-  local spec = arguments.parse("spec", signature, name, shape, dtype)
-  arguments.expect(
-    type(spec.name) == "string" and spec.name ~= "",
-    "spec",
-    "name",
-    "a string",
-    spec.name
-  )
-  arguments.expect(type(spec.shape) == "table", "spec", "shape", "a list", spec.shape)
-  arguments.expect(type(spec.dtype) == "string", "spec", "dtype", "a string", spec.dtype)
-  local sizes = {}
-  for key, size in pairs(spec.shape) do
-    arguments.expect(
-      type(key) == "number" and key >= 1 and key <= #spec.shape,
-      "spec",
-      "shape",
-      "a list",
-      spec.shape
-    )
-    arguments.expect(is_size(size), "spec", "a size", "a whole number or a name", size)
-    sizes[key] = size
-  end
-  spec.shape = sizes
-  return setmetatable(spec, Spec)
-end
 
 ---@param value any
 ---@return boolean
@@ -139,9 +91,9 @@ end
 ---@return wick.Port[]? nil if no dimension is free
 local function with_free_sizes(specs, size)
   local fixed, any_free = {}, false
-  for i, spec in ipairs(specs) do
-    fixed[i] = { name = spec.name, dtype = spec.dtype, shape = {} }
-    for j, given in ipairs(spec.shape) do
+  for i, input in ipairs(specs) do
+    fixed[i] = { name = input.name, dtype = input.dtype, shape = {} }
+    for j, given in ipairs(input.shape) do
       any_free = any_free or type(given) == "string"
       fixed[i].shape[j] = type(given) == "string" and size or given
     end
@@ -151,7 +103,22 @@ end
 
 ---@param value any
 ---@return boolean
-local function is_input(value) return getmetatable(value) == Spec or core.is_tensor(value) end
+local function is_input(value) return spec.is_spec(value) or core.is_tensor(value) end
+
+---@param program wick.static.Program
+---@param module any
+local function name_weights(program, module)
+  local taken = {}
+  for _, input in ipairs(program.inputs) do
+    taken[input.name] = true
+  end
+  require("wick.static.building").name_captures(
+    program._handle,
+    module,
+    1,
+    function(name) return taken[name] end
+  )
+end
 
 --- Records a function or module as a program. `inputs` lists its arguments: a `wick.spec` or an
 --- example tensor for each input, and any plain values, which are fixed. Raises if the function
@@ -173,11 +140,10 @@ function trace.trace(fn, inputs, options)
   local checked = check_options("trace", options)
   local templates, specs, paths = tree.flatten("trace", "input", is_input, unpack(inputs))
   for i, example in ipairs(specs) do
-    if core.is_tensor(example) then
-      specs[i] = trace.spec(paths[i], example.shape, example.dtype)
-    end
+    if core.is_tensor(example) then specs[i] = spec.spec(paths[i], example) end
   end
   local program = trace.record("trace", fn, templates, specs, checked)
+  if require("wick.nn.tree").is_module(fn) then name_weights(program, fn) end
   for _, size in ipairs(PROBED_SIZES) do
     local fixed = with_free_sizes(specs, size)
     if not fixed then break end

@@ -1,0 +1,152 @@
+--- Which values may share memory, and which nodes a result depends on.
+local analysis = {}
+
+--- A key that is the same for values that may share memory, if the inputs share none.
+---@param value wick.static.Value
+---@return any
+function analysis.memory_of(value)
+  local first = value._graph.values[value._storage]
+  return first._memory or first
+end
+local memory_of = analysis.memory_of
+
+--- The input, capture or result that a value is, or may be a view of.
+---@param value wick.static.Value
+---@return wick.static.Value
+function analysis.origin(value) return value._graph.values[value._storage] end
+local origin = analysis.origin
+
+---@param a wick.static.Value
+---@param b wick.static.Value
+---@return boolean
+function analysis.may_alias(a, b)
+  if memory_of(a) == memory_of(b) then return true end
+  -- The caller decides what an input shares its memory with, a .grad included.
+  local function is_outside(value)
+    local first = origin(value)
+    return first.kind == "input" or first.kind == "capture" or analysis.is_gradient(first)
+  end
+  return is_outside(a)
+    and is_outside(b)
+    and (origin(a).kind == "input" or origin(b).kind == "input")
+end
+
+--- Whether it is what a `.grad` held.
+---@param value wick.static.Value
+---@return boolean
+function analysis.is_gradient(value)
+  return value.producer ~= nil and value.producer.op == "get_grad"
+end
+
+---@param node wick.static.Node
+---@return boolean
+local function changes_gradients(node)
+  if not node._uses_grads then return false end
+  for _, block in pairs(node._blocks) do
+    for _, inner in ipairs(block.nodes) do
+      if changes_gradients(inner) then return true end
+    end
+  end
+  return node.op == "set_grad" or node.op:find "backward" ~= nil
+end
+
+---@param node wick.static.Node
+---@return boolean
+local function reads_gradients(node)
+  return node.op == "get_grad" or (node._uses_grads and next(node._blocks) ~= nil)
+end
+
+--- The values that a node changes: their elements, or what the tape does with them.
+---@param node wick.static.Node
+---@return wick.static.Value[]
+local function changed_by(node)
+  local marks = node._uses_grads and #node.outputs == 0 and not changes_gradients(node)
+  return marks and not reads_gradients(node) and { node.inputs[1] } or node._written
+end
+
+--- The nodes that the targets need, as a set. What makes the values in `given` is not needed.
+---@param g wick.Graph
+---@param targets (wick.static.Value|wick.static.Node)[]
+---@param given table<wick.static.Value, any>
+---@return table<wick.static.Node, boolean>
+function analysis.needed(g, targets, given)
+  local needed, wanted, read_since, gradients_matter = {}, {}, {}, false
+  local function want(value)
+    local since = given[value] and value.producer and value.producer.position or 0
+    local memory = memory_of(value)
+    wanted[value], read_since[memory] =
+      not given[value], math.min(read_since[memory] or since, since)
+  end
+  for _, target in ipairs(targets) do
+    if target.op then
+      needed[target] = true
+    else
+      want(target)
+    end
+  end
+  for position = #g.nodes, 1, -1 do
+    local node = g.nodes[position]
+    local matters = needed[node] or (gradients_matter and changes_gradients(node))
+    for _, value in ipairs(node.outputs) do
+      matters = matters or wanted[value]
+    end
+    for _, value in ipairs(changed_by(node)) do
+      matters = matters or (read_since[memory_of(value)] or position) < position
+    end
+    needed[node] = matters or nil
+    for _, value in ipairs(matters and node.inputs or {}) do
+      want(value)
+    end
+    gradients_matter = gradients_matter or (matters and reads_gradients(node))
+  end
+  return needed
+end
+
+---@param node wick.static.Node
+---@param test fun(value: wick.static.Value): any
+---@return boolean
+local function writes_to(node, test)
+  for _, value in ipairs(node._written) do
+    if test(origin(value)) then return true end
+  end
+  return false
+end
+
+--- Whether a node only counts in a layer's state, as batch norm does with its batches.
+---@param node wick.static.Node
+---@return boolean
+local function only_counts(node)
+  return #node.outputs == 0
+    and writes_to(node, function(value)
+      local is_counter = value.kind == "capture" and value.dtype == "int64" and #value.shape == 0
+      return is_counter and not value.attributes.persistent and #value.consumers == 1
+    end)
+end
+
+--- The nodes that stay in a copy for testing: not the backward passes, nor what follows from them,
+--- nor the changes to captured tensors after the first.
+---@param g wick.Graph
+---@return table<wick.static.Node, boolean>
+function analysis.for_test(g)
+  local kept, lost, is_past_backward = {}, {}, false
+  local function is_capture(value) return value.kind == "capture" end
+  for _, node in ipairs(g.nodes) do
+    local trains = changes_gradients(node) or node.op == "get_grad"
+    is_past_backward = is_past_backward or (changes_gradients(node) and node.op ~= "set_grad")
+    local goes = trains or only_counts(node) or (is_past_backward and writes_to(node, is_capture))
+    for _, value in ipairs(node.inputs) do
+      goes = goes or lost[value] or lost[memory_of(value)]
+    end
+    kept[node] = not goes or nil
+    for _, value in ipairs(goes and node.outputs or {}) do
+      lost[value] = true
+    end
+    -- A result that a dropped node would have changed is no longer what its readers expect.
+    for _, value in ipairs(goes and node._written or {}) do
+      if origin(value).kind == "result" then lost[memory_of(value)] = true end
+    end
+  end
+  return kept
+end
+
+return analysis
