@@ -186,6 +186,10 @@ static void release_dead_buffers(wk_run_state *run, int position) {
 }
 
 static wk_status blame(const wk_step *step, wk_status status) {
+  if (step->forward_node) {
+    wk_blame_node(step->forward_node);
+    wk_prefix_error("in the gradient of ");
+  }
   if (step->node) wk_blame_node(step->node);
   return status;
 }

@@ -69,6 +69,7 @@ static wk_status add_step(wk_context *ctx, const wk_call *call) {
   const wk_program_node *origin = wk_planner_origin(&b->hook);
   wk_step step = {.op = op,
                   .node = b->hook.node,
+                  .forward_node = b->hook.forward_node,
                   .attributes = origin ? origin->attributes : NULL,
                   .first_operand = plan->operands.count,
                   .scratch_bytes = call->scratch_bytes,

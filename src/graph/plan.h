@@ -38,8 +38,9 @@ typedef struct wk_step_operand {
 
 typedef struct wk_step {
   const wk_op *op;
-  const wk_program_node *node; /* to blame; NULL in the backward steps */
-  void *block;                 /* holds the next two */
+  const wk_program_node *node;         /* to blame; NULL in the backward steps */
+  const wk_program_node *forward_node; /* whose gradient it is part of, if any */
+  void *block;                         /* holds the next two */
   void *state;
   wk_value *args;
 

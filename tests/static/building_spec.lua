@@ -78,6 +78,16 @@ describe("a program built by hand", function()
     end
   end)
 
+  it("gives a started run the outputs that it had then", function()
+    local program = static.trace(function(x) return { y = x + 1 } end, { wick.spec("x", { 1 }) })
+    local started = program:start { 1 }
+    program:output("z", program:value("x"):tensor() * 5)
+    expect.equal(
+      { { started:wait() }, { program:start({ 1 }):wait() } },
+      { { { y = { 2 } } }, { { y = { 2 } }, { 5 } } }
+    )
+  end)
+
   it("keeps the mode of what is recorded under no_grad", function()
     local program, weight = static.Program(), wick.ones(1):requires_grad_()
     local x = program:input("x", { 1 })

@@ -65,6 +65,16 @@ describe("an error while running", function()
     end
   end)
 
+  it("does so in the backward pass of a compiled call", function()
+    local x = wick.ones(100000):requires_grad_()
+    local loss = wick.compile(model("function(x)", "local y = x:exp()", "return y:sum() end"))(x)
+    collectgarbage()
+    wick.set_memory_limit(wick.memory_stats().live_bytes + 1000)
+    local ok, problem = pcall(blames, "in the gradient of exp", 2, "memory", loss.backward, loss)
+    wick.set_memory_limit(nil)
+    assert(ok, problem)
+  end)
+
   it("does so in a loaded program, and in one inside another #graph_errors", function()
     local program = trace(lookup, specs)
     program:save(folder.path .. "/net")

@@ -224,6 +224,29 @@ local function check_history(label, eager, static)
   end
 end
 
+-- Ways to make a program again out of its nodes, which must change nothing.
+local REMAKES = {
+  function(program) return program end,
+  function(program) return program:clone() end,
+  function(program)
+    program:insert(1, function() end)
+    return program
+  end,
+}
+
+-- Pruning drops effects and draws, so only the first results can be compared.
+local function check_pruned(label, graph, seed, eager, make)
+  local draws = false
+  local pruned = run_side(graph, seed, function(fn)
+    local program = make(fn)
+    draws = tostring(program):find "rand" or tostring(program):find "dropout"
+    return program:prune { feed = { "x", "y" } }
+  end)
+  if draws or graph.inputs_overlap or eager[1].error then return end
+  local problem = pruned[1].error or compare(pruned[1].results, eager[1].results, TOLERANCE)
+  if problem then error(("%s: %s"):format(label, problem), 0) end
+end
+
 --- Raises at the first graph that differs; returns how many calls were compared.
 function random_graph.check_seeds(first, last, holds_up)
   local calls = 0
@@ -235,13 +258,20 @@ function random_graph.check_seeds(first, last, holds_up)
     local compiled = run_side(graph, seed, function(fn) return wick.compile(fn, options) end)
     check_history("compiled, seed " .. seed, eager, compiled)
     -- A spec needs no gradient, so a function that asks for one is left to `compile`.
+    local function trace(fn)
+      local specs = { wick.spec("x", { "n", 3 }, "float64"), wick.spec("y", { "n", 3 }, "float64") }
+      return wick.static.trace(fn, specs, options)
+    end
+    local remake = REMAKES[seed % #REMAKES + 1]
     local traced = not graph.input_needs_grad
       and run_side(graph, seed, function(fn)
-        local specs =
-          { wick.spec("x", { "n", 3 }, "float64"), wick.spec("y", { "n", 3 }, "float64") }
-        return wick.static.trace(fn, specs, options)
+        local ok, remade = pcall(remake, trace(fn))
+        return ok and remade or function() error(remade, 0) end
       end)
     if traced then check_history("traced, seed " .. seed, eager, traced) end
+    if traced and seed % 4 == 0 then
+      check_pruned("pruned, seed " .. seed, graph, seed, eager, trace)
+    end
     calls = calls + #eager - (eager[#eager].error and 1 or 0)
   end
   return calls

@@ -154,7 +154,8 @@ end
 ---@param ... any
 ---@return wick.Run
 function Program:start(...)
-  local function arrange(...) return program_module.results(self, ...) end
+  local as_started = program_module.blank { unpack(self._results) }
+  local function arrange(...) return program_module.results(as_started, ...) end
   return require("wick.static.background").start(self._handle, input_tensors(self, ...), arrange)
 end
 
