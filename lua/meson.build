@@ -19,6 +19,7 @@ binding_sources = files(
   'bind/module.c',
   'bind/nested.c',
   'bind/ops.c',
+  'bind/printer.c',
   'bind/program.c',
   'bind/results.c',
   'bind/settings.c',

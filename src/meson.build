@@ -17,6 +17,7 @@ core_sources = files(
   'graph/background.c',
   'graph/effects.c',
   'graph/draft.c',
+  'graph/enclosure.c',
   'graph/execute.c',
   'graph/foresee.c',
   'graph/guard.c',

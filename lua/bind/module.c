@@ -3,6 +3,7 @@
 #include "lua/bind/callbacks.h"
 #include "lua/bind/embedded.h"
 #include "lua/bind/files.h"
+#include "lua/bind/printer.h"
 #include "lua/bind/program.h"
 #include "lua/bind/state.h"
 #include "lua/bind/tape.h"
@@ -19,6 +20,7 @@ static int open_core(lua_State *L) {
   wk_open_data(L, state);
   wk_open_files(L, state);
   wk_open_ops(L, state);
+  wk_open_printer(state);
   wk_open_program(L, state);
   wk_open_graph(L, state);
   wk_open_draft(L, state);

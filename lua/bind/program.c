@@ -93,7 +93,8 @@ static int run_program(lua_State *L) {
   bool has_generator = wk_lua_await_call(L, state, program, inputs);
   wk_random generator = state->ctx->generator;
   wk_status status = wk_run_program(wk_lua_context(L, state), program, inputs, &results);
-  bool can_repeat = !program->writes && !program->uses_grads && !state->ctx->tracer;
+  bool can_repeat = !program->writes && !program->uses_grads && !program->schedule->has_effects &&
+                    !state->ctx->tracer;
   if (status == WK_ERR_MEMORY && can_repeat) {
     wk_tensors_clear(&results);
     if (!wk_lua_reclaim(L, state)) wk_lua_raise(L, NULL);

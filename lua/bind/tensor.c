@@ -339,6 +339,13 @@ static int is_tensor(lua_State *L) {
   return 1;
 }
 
+/* core.is_size(value) says whether it is a traced size, or arithmetic on sizes. */
+static int is_size(lua_State *L) {
+  wk_tensor **box = wk_lua_to_box(L, wk_lua_state_of(L), 1);
+  lua_pushboolean(L, box && *box && (*box)->is_number);
+  return 1;
+}
+
 /* core.describe(tensor) gives "float32 [2, ?]" and whether there is data to show; nothing if freed.
  */
 static int describe(lua_State *L) {
@@ -357,11 +364,9 @@ static int identity(lua_State *L) {
 }
 
 void wk_open_tensor(lua_State *L, wk_lua_state *state) {
-  static const luaL_Reg FUNCTIONS[] = {{"is_tensor", is_tensor},
-                                       {"is_laid_out", is_laid_out},
-                                       {"describe", describe},
-                                       {"identity", identity},
-                                       {NULL, NULL}};
+  static const luaL_Reg FUNCTIONS[] = {{"is_tensor", is_tensor},     {"is_size", is_size},
+                                       {"is_laid_out", is_laid_out}, {"describe", describe},
+                                       {"identity", identity},       {NULL, NULL}};
   static const luaL_Reg METHODS[] = {{"size", size},     {"numel", numel},   {"dim", dim},
                                      {"stride", stride}, {"free", free_now}, {"set_", set_storage},
                                      {NULL, NULL}};

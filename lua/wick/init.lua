@@ -83,11 +83,14 @@ local SUBMODULES = {
 }
 local HOMES = {
   Stream = "wick.static.attributes",
+  case = "wick.static.flow",
   compile = "wick.static.compile",
   cond = "wick.static.flow",
   custom_op = "wick.autograd.custom_op",
+  scan = "wick.static.loops",
   spec = "wick.static.spec",
-  while_loop = "wick.static.flow",
+  switch = "wick.static.flow",
+  while_loop = "wick.static.loops",
   load = "wick.io",
   save = "wick.io",
 }

@@ -75,7 +75,7 @@ static wk_status find_nodes(engine *e, int root_count, wk_tensor *const *roots) 
     atomic_fetch_add_explicit(&node->history.refs, 1, memory_order_relaxed);
     e->slot_count += node->output_count;
     e->most_edges = (int)wk_max(e->most_edges, node->edge_count);
-    e->leaves_program |= node->class == &wk_outside_class;
+    e->leaves_program |= node->class == &wk_outside_class || node->class->lead_out;
     for (int i = 0; i < node->edge_count; i++)
       if (!is_excluded(e, node->edges[i])) WK_TRY(enqueue(e, node->edges[i].node));
   }
@@ -298,8 +298,15 @@ static wk_status hand_over(engine *e, wk_tensor *target, wk_tensors *results) {
 static wk_status check_boundary(const engine *e) {
   if (!e->leaves_program || e->request->stops_at_inputs) return WK_OK;
   if (e->ctx->stage == WK_STAGE_SHAPES && !e->request->accumulate) return WK_OK;
-  return wk_fail(WK_ERR_UNSUPPORTED, "the pass leads to a tensor that was computed outside the "
-                                     "compiled function; detach it, or compute it inside");
+  for (int i = 0; i < e->visits.count; i++) {
+    const wk_tape_node *node = e->visits.items[i].node;
+    if (node->class == &wk_outside_class)
+      return wk_fail(WK_ERR_UNSUPPORTED, "the pass leads to a tensor that was computed outside the "
+                                         "compiled function; detach it, or compute it inside");
+    if (node->class->lead_out && e->request->target_count == 0)
+      WK_TRY(node->class->lead_out(e->ctx, node));
+  }
+  return WK_OK;
 }
 
 static wk_status run(engine *e, wk_tensors *results) {

@@ -82,7 +82,8 @@ static void destroy(wk_tape_node *node) {
   for (int i = 0; i < saved_count(node); i++) wk_tensor_release(((op_node *)node)->saved[i].alias);
 }
 
-static const wk_tape_class OP_CLASS = {run_rule, release_saved, destroy, NULL};
+static const wk_tape_class OP_CLASS = {
+    .backward = run_rule, .release_saved = release_saved, .destroy = destroy};
 
 uint32_t wk_tape_reads(const wk_op *op, const wk_value *args) {
   uint32_t reads = 0;

@@ -24,6 +24,9 @@ typedef struct wk_tape_class {
 
   /* Optional. Refuses a gradient for an output if part of it would arise inside the node. */
   wk_status (*check_target)(const wk_tape_node *node, int output, wk_tensor *const *grads);
+
+  /* Only for an input of a block that is being traced: foresees the .grads of the leaves beyond. */
+  wk_status (*lead_out)(wk_context *ctx, const wk_tape_node *node);
 } wk_tape_class;
 
 /* A class puts this first in its own struct. */

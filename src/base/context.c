@@ -26,6 +26,11 @@ wk_status wk_context_new(wk_context **ctx) {
   return WK_OK;
 }
 
+void wk_context_set_printer(wk_context *ctx, wk_printer printer, void *data) {
+  ctx->printer = printer;
+  ctx->printer_data = data;
+}
+
 void wk_context_free(wk_context *ctx) {
   if (!ctx) return;
   wk_heap *heap = ctx->heap;

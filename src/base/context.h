@@ -34,6 +34,8 @@ struct wk_context {
   wk_random generator;
   int threads;
   atomic_bool interrupted; /* any thread may set it; the next kernel call then fails */
+  wk_printer printer;      /* or NULL */
+  void *printer_data;
 
   wk_stage stage;
   bool needed_data; /* set in the shapes stage by an op whose sizes depend on values */

@@ -3,6 +3,7 @@
 #define WK_GRAPH_RECORDING_H
 
 #include "base/pointer_map.h"
+#include "graph/enclosure.h"
 #include "graph/trace.h"
 #include "op/dispatch.h"
 
@@ -20,6 +21,7 @@ struct wk_trace {
   WK_ARRAY(wk_traced) values; /* by symbol */
   wk_pointer_map captured;
   wk_tensors *shared; /* only in a block */
+  wk_enclosure enclosure;
   int nesting;
 
   /* Lua may drop a draft during a call that is recording in it. */

@@ -198,6 +198,15 @@ static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *s
   return status;
 }
 
+static void release_dead_inputs(const wk_segment *segment, wk_tensor **slots) {
+  for (int i = 0; i < segment->inputs.count; i++) {
+    const wk_crossing *input = &segment->inputs.items[i];
+    if (!input->is_last_use) continue;
+    wk_tensor_release(slots[input->slot]);
+    slots[input->slot] = NULL;
+  }
+}
+
 static wk_status run_segments(wk_context *ctx, wk_program *program, wk_tensor **slots,
                               wk_tensors *results) {
   const wk_schedule *schedule = program->schedule;
@@ -214,6 +223,7 @@ static wk_status run_segments(wk_context *ctx, wk_program *program, wk_tensor **
     WK_TRY(run_segment(ctx, program, segment, bindings, outputs, &t));
     for (int j = 0; j < segment->outputs.count; j++)
       slots[segment->outputs.items[j].slot] = outputs[j];
+    release_dead_inputs(segment, slots);
   }
   for (int i = 0; i < program->outputs.count; i++)
     WK_TRY(wk_tensors_add(ctx->heap, results, wk_tensor_retain(slots[schedule->output_slots[i]])));

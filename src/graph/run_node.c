@@ -118,7 +118,10 @@ static wk_status check_target(const wk_tape_node *node, int output, wk_tensor *c
   return WK_OK;
 }
 
-static const wk_tape_class RUN_CLASS = {backward, release_saved, destroy, check_target};
+static const wk_tape_class RUN_CLASS = {.backward = backward,
+                                        .release_saved = release_saved,
+                                        .destroy = destroy,
+                                        .check_target = check_target};
 
 wk_status wk_record_run(wk_context *ctx, wk_run_state *run) {
   wk_plan *plan = run->plan;

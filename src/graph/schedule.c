@@ -49,7 +49,8 @@ static wk_status link_symbol(cutter *c, wk_segment *segment, int symbol, bool de
       WK_TRY(export(c, symbol));
       bool is_capture =
           w->slot >= first_capture && w->slot < first_capture + c->program->captures.count;
-      WK_TRY(WK_PUSH(heap, segment->inputs, (wk_crossing){w->slot, w->local, is_capture, false}));
+      WK_TRY(WK_PUSH(heap, segment->inputs,
+                     (wk_crossing){.slot = w->slot, .local = w->local, .is_capture = is_capture}));
       c->schedule->most_inputs = (int)wk_max(c->schedule->most_inputs, segment->inputs.count);
     }
   }
@@ -82,6 +83,12 @@ static bool needs_whole_tape(const wk_program_node *node) {
   return node->op == &wk_op_grad || node->op == &wk_op_register_hook;
 }
 
+bool wk_node_has_effects(const wk_program_node *node) {
+  for (int i = 0; i < node->arg_count; i++)
+    if (node->args[i].kind == WK_BLOCK && node->args[i].block->schedule->has_effects) return true;
+  return node->op->flags & WK_OP_EFFECT;
+}
+
 static wk_status cut(cutter *c) {
   const wk_program *program = c->program;
   wk_schedule *schedule = c->schedule;
@@ -98,6 +105,7 @@ static wk_status cut(cutter *c) {
       grads_were_read = false;
     }
     WK_TRY(append_node(c, segment, node));
+    schedule->has_effects |= wk_node_has_effects(node);
     if (!wk_node_uses_grads(node)) continue;
     segment->uses_grads = true;
     for (; needs_whole_tape(node) && first_planned < schedule->segments.count - 1;
@@ -116,6 +124,17 @@ static wk_status cut(cutter *c) {
   return WK_OK;
 }
 
+static void mark_last_uses(cutter *c) {
+  const wk_program *program = c->program;
+  for (int i = 0; i < program->outputs.count; i++)
+    c->symbols[program->outputs.items[i].symbol].input = -1;
+  for (int i = 0; i < program->symbols.count; i++) {
+    const whereabouts *w = &c->symbols[i];
+    if (w->slot >= program->inputs.count + program->captures.count && w->input >= 0)
+      c->schedule->segments.items[w->segment - 1].inputs.items[w->input].is_last_use = true;
+  }
+}
+
 wk_status wk_schedule_new(const wk_program *program, wk_schedule **schedule) {
   size_t size = sizeof **schedule + program->outputs.count * sizeof(int);
   cutter c = {.program = program, .schedule = *schedule = wk_alloc_zeroed(program->heap, size, 1)};
@@ -129,6 +148,7 @@ wk_status wk_schedule_new(const wk_program *program, wk_schedule **schedule) {
   for (int i = 0; i < program->captures.count; i++)
     c.symbols[program->captures.items[i].symbol].slot = c.schedule->slot_count++;
   wk_status status = cut(&c);
+  if (status == WK_OK) mark_last_uses(&c);
   wk_free(c.symbols);
   return status;
 }

@@ -13,6 +13,7 @@ typedef struct wk_crossing {
   int slot, local;
   bool is_capture;
   bool resets_grad; /* its .grad is set before anything can read the old one */
+  bool is_last_use; /* of a value that an earlier segment made, and that is no result */
 } wk_crossing;
 
 typedef struct wk_segment {
@@ -36,7 +37,11 @@ typedef struct wk_schedule {
   int slot_count, most_inputs, most_outputs;
   int *output_slots;
   struct wk_effects *_Atomic effects; /* NULL until they are asked for */
+  bool has_effects;                   /* some node does */
 } wk_schedule;
+
+/* Whether the node, or one in a block of it, does more than compute, as `print` does. */
+bool wk_node_has_effects(const wk_program_node *node);
 
 /* On failure `*schedule` may be set, and is to be freed. */
 wk_status wk_schedule_new(const wk_program *program, wk_schedule **schedule);

@@ -51,7 +51,7 @@ static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor 
   WK_TRY(status);
   WK_TRY(add_symbol(trace, *symbolic));
   trace->values.items[(*symbolic)->symbol].comes_from_outside = true;
-  return WK_OK;
+  return trace->shared ? wk_enclose(ctx, &trace->enclosure, *symbolic, real) : WK_OK;
 }
 
 static wk_status take_as_input(wk_trace *trace, const wk_tensor *outer, wk_tensor **symbolic) {
@@ -293,6 +293,7 @@ wk_status wk_trace_begin_block(wk_context *ctx, wk_tensors *shared, wk_trace **t
   options.reuse_outputs = false;
   WK_TRY(wk_trace_begin(ctx, &options, trace));
   (*trace)->shared = shared;
+  (*trace)->enclosure.outer = &outer->enclosure;
   (*trace)->nesting = outer->nesting + 1;
   int64_t size;
   for (int i = 0; i < outer->program->free_dims.count; i++)
@@ -320,6 +321,7 @@ void wk_trace_release(wk_trace *trace) {
   wk_program_release(trace->program);
   wk_free(trace->values.items);
   wk_free(trace->captured.entries);
+  wk_enclosure_end(&trace->enclosure);
   wk_free(trace);
 }
 

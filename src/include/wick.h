@@ -53,6 +53,12 @@ WK_API wk_status wk_context_new(wk_context **ctx);
 /* Tensors may outlive the context that made them. */
 WK_API void wk_context_free(wk_context *ctx);
 
+/* Takes a line, without its end, from a program's `print`. A failure stops the run. */
+typedef wk_status (*wk_printer)(void *data, const char *line);
+
+/* A context starts with none, and then prints nothing. */
+WK_API void wk_context_set_printer(wk_context *ctx, wk_printer printer, void *data);
+
 /* A contiguous tensor with unset contents. */
 WK_API wk_status wk_tensor_new(wk_context *ctx, wk_dtype dtype, int ndim, const int64_t *shape,
                                wk_tensor **tensor);

@@ -1,5 +1,6 @@
 /* Saved programs as a C host uses them. */
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/context.h"
@@ -93,6 +94,32 @@ START_TEST(failures_are_named_and_leave_the_program_usable) {
   wk_tensor_release(right);
 }
 
+enum { LINE_ROOM = 64 };
+
+static wk_status keep_line(void *room, const char *line) {
+  snprintf(room, LINE_ROOM, "%s", line);
+  return WK_OK;
+}
+
+START_TEST(lines_go_to_the_printer_if_there_is_one) {
+  char line[LINE_ROOM] = "";
+  float elements[] = {1, 2, 3};
+  wk_context *ctx;
+  wk_tensor *x, *out[4];
+  ASSERT_OK(wk_context_new(&ctx));
+  ASSERT_OK(wk_tensor_borrow(ctx, WK_FLOAT32, 1, (int64_t[]){3}, elements, NULL, NULL, &x));
+  for (int run = 0; run < 2; run++) {
+    wk_program *program = load("fixtures/loops_v1.wick");
+    ASSERT_OK(wk_program_run(ctx, program, &x, 1, out, 4));
+    for (int i = 0; i < 4; i++) wk_tensor_release(out[i]);
+    wk_program_release(program);
+    wk_context_set_printer(ctx, keep_line, line);
+  }
+  ck_assert_str_eq(line, "sums: float32 [3] {6, 5, 3}");
+  wk_tensor_release(x);
+  wk_context_free(ctx);
+}
+
 START_TEST(a_warm_run_allocates_only_its_results) {
   enum { HEADERS = 3, STORAGES = 2, OWN_COPY_OF_THE_SIZE = 2, PLENTY = 1000 };
   wk_context *ctx;
@@ -118,6 +145,7 @@ START_TEST(a_warm_run_allocates_only_its_results) {
 void add_tests(TCase *tests) {
   tcase_add_test(tests, ports_are_described);
   tcase_add_test(tests, one_program_serves_many_threads_and_sizes);
+  tcase_add_test(tests, lines_go_to_the_printer_if_there_is_one);
   tcase_add_test(tests, a_warm_run_allocates_only_its_results);
   tcase_add_test(tests, failures_are_named_and_leave_the_program_usable);
 }

@@ -191,7 +191,7 @@ describe("a program shows", function()
       )
     end)
     local first, second = x:exp(), x:exp()
-    local loop = program:value("net/rnn/linear_2").consumers[1].outputs[1].consumers[1]
+    local loop = program:value("net/rnn/linear_2").consumers[1]
     assert(
       loop.name == "net/while_loop_1" and loop.arguments.body.nodes[1].name == "net/body/exp_1"
     )

@@ -1,20 +1,13 @@
 local core = require "wick.core"
 local expect = require "tests.support.expect"
+local forms = require "tests.support.forms"
 local shell = require "tests.support.shell"
 local wick = require "wick"
 
 local equal, raises = expect.equal, expect.error
 local cond, while_loop, spec = wick.cond, wick.while_loop, wick.spec
 
-local function leaf(data) return wick.tensor(data, { requires_grad = true }) end
-
--- Runs `check` on the function as it is, compiled, traced, and saved and loaded.
-local function in_every_form(fn, specs, check)
-  local program = wick.static.trace(fn, specs)
-  for _, form in ipairs { fn, wick.compile(fn), program, wick.io.loads(wick.io.dumps(program)) } do
-    check(form)
-  end
-end
+local in_every_form, leaf = forms.each, forms.leaf
 
 local function collatz_steps(n)
   local function step(value, steps)
@@ -65,7 +58,7 @@ describe("cond", function()
     )
   end)
 
-  it("steps the optimizer of the branch that is taken #optimizer_in_branch", function()
+  it("steps the optimizer of the branch that is taken", function()
     for _, wrap in ipairs { function(fn) return fn end, wick.compile } do
       local w = leaf { 8 }
       local function stepper(opt)
@@ -190,6 +183,137 @@ describe("while_loop", function()
     raises(loop(function(x) return wick.cat { x, x } end), "from float32 [2] to float32 [4]")
     raises(loop(function(x) return x, x end), "the state has 1 items, but the body returned 2")
     raises(loop(function() return "x" end), "a tensor or a number")
+  end)
+
+  it(
+    "carries state, stacks outputs, stops at a cap or at once, nests and has gradients #while_loop",
+    function()
+      local function inner(h, n)
+        return (
+          while_loop(
+            function(_, i) return i:lt(n) end,
+            function(v, i) return v:sin(), i + 1 end,
+            { h, 0 }
+          )
+        )
+      end
+      local function body(h, w, n, cap)
+        local state, turns, outputs, counts = while_loop(
+          function(_, i) return i:lt(n) end,
+          function(s, i)
+            local new = inner(s.h:matmul(w):tanh(), i)
+            return { h = new }, i + 1, { twice = new * 2 }, i
+          end,
+          { { h = h }, 0 },
+          { stack = true, max_iterations = cap }
+        )
+        return wick.cat { state.h:unsqueeze(1), outputs.twice } + (turns + counts:sum()) / 8
+      end
+      local function by_hand(h, w, n, cap)
+        local rows, turns = {}, math.min(n:item(), cap:item())
+        for i = 1, turns do
+          h = h:matmul(w):tanh()
+          for _ = 2, i do
+            h = h:sin()
+          end
+          rows[i] = h * 2
+        end
+        table.insert(rows, 1, h)
+        return wick.stack(rows) + turns * (turns + 1) / 16
+      end
+      local cases = {}
+      for i, sizes in ipairs { { 2, 3, 9 }, { 1, 9, 2 }, { 3, 0, 9 }, { 2, 3, 0 } } do
+        cases[i] =
+          { wick.randn(sizes[1], 2), wick.randn(2, 2), forms.long(sizes[2]), forms.long(sizes[3]) }
+      end
+      local specs = {
+        spec("h", { "batch", 2 }),
+        spec("w", { 2, 2 }),
+        spec("n", {}, "int64"),
+        spec("cap", {}, "int64"),
+      }
+      forms.agree(body, by_hand, specs, cases)
+    end
+  )
+
+  it("gives empty stacks of the right shapes after no turn", function()
+    local function body(x)
+      return select(
+        2,
+        while_loop(
+          function(v) return v:sum():lt(0) end,
+          function(v) return v, wick.zeros(x:size(1) * 2 + 1, 3), v:gt(0), v:masked_select(v:gt(0)) end,
+          { x },
+          { stack = true }
+        )
+      )
+    end
+    in_every_form(body, { spec("x", { "n" }) }, function(fn)
+      local computed, mask, picked = fn(wick.ones(2))
+      equal({ mask.shape, picked.shape }, { { 0, 2 }, { 0, 0 } })
+      assert(mask.dtype == "bool" and computed.ndim == 3)
+    end)
+    local function planned(x)
+      local function step() return wick.zeros(x:size(1) * 2 + 1, 3) end
+      return while_loop(function() return x:sum():lt(0) end, step, {}, { stack = true })
+    end
+    in_every_form(
+      planned,
+      { spec("x", { "n" }) },
+      function(fn) equal(fn(wick.ones(2)).shape, { 0, 5, 3 }) end
+    )
+  end)
+
+  it("takes a free size as state, and one tensor as two items", function()
+    local function body(x)
+      local function step(i, a, b) return i - 1, a * 2, b * 3, i end
+      local state = { x:size(1), x, x }
+      return while_loop(function(i) return i:gt(0) end, step, state, { stack = true })
+    end
+    in_every_form(body, { spec("x", { "n" }) }, function(fn)
+      local x = leaf { 1, 2 }
+      local i, a, b, counts = fn(x)
+      equal({ i, a, b, counts }, { 0, { 4, 8 }, { 9, 18 }, { 2, 1 } })
+      equal(wick.grad((a + b):sum(), x), { 13, 13 })
+    end)
+  end)
+
+  it("stacks what an output was at its turn", function()
+    local function body(x)
+      local total = x:clone()
+      local function step() return total:add_(1) end
+      return while_loop(
+        function() return total:lt(99) end,
+        step,
+        {},
+        { stack = true, max_iterations = 3 }
+      )
+    end
+    in_every_form(body, { spec("x", {}) }, function(fn) equal(fn(wick.tensor(1)), { 2, 3, 4 }) end)
+  end)
+
+  it("refuses bad options, and outputs that cannot be stacked", function()
+    for _, wrap in ipairs { function(fn) return fn end, wick.compile } do
+      local function loop(body, options)
+        local function test(i) return i:lt(3) end
+        return wrap(function() return while_loop(test, body, { 1 }, options) end)
+      end
+      local function count(i) return i + 1 end
+      raises(loop(count, { max_iterations = -1 }), "while_loop: max_iterations must")
+      raises(loop(count, { max_iterations = 0.5 }), "while_loop: max_iterations must")
+      raises(loop(count, { max_iteration = 1 }), "max_iterations")
+      raises(loop(count, { stack = 1 }), "stack must be true or false")
+      local function growing(i) return i + 1, wick.zeros(i) end
+      raises(loop(growing, { stack = true }), "from float32 [1] to float32 [2]")
+    end
+    raises(function()
+      while_loop(
+        function() return false end,
+        function(x) return x, x:item() end,
+        { 1 },
+        { stack = true }
+      )
+    end, "the body is traced for the shapes")
   end)
 
   it("prints its blocks, and can be inlined", function()

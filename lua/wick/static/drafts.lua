@@ -1,6 +1,6 @@
 --- Which programs are being built by hand, and recording whole calls in them.
-local arguments = require "wick.arguments"
 local core = require "wick.core"
+local tree = require "wick.static.tree"
 
 local drafts = {}
 
@@ -21,7 +21,7 @@ local function is_data(list) return #list > 16 and type(list[1]) == "number" end
 ---@return wick.static.Program?
 local function program_in(value, levels)
   if type(value) == "userdata" then return drafts.open[core.symbol_of(value) or false] end
-  if levels == 0 or not arguments.is_plain(value) or is_data(value) then return nil end
+  if levels == 0 or not tree.has_parts(value) or is_data(value) then return nil end
   for _, item in pairs(value) do
     local program = program_in(item, levels - 1)
     if program then return program end

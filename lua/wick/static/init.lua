@@ -3,6 +3,7 @@ local attributes = require "wick.static.attributes"
 local backward = require "wick.static.backward"
 local graph = require "wick.static.graph"
 local programs = require "wick.static.program"
+local report = require "wick.static.report"
 local scopes = require "wick.static.scope"
 
 programs.load_methods()
@@ -12,13 +13,17 @@ local static = {
   Node = graph.Node,
   Program = programs.Program,
   Scope = scopes.Scope,
+  TensorArray = require("wick.static.array").TensorArray,
   Value = graph.Value,
   append_backward = backward.append_backward,
+  assert = report.assert,
   attribute_scope = attributes.attribute_scope,
+  call = require("wick.static.flow").call,
   global_scope = scopes.global_scope,
   global_var = scopes.global_var,
   gradients = backward.gradients,
   name_scope = attributes.name_scope,
+  print = report.print,
   trace = require("wick.static.trace").trace,
 }
 

@@ -3,6 +3,8 @@
 --- A template is plain data. It is `{tensor = i}` for the i-th tensor, `{value = v}` for any other
 --- value, or `{keys = {...}, items = {...}}` for a table, with a template for each key. A template
 --- for several values is an array of those.
+---
+--- A bundle is an object that is taken apart like a table, and whose field `__bundle` names its kind.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 local watch = require "wick.watch"
@@ -12,6 +14,18 @@ local unpack = table.unpack or unpack
 local tree = {}
 
 local MOST_LEVELS = 64
+
+-- For each kind of bundle, the module that has its `metatable`.
+local BUNDLES = { TensorArray = "wick.static.array" }
+
+--- Whether a value is a table of data, or a bundle.
+---@param value any
+---@return boolean
+local function has_parts(value)
+  if type(value) ~= "table" then return false end
+  return arguments.is_plain(value) or BUNDLES[rawget(value, "__bundle")] ~= nil
+end
+tree.has_parts = has_parts
 
 ---@alias wick.Template {tensor?: integer, value?: any, keys?: any[], items?: wick.Template[]}
 
@@ -41,7 +55,7 @@ local function template_of(value, path, leaves, level)
     leaves.values[index], leaves.paths[index] = value, path
     return { tensor = index }
   end
-  if not arguments.is_plain(value) then return { value = value } end
+  if not has_parts(value) then return { value = value } end
   if level > MOST_LEVELS then
     arguments.fail(leaves.name, "a table holds itself, or is nested over %d deep", MOST_LEVELS)
   end
@@ -81,7 +95,8 @@ local function build(template, tensors)
   for i, key in ipairs(template.keys) do
     result[key] = build(template.items[i], tensors)
   end
-  return result
+  local home = BUNDLES[result.__bundle]
+  return home and setmetatable(result, require(home).metatable) or result
 end
 
 --- The inverse of `flatten`.
@@ -95,6 +110,27 @@ function tree.unflatten(templates, tensors)
   end
   return unpack(values, 1, #templates)
 end
+
+---@param templates wick.Template[]
+---@param is_inside boolean
+---@param found table<integer, boolean>
+---@return table<integer, boolean>
+local function find_bundled(templates, is_inside, found)
+  for _, template in ipairs(templates) do
+    if template.tensor and is_inside then found[template.tensor] = true end
+    local is_bundle = is_inside
+    for i, key in ipairs(template.keys or {}) do
+      is_bundle = is_bundle or (key == "__bundle" and BUNDLES[template.items[i].value] ~= nil)
+    end
+    if template.items then find_bundled(template.items, is_bundle, found) end
+  end
+  return found
+end
+
+--- The numbers of the tensors that are parts of bundles, as a set.
+---@param templates wick.Template[]
+---@return table<integer, boolean>
+function tree.bundled(templates) return find_bundled(templates, false, {}) end
 
 --- Whether the values are just the tensors, in order.
 ---@param templates wick.Template[]
@@ -116,7 +152,7 @@ local function matches(template, value, tensors)
     return core.is_tensor(value)
   end
   if not template.keys then return watch.is_same(template.value, value) end
-  if not arguments.is_plain(value) then return false end
+  if not has_parts(value) then return false end
   local count = 0
   for _ in pairs(value) do
     count = count + 1
