@@ -25,8 +25,8 @@ function forms.plans_of_body(program)
   end
 end
 
---- Functions that make each form of `fn`: as it is, compiled with each of the options, traced, and
---- saved and loaded.
+--- Functions that make each form of `fn`: as it is, compiled with each of the options, traced,
+--- saved and loaded, and cloned.
 function forms.makers(specs)
   local makers = { function(fn) return fn end }
   for _, options in ipairs(OPTIONS) do
@@ -34,6 +34,7 @@ function forms.makers(specs)
   end
   makers[#makers + 1] = function(fn) return wick.static.trace(fn, specs) end
   makers[#makers + 1] = function(fn) return forms.reloaded(wick.static.trace(fn, specs)) end
+  makers[#makers + 1] = function(fn) return wick.static.trace(fn, specs):clone() end
   return makers
 end
 
