@@ -4,6 +4,7 @@
 
 #include <lauxlib.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 static inline void wk_lua_set_integer(lua_State *L, const char *name, lua_Integer value) {
   lua_pushinteger(L, value);
@@ -18,6 +19,14 @@ static inline void wk_lua_set_text(lua_State *L, const char *name, const char *t
 static inline void wk_lua_set_flag(lua_State *L, const char *name, bool flag) {
   lua_pushboolean(L, flag);
   lua_setfield(L, -2, name);
+}
+
+static inline void wk_lua_push_integers(lua_State *L, int count, const int64_t *items) {
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    lua_pushinteger(L, items[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
 }
 
 /* An argument from 1 to `count`, as an index from 0. */

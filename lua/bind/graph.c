@@ -110,13 +110,7 @@ static void add_argument(lua_State *L, const wk_value *arg, const int *operands)
   }
   case WK_TENSOR: push_id(L, *operands); break;
   case WK_TENSORS: push_ids(L, operands, arg->count); break;
-  case WK_INTS:
-    lua_createtable(L, arg->count, 0);
-    for (int i = 0; i < arg->count; i++) {
-      lua_pushinteger(L, arg->ints[i]);
-      lua_rawseti(L, -2, i + 1);
-    }
-    break;
+  case WK_INTS: wk_lua_push_integers(L, arg->count, arg->ints); break;
   default: wk_lua_push_number(L, *arg);
   }
   lua_setfield(L, -2,

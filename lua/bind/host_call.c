@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "lua/bind/callbacks.h"
+#include "lua/bind/fields.h"
 #include "tensor/convert.h"
 
 typedef struct job {
@@ -17,8 +18,7 @@ static lua_Integer size_code(int64_t size) { return wk_known(size) ? size : size
 
 static void push_description(lua_State *L, const wk_tensor *t) {
   lua_newtable(L);
-  lua_pushstring(L, wk_dtype_name(t->dtype));
-  lua_setfield(L, -2, "dtype");
+  wk_lua_set_text(L, "dtype", wk_dtype_name(t->dtype));
   lua_createtable(L, t->ndim, 0);
   for (int i = 0; i < t->ndim; i++) {
     lua_pushinteger(L, size_code(t->shape[i]));
@@ -34,8 +34,7 @@ static void push_number(lua_State *L, const job *j, wk_value number) {
     return;
   }
   lua_newtable(L);
-  lua_pushinteger(L, size_code(is_free ? number.integer : WK_UNKNOWN));
-  lua_setfield(L, -2, "size");
+  wk_lua_set_integer(L, "size", size_code(is_free ? number.integer : WK_UNKNOWN));
 }
 
 static void push_tensor(lua_State *L, const job *j, wk_tensor *t) {
@@ -55,14 +54,11 @@ static void push_value(lua_State *L, const job *j, const wk_value *value) {
   switch (value->kind) {
   case WK_STRING: lua_pushstring(L, value->string); break;
   case WK_TENSOR: push_tensor(L, j, value->tensor); break;
-  case WK_INTS:
+  case WK_INTS: wk_lua_push_integers(L, value->count, value->ints); break;
   case WK_TENSORS:
     lua_createtable(L, value->count, 0);
     for (int i = 0; i < value->count; i++) {
-      if (value->kind == WK_INTS)
-        lua_pushinteger(L, value->ints[i]);
-      else
-        push_tensor(L, j, value->tensors[i]);
+      push_tensor(L, j, value->tensors[i]);
       lua_rawseti(L, -2, i + 1);
     }
     break;

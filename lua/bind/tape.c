@@ -16,21 +16,13 @@ static int release_node(lua_State *L) {
   return 0;
 }
 
-static void push_integers(lua_State *L, int count, const int64_t *items) {
-  lua_createtable(L, count, 0);
-  for (int i = 0; i < count; i++) {
-    lua_pushinteger(L, items[i]);
-    lua_rawseti(L, -2, i + 1);
-  }
-}
-
 static void push_layout(lua_State *L, const wk_layout *layout) {
   lua_newtable(L);
   wk_lua_set_text(L, "dtype", wk_dtype_name(layout->dtype));
   wk_lua_set_integer(L, "offset", layout->offset);
-  push_integers(L, layout->ndim, layout->shape);
+  wk_lua_push_integers(L, layout->ndim, layout->shape);
   lua_setfield(L, -2, "shape");
-  push_integers(L, layout->ndim, layout->stride);
+  wk_lua_push_integers(L, layout->ndim, layout->stride);
   lua_setfield(L, -2, "stride");
 }
 
@@ -94,7 +86,7 @@ static void push_argument(lua_State *L, wk_lua_state *state, const wk_tape_node 
   case WK_NONE: lua_pushnil(L); break;
   case WK_STRING: lua_pushstring(L, arg->string); break;
   case WK_DTYPE: lua_pushstring(L, wk_dtype_name(arg->dtype)); break;
-  case WK_INTS: push_integers(L, arg->count, arg->ints); break;
+  case WK_INTS: wk_lua_push_integers(L, arg->count, arg->ints); break;
   case WK_TENSOR:
     push_recorded(L, state, wk_recorded_operand(node, edge), node->edges[edge]);
     break;

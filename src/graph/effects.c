@@ -145,7 +145,8 @@ static wk_status survey_node(survey *v, const wk_program_node *node) {
     has_blocks = true;
     WK_TRY(survey_block(v, node, node->args[i].block));
   }
-  if (has_blocks) return WK_OK;
+  /* A block that is only for the gradient says nothing of what the results alias. */
+  if (has_blocks && node->op != &wk_op_attach_backward_block) return WK_OK;
   if (!(node->op->flags & WK_OP_AUTOGRAD)) return survey_op(v, node);
   survey_autograd(v, node);
   return WK_OK;

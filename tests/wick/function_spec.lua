@@ -212,6 +212,32 @@ describe("a Function", function()
     end
   end)
 
+  it("needs no Lua in a program, which can run in the background", function()
+    local step = wick.static.trace(function() return wick.grad(Reverse.apply(y):sum(), y) end, {})
+    equal(step:start():wait(), { -1, -1 })
+  end)
+
+  it("is recorded in a program that is built by hand, and stays in its copies", function()
+    local Recompute = define("Recompute", function(ctx, t)
+      ctx.twice = t * 2
+      return t * t
+    end, function(ctx, g)
+      local t = ctx.twice:detach():requires_grad_()
+      wick.enable_grad(function() t:square():backward(g) end)
+      return t.grad
+    end)
+    local p = wick.static.Program()
+    local input = p:input("x", { "n" })
+    local result = Recompute.apply(input)
+    p:value(result):set { name = "result" }
+    local copy = p:clone { for_test = true }
+    local slope = wick.static.gradients({ result:sum() }, { input })[1]
+    local function run(program, wanted)
+      return wick.static.Executor():run(program, { feed = { x = { 1, 2 } }, fetch = { wanted } })[1]
+    end
+    equal({ run(p, slope), run(copy, "result") }, { { 4, 8 }, { 1, 4 } })
+  end)
+
   it("may have sizes that depend on values in a traced backward", function()
     local Counted = define("Counted", function(ctx, t)
       ctx:save_for_backward(t)

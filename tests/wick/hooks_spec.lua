@@ -251,6 +251,20 @@ describe("a hook and a compiled function", function()
     end
   end)
 
+  it("is added and removed by each run of a pruned program", function()
+    local p = wick.static.Program()
+    local slope = p:record(function()
+      local handle = x:register_hook(tenfold)
+      local hooked = wick.grad(x:sum(), x)
+      handle:remove()
+      return hooked
+    end)
+    for _ = 1, 2 do
+      equal(wick.static.Executor():run(p, { fetch = { slope } }), { { 10, 10 } })
+    end
+    equal(wick.grad(x:sum(), x), { 1, 1 })
+  end)
+
   it("is kept by the program, until its handle removes it", function()
     local handles = {}
     local program = wick.static.trace(function(input)

@@ -1,6 +1,7 @@
 --- Functions with a backward of their own.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local drafts = require "wick.static.drafts"
 local gradients = require "wick.gradients"
 
 local unpack = table.unpack or unpack
@@ -186,6 +187,8 @@ end
 ---@param ... any
 ---@return any ...
 local function apply(class, ...)
+  local builder = drafts.among(...)
+  if builder then return builder:record(apply, class, ...) end
   local name, given = class.name, { ... }
   if rawequal(given[1], class) then arguments.fail(name, "call apply with a dot: F.apply(...)") end
   if not class.forward then arguments.fail(name, "it has no forward function") end

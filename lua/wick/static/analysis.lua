@@ -41,7 +41,8 @@ end
 ---@param node wick.static.Node
 ---@return boolean
 local function changes_gradients(node)
-  if not node._uses_grads then return false end
+  -- The block of a Function runs only within another node's backward pass.
+  if not node._uses_grads or node.op == "attach_backward_block" then return false end
   for _, block in pairs(node._blocks) do
     for _, inner in ipairs(block.nodes) do
       if changes_gradients(inner) then return true end
@@ -87,6 +88,7 @@ function analysis.needed(g, targets, given)
   for position = #g.nodes, 1, -1 do
     local node = g.nodes[position]
     local matters = needed[node] or (gradients_matter and changes_gradients(node))
+    matters = matters or node.op == "remove_hook" -- or each run would leave one more
     for _, value in ipairs(node.outputs) do
       matters = matters or wanted[value]
     end
