@@ -53,6 +53,11 @@ static void push_recorded(lua_State *L, wk_lua_state *state, wk_recorded_tensor 
   push_layout(L, t.layout);
   if (edge.node) {
     set_origin(L, state, edge);
+    /* A recorded write would have given it another history. */
+    const wk_value *args;
+    const wk_op *op = wk_recorded_op(edge.node, &args);
+    if (op && !(op->flags & WK_OP_VIEW) && t.mark.version > 0)
+      wk_lua_set_text(L, "overwritten", op->name);
   } else if (t.mark.is_number) {
     wk_lua_push_number(L, wk_read_value(&t.mark.identity, t.layout->dtype));
     lua_setfield(L, -2, "number");

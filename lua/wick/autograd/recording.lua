@@ -13,6 +13,7 @@ local NAME = "to_program"
 ---@field sequence integer? with `output`, its place on the tape
 ---@field output integer?
 ---@field node userdata? unless it is a leaf
+---@field overwritten string? its op, if a write that the tape lacks came between
 ---@field number number|boolean?
 ---@field serial integer? with `version`, of its memory
 ---@field version integer?
@@ -96,7 +97,13 @@ end
 local function find_calls(self)
   local waiting, seen = {}, {}
   local function visit(t)
-    if t.node and not self.positions[key_of(t)] and not seen[t.sequence] then
+    if not t.node or self.positions[key_of(t)] then return end
+    if t.overwritten then
+      local message = "a result of %s was changed in place without a record, as under no_grad; "
+        .. "list it in inputs, or use wick.static.trace"
+      arguments.fail(NAME, message, t.overwritten)
+    end
+    if not seen[t.sequence] then
       waiting[#waiting + 1], seen[t.sequence] = t, true
     end
   end
@@ -213,7 +220,9 @@ end
 function recording.replay(self, inputs)
   local results = {}
   local function value_of(t)
-    if t.number ~= nil then return t.number end
+    -- Ops refuse a Lua boolean as a mask.
+    if type(t.number) == "boolean" then return core.functions.full({}, t.number) end
+    if t.number then return t.number end
     local position = self.positions[key_of(t)]
     if position then return inputs[position] end
     if t.sequence then return results[t.sequence][t.output] end
