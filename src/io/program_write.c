@@ -1,7 +1,7 @@
 /* Describes a program in JSON. Values are numbered from 1 in the order that they are defined. */
 #include <stdio.h>
 
-#include "generated/ops.h"
+#include "graph/schedule.h"
 #include "io/program_file.h"
 #include "io/views.h"
 #include "op/pending.h"
@@ -23,14 +23,17 @@ typedef struct writer {
   WK_ARRAY(wk_view) views;
 } writer;
 
+/* The first segment that uses gradients knows which it replaces unread. */
 static void find_dropped_grads(writer *w) {
-  bool grads_were_read = false;
-  for (int i = 0; i < w->program->nodes.count; i++) {
-    const wk_program_node *node = w->program->nodes.items[i];
-    if (!wk_node_uses_grads(node)) continue;
-    grads_were_read |= node->op != &wk_op_set_grad;
-    if (!grads_were_read && node->args[0].kind == WK_TENSOR)
-      w->symbols[node->operands[0]].drops_grad = true;
+  const wk_program *p = w->program;
+  for (int i = 0; i < p->schedule->segments.count; i++) {
+    const wk_segment *segment = &p->schedule->segments.items[i];
+    for (int j = 0; j < segment->inputs.count; j++) {
+      const wk_crossing *input = &segment->inputs.items[j];
+      if (input->is_capture && input->resets_grad)
+        w->symbols[p->captures.items[input->slot - p->inputs.count].symbol].drops_grad = true;
+    }
+    if (segment->uses_grads) return;
   }
 }
 
