@@ -55,6 +55,14 @@ static int trace_id(lua_State *L) {
   return tracer != NULL;
 }
 
+/* core.root_trace_id() is that of the trace under way, or of the one that it is a block of. */
+static int root_trace_id(lua_State *L) {
+  const wk_trace *trace = (const wk_trace *)wk_lua_context(L, wk_lua_state_of(L))->tracer;
+  while (trace && trace->shared) trace = (const wk_trace *)trace->outer;
+  if (trace) lua_pushinteger(L, (lua_Integer)trace->hook.id);
+  return trace != NULL;
+}
+
 /* core.symbol_of(value) gives the id of its trace and its id there, if it is a symbolic tensor. */
 static int symbol_of(lua_State *L) {
   wk_tensor **box = wk_lua_to_box(L, wk_lua_state_of(L), 1);
@@ -149,11 +157,14 @@ static void fill_arguments(lua_State *L, const wk_program_node *node, wk_value *
 static int copy_node(lua_State *L) {
   wk_lua_state *state = wk_lua_enter(L);
   const char *function = luaL_checkstring(L, FUNCTION_AT);
-  const wk_program *source = wk_lua_check_graph(L, GRAPH_AT);
+  wk_program *source = wk_lua_check_graph(L, GRAPH_AT);
   const wk_program_node *node =
       source->nodes.items[wk_lua_check_item(L, POSITION_AT, source->nodes.count)];
   luaL_checktype(L, TENSORS_AT, LUA_TTABLE);
   lua_settop(L, CHANGES_AT);
+  /* A custom op's rule is Lua, which may edit the source and so close its draft. */
+  wk_program **hold = wk_lua_push_program_box(L);
+  *hold = wk_program_retain(source);
   void *room = lua_newuserdatauv(L, wk_values_size(node->arg_count, node->args), 0);
   wk_value args[WK_MAX_ARGS] = {0};
   memcpy(args, wk_values_copy(room, node->arg_count, node->args), node->arg_count * sizeof *args);
@@ -169,6 +180,8 @@ static int copy_node(lua_State *L) {
     lua_rawseti(L, TENSORS_AT, node->results[i] + 1);
   }
   wk_tensors_clear(results);
+  wk_program_release(*hold);
+  *hold = NULL;
   return 0;
 }
 
@@ -198,6 +211,7 @@ void wk_open_draft(lua_State *L, wk_lua_state *state) {
       {"close_draft", close_draft},
       {"finish_draft", finish_draft},
       {"record", record},
+      {"root_trace_id", root_trace_id},
       {"trace_id", trace_id},
       {"symbol_of", symbol_of},
       {"draft_input", draft_input},

@@ -22,20 +22,26 @@ static void push_symbol(lua_State *L, const wk_program *program, int number) {
   lua_setfield(L, -2, "shape");
 }
 
-static void push_ports(lua_State *L, const wk_program *program, const wk_port *ports, int count) {
-  lua_createtable(L, count, 0);
-  for (int i = 0; i < count; i++) {
+static void push_ports(lua_State *L, int known, const wk_program *program, const wk_port *ports,
+                       int count) {
+  if (lua_istable(L, known))
+    lua_pushvalue(L, known);
+  else
+    lua_createtable(L, count, 0);
+  for (int i = (int)lua_rawlen(L, -1); i < count; i++) {
     push_symbol(L, program, ports[i].symbol);
     wk_lua_set_text(L, "name", ports[i].name);
     lua_rawseti(L, -2, i + 1);
   }
 }
 
-/* core.program_ports(graph) gives the inputs and the outputs. */
+/* core.program_ports(graph) gives the inputs and the outputs, or adds the new ones to the two
+ * arrays that follow. */
 static int program_ports(lua_State *L) {
   const wk_program *program = wk_lua_check_graph(L, 1);
-  push_ports(L, program, program->inputs.items, program->inputs.count);
-  push_ports(L, program, program->outputs.items, program->outputs.count);
+  lua_settop(L, 3);
+  push_ports(L, 2, program, program->inputs.items, program->inputs.count);
+  push_ports(L, 3, program, program->outputs.items, program->outputs.count);
   return 2;
 }
 

@@ -80,8 +80,14 @@ static wk_status run_body(wk_scope *s, loop *l) {
 
 static wk_status trace_loop(wk_scope *s, loop *l) {
   bool unused, differentiable = false;
+  wk_value state = wk_operands(l->state_count, l->operands.tensors);
+  uint64_t versions = wk_sum_versions(1, &state);
   if (l->test) WK_TRY(run_test(s, l, &unused));
   WK_TRY(run_body(s, l));
+  /* A later turn writes to whatever this one has put in the state. */
+  bool writes_state = wk_sum_versions(1, &state) != versions;
+  for (int i = 0; writes_state && i < l->state_count; i++)
+    if (!l->values.items[i]->is_number) l->values.items[i]->storage->version++;
   /* Later turns can carry a gradient from any item of the state to any result. */
   for (int i = 0; i < l->state_count; i++)
     differentiable |=

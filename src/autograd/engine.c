@@ -107,7 +107,9 @@ static wk_status mark_wanted(engine *e) {
   for (int i = 0; i < request->target_count; i++) {
     wk_edge edge;
     WK_TRY(wk_tape_edge(e->ctx, request->targets[i], &edge));
-    if (!edge.node) return wk_fail(WK_ERR_STATE, "input %d does not require gradients", i + 1);
+    if (!edge.node)
+      return wk_fail(WK_ERR_STATE, "input %d does not require gradients; its shape is %s", i + 1,
+                     WK_SHAPE_OF(request->targets[i]));
     visit *v = visit_of(e, edge.node);
     if (v) v->has_target = true;
   }

@@ -36,8 +36,9 @@ static wk_status add_stand_in(wk_trace *trace, const wk_tensor *real, wk_tensor 
   else if (real->trace && real->trace == trace->predecessor)
     return wk_fail(WK_ERR_STATE, "it uses a value that is not computed before this place");
   else if (real->trace)
-    return wk_fail(WK_ERR_STATE, "a value from another trace is used here; pass it as an argument, "
-                                 "or make it before tracing and change it in place");
+    return wk_fail(WK_ERR_STATE,
+                   "a value from another trace or program is used here; pass it as an argument, "
+                   "or make it before tracing and change it in place");
   wk_context *ctx = trace->ctx;
   WK_TRY(wk_await(ctx, WK_USES_GRAD, real));
   wk_stage stage = ctx->stage;

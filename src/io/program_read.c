@@ -68,7 +68,10 @@ static wk_status read_attributes(wk_scope *s, json_t *json, wk_attributes **set)
       next[1].kind = WK_STRING;
       WK_TRY(read_text(s, value, &next[1].string));
     }
-    if (count < WK_MOST_ATTRIBUTES && wk_check_attribute(next[0], next[1]) == WK_OK) count++;
+    /* One place is kept for a name. */
+    if ((count < WK_MOST_ATTRIBUTES - 1 || wk_is(next[0], "name")) &&
+        wk_check_attribute(next[0], next[1]) == WK_OK)
+      count++;
     next = pairs + 2 * (size_t)count;
   }
   return wk_attributes_new(s->ctx->heap, count, pairs, set);

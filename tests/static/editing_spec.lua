@@ -382,3 +382,103 @@ describe("a program as a layer", function()
     assert(#layer:parameters() == 4 and #layer:buffers() == 2)
   end)
 end)
+
+describe("pruning keeps", function()
+  it("what a loop writes in its later turns", function()
+    local program = static.Program()
+    local x = program:input("x", {})
+    local a, b = x + 0, x + 1
+    local function body(i, u, v) return i + 1, v, u:add_(100) end
+    wick.while_loop(function(i) return i:lt(2) end, body, { 0, a, b })
+    expect.equal(program:prune { fetch = { b } }(1), 102)
+  end)
+
+  it(
+    "a hook that comes after its value's last use, and a pass that adds to a known tensor",
+    function()
+      local program, weight, sums = static.Program(), wick.ones(2):requires_grad_(), wick.zeros(2)
+      local x = program:input("x", { 2 })
+      local product = x * weight
+      local loss = product:sum()
+      product:register_hook(function(gradient) return gradient * 10 end)
+      local total = program:record(function()
+        weight.grad = sums
+        loss:backward()
+        return sums * 1
+      end)
+      expect.equal(program:prune { fetch = { total } } { 1, 2 }, { 10, 20 })
+    end
+  )
+end)
+
+describe("a copy for testing", function()
+  it("makes no step with gradients that are values, but keeps those and its metrics", function()
+    local program, weight, speed =
+      static.Program(), wick.tensor({ 2 }, { requires_grad = true }), wick.zeros(1)
+    local x = program:input("x", { 1 })
+    local hidden = x * weight
+    hidden:register_hook(function() end)
+    local slope = static.gradients(hidden, weight)
+    static.append_backward(hidden:sum())
+    program:record(wick.no_grad, function()
+      weight:sub_(speed:add_(slope))
+      static.global_var("total", { 0 }):add_(hidden)
+    end)
+    local test = wick.io.loads(wick.io.dumps(program:clone { for_test = true }))
+    local fetched = static.Executor():run(
+      test,
+      { feed = { x = { 3 } }, fetch = { "grad_1", "total", "parameter_1" }, scope = static.Scope() }
+    )
+    expect.equal(fetched, { { 3 }, { 6 }, { 2 } })
+    assert(not ops_of(test):find "sub")
+  end)
+
+  it("counts no batches, wherever the layer is, but keeps the user's own count", function()
+    local program, norm, calls =
+      static.Program(), nn.BatchNorm1d(2), wick.zeros({}, { dtype = "int64" })
+    local x = program:input("x", { 3, 2 })
+    wick.cond(x:any(), function() return norm(norm(x)) end, function() return x end)
+    norm(x)
+    program:record(calls.add_, calls, 1)
+    run(program:clone { for_test = true }, { x = wick.ones(3, 2) })
+    expect.equal({ norm.num_batches_tracked:item(), calls:item() }, { 0, 1 })
+  end)
+end)
+
+describe("an edit", function()
+  it("is seen by a compiled function and by a binding", function()
+    local program = static.trace(function(x) return x * 3 end, { wick.spec("x", { 1 }) })
+    local fast, one = wick.compile(function(x) return program(x) end), wick.ones(1)
+    local bound = static.Executor():bind(program, { args = { x = one } })
+    expect.equal({ fast(one), bound:forward()[1] }, { { 3 }, { 3 } })
+    program:insert(1, function() return { x = program:value("x"):tensor() * 7 } end)
+    expect.equal(
+      { fast(one), fast(one), bound:forward()[1], fast:stats().traces },
+      { { 21 }, { 21 }, { 21 }, 2 }
+    )
+  end)
+
+  it("by a custom op's rule, while its program is being copied, does no harm", function()
+    local program, is_armed = static.Program(), false
+    local meddle = wick.custom_op("meddle", {
+      forward = function(x) return x:clone() end,
+      infer = function(x)
+        if is_armed then
+          is_armed = false
+          program:insert(1, function() end)
+        end
+        return x
+      end,
+    })
+    program:output("y", meddle(program:input("x", { 1 })):neg())
+    is_armed = true
+    pcall(program.clone, program)
+    expect.equal({ is_armed, program { 2 } }, { false, { -2 } })
+  end)
+
+  it("that composes keeps unrelated free dimensions apart", function()
+    local sum = static.trace(wick.sum, { wick.spec("u", { "n" }) })
+    local scale = static.trace(wick.mul, { wick.spec("by", {}), wick.spec("v", { "n" }) })
+    expect.equal(scale:compose { by = sum }({ 1, 2, 3 }, { 1, 10 }), { 6, 60 })
+  end)
+end)

@@ -397,3 +397,94 @@ describe("a saved program", function()
     assert_close(loaded { scores = { { 0, 0 } }, labels = { 2 } }, math.log(2))
   end)
 end)
+
+describe("a variable", function()
+  local function total_after(program, scope, feed)
+    static.Executor():run(program, { feed = feed or { step = { 1 } }, scope = scope })
+    return scope:get("total"):item()
+  end
+
+  it("stays in the scope when its program is called in another, composed or bound", function()
+    local inner, outer = counter(), static.Program()
+    local step = outer:input("step", { 1 })
+    inner(step)
+    wick.cond(step:any(), function() return inner(step) end, function() return step end)
+    expect.equal(
+      { total_after(outer, static.Scope()), total_after(outer, static.Scope()) },
+      { 12, 12 }
+    )
+    assert(total_after(inner:compose { step = inner }, static.Scope()) == 22)
+    local scope = static.Scope()
+    scope:set("total", { 50 })
+    local bound = static.Executor():bind(inner, { args = { step = wick.ones(1) }, scope = scope })
+    expect.equal(
+      { bound:forward()[1], scope:get "total", total_after(inner, static.Scope()) },
+      { { 51 }, { 51 }, 11 }
+    )
+  end)
+
+  it("starts from ops that need no input, and gives its dtype to numbers set earlier", function()
+    local program, scope = static.Program(), static.Scope()
+    program:record(
+      function() static.global_var("total", wick.ones(1, { dtype = "int64" }) * 4):add_(1) end
+    )
+    scope:set("total", { 16777217 })
+    expect.equal(
+      { total_after(program, static.Scope(), {}), total_after(program, scope, {}) },
+      { 5, 16777218 }
+    )
+    scope:set("total", wick.zeros(2))
+    expect.error(
+      function() total_after(program, scope, {}) end,
+      '"total" is int64 [1] in the program but float32 [2]'
+    )
+    expect.error(
+      function() program:record(static.global_var, "v", program:input("x", {})) end,
+      'depends on input "x"'
+    )
+    expect.error(function() program:value("x"):set { persistent = true } end, "only global_var")
+  end)
+end)
+
+describe("a slip in building", function()
+  it("leaves no old gradient for a parameter outside the list to be stepped with", function()
+    local a, b = wick.ones(1):requires_grad_(), wick.ones(1):requires_grad_()
+    local program, optimizer = static.Program(), wick.optim.SGD({ a, b }, { lr = 0.5 })
+    local loss = (program:input("x", { 1 }) * a * b):sum()
+    expect.error(
+      function() program:record(optimizer.step, optimizer) end,
+      "call append_backward first"
+    )
+    program = program:prune { fetch = { loss } }
+    b.grad = wick.ones(1)
+    static.append_backward(program:value(loss), { a })
+    program:record(optimizer.step, optimizer)
+    static.Executor():run(program, { feed = { x = { 1 } } })
+    expect.equal({ a:detach(), b:detach() }, { { 0.5 }, { 1 } })
+  end)
+
+  it("is named with its remedy", function()
+    local program, weight = static.Program(), wick.ones(2):requires_grad_()
+    local x = program:input("x", { 2 })
+    expect.error(
+      function() static.append_backward((x * weight:square()):sum()) end,
+      "inside program:record"
+    )
+    expect.error(
+      function() static.gradients(static.gradients(x:square(), x), x) end,
+      "create_graph = true"
+    )
+    for _, shape in ipairs { { nil, 2 }, { 2, nil, 3 }, { -1, 2 } } do
+      expect.error(function() program:input("y", shape) end, 'such as "batch"')
+    end
+  end)
+
+  it("cannot have a later run change a fetched input", function()
+    local program, given = static.Program(), wick.zeros(1)
+    program:input("x", { 1 }):add_(1)
+    local function run()
+      return static.Executor():run(program, { feed = { x = given }, fetch = { "x" } })[1]
+    end
+    expect.equal({ run(), run() }, { { 1 }, { 2 } })
+  end)
+end)

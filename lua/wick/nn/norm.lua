@@ -9,6 +9,13 @@ local FLAG, NUMBER = layer.FLAG, layer.NUMBER
 
 local nn = {}
 
+--- A program's copy for testing leaves out a node with this attribute.
+---@param count wick.Tensor
+local function count_batch(count)
+  if not core.is_tracing() then return count:add_(1) end
+  require("wick.static.attributes").attribute_scope({ training_only = true }, count.add_, count, 1)
+end
+
 ---@param self wick.nn.Module
 local function reset_affine(self)
   wick.no_grad(function()
@@ -91,7 +98,7 @@ local function batch_norm_class(name, ranks, expected)
       momentum,
       self.eps
     )
-    if count then count:add_(1) end
+    if count then count_batch(count) end
     return output
   end
 

@@ -79,12 +79,8 @@ function nn.ProgramModule:init(program)
     program
   )
   local own = program:clone()
-  local g, written, any_trainable, homes = graph.of(own), {}, false, {}
-  for _, node in ipairs(g.nodes) do
-    for _, value in ipairs(node._written) do
-      written[analysis.memory_of(value)] = true
-    end
-  end
+  local g, any_trainable, homes = graph.of(own), false, {}
+  local written = analysis.written(g)
   for _, value in ipairs(g.captures) do
     any_trainable = any_trainable or graph.is_trainable(value)
   end

@@ -2,6 +2,7 @@
 local arguments = require "wick.arguments"
 local class = require "wick.class"
 local core = require "wick.core"
+local drafts = require "wick.static.drafts"
 local groups = require "wick.optim.groups"
 local watch = require "wick.watch"
 local wick = require "wick"
@@ -159,12 +160,24 @@ local function update_groups(self)
   end
 end
 
+--- A step that is recorded by hand before any backward pass would do nothing in every run.
+---@param self wick.optim.Optimizer
+local function expect_gradients(self)
+  for _, group in ipairs(groups_of(self)) do
+    for _, parameter in ipairs(group.params) do
+      if parameter.grad then return end
+    end
+  end
+  arguments.fail("step", "no parameter has a gradient in the program; call append_backward first")
+end
+
 --- Updates every parameter that has a gradient. A `closure` is called first, with gradients on, and
 --- its result is returned.
 ---@param closure function?
 ---@return any
 function Optimizer:step(closure)
   local loss = closure ~= nil and wick.enable_grad(closure) or nil
+  if drafts.builder and core.is_tracing() then expect_gradients(self) end
   wick.no_grad(update_groups, self)
   return loss
 end

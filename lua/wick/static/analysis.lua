@@ -1,4 +1,6 @@
 --- Which values may share memory, and which nodes a result depends on.
+local graph = require "wick.static.graph"
+
 local analysis = {}
 
 --- A key that is the same for values that may share memory, if the inputs share none.
@@ -29,6 +31,19 @@ function analysis.may_alias(a, b)
   return is_outside(a)
     and is_outside(b)
     and (origin(a).kind == "input" or origin(b).kind == "input")
+end
+
+--- Whether some node writes to a value's memory.
+---@param g wick.Graph
+---@return table<any, boolean> by `memory_of`
+function analysis.written(g)
+  local written = {}
+  for _, node in ipairs(g.nodes) do
+    for _, value in ipairs(node._written) do
+      written[memory_of(value)] = true
+    end
+  end
+  return written
 end
 
 --- Whether it is what a `.grad` held.
@@ -65,6 +80,19 @@ local function changed_by(node)
   return marks and not reads_gradients(node) and { node.inputs[1] } or node._written
 end
 
+--- What a backward pass may add to: the tensors that are known to be some `.grad`.
+---@param g wick.Graph
+---@return wick.static.Value[]
+local function stored_gradients(g)
+  local found = {}
+  for _, node in ipairs(g.nodes) do
+    local gradient = node.op == "get_grad" and node.outputs[1]
+      or node.op == "set_grad" and node.inputs[2]
+    found[#found + 1] = gradient or nil
+  end
+  return found
+end
+
 --- The nodes that the targets need, as a set. What makes the values in `given` is not needed.
 ---@param g wick.Graph
 ---@param targets (wick.static.Value|wick.static.Node)[]
@@ -78,6 +106,13 @@ function analysis.needed(g, targets, given)
     wanted[value], read_since[memory] =
       not given[value], math.min(read_since[memory] or since, since)
   end
+  local function changes_live(values, position)
+    for _, value in ipairs(values) do
+      if (read_since[memory_of(value)] or position) < position then return true end
+    end
+    return false
+  end
+  local stored = stored_gradients(g)
   for _, target in ipairs(targets) do
     if target.op then
       needed[target] = true
@@ -92,14 +127,18 @@ function analysis.needed(g, targets, given)
     for _, value in ipairs(node.outputs) do
       matters = matters or wanted[value]
     end
-    for _, value in ipairs(changed_by(node)) do
-      matters = matters or (read_since[memory_of(value)] or position) < position
-    end
+    local is_pass = changes_gradients(node) and node.op ~= "set_grad"
+    local adds_to_live = is_pass and changes_live(stored, position)
+    matters = matters or adds_to_live or changes_live(changed_by(node), position)
     needed[node] = matters or nil
     for _, value in ipairs(matters and node.inputs or {}) do
       want(value)
     end
-    gradients_matter = gradients_matter or (matters and reads_gradients(node))
+    gradients_matter = gradients_matter or adds_to_live or (matters and reads_gradients(node))
+  end
+  -- A hook acts in the backward pass, so also one that came after the value's last use.
+  for _, node in ipairs(g.nodes) do
+    if node.op == "register_hook" and wanted[node.inputs[1]] then needed[node] = true end
   end
   return needed
 end
@@ -114,28 +153,48 @@ local function writes_to(node, test)
   return false
 end
 
---- Whether a node only counts in a layer's state, as batch norm does with its batches.
+--- Whether a node is a hook, or what a layer does only in training.
 ---@param node wick.static.Node
 ---@return boolean
-local function only_counts(node)
-  return #node.outputs == 0
-    and writes_to(node, function(value)
-      local is_counter = value.kind == "capture" and value.dtype == "int64" and #value.shape == 0
-      return is_counter and not value.attributes.persistent and #value.consumers == 1
-    end)
+function analysis.serves_training(node)
+  return node.attributes.training_only == true or node.op:find "_hook$" ~= nil
 end
 
---- The nodes that stay in a copy for testing: not the backward passes, nor what follows from them,
---- nor the changes to captured tensors after the first.
+---@param value wick.static.Value
+---@return boolean
+local function is_capture(value) return value.kind == "capture" end
+
+---@param value wick.static.Value
+---@return boolean
+local function is_parameter(value) return is_capture(value) and graph.is_trainable(value) end
+
+---@param value wick.static.Value
+---@return boolean
+local function is_unnamed_state(value) return is_capture(value) and not graph.is_variable(value) end
+
+--- The nodes that stay in a copy for testing, by the rule that `clone` states.
 ---@param g wick.Graph
 ---@return table<wick.static.Node, boolean>
 function analysis.for_test(g)
-  local kept, lost, is_past_backward = {}, {}, false
-  local function is_capture(value) return value.kind == "capture" end
+  local kept, lost, from_gradients, is_past_backward = {}, {}, {}, false
   for _, node in ipairs(g.nodes) do
-    local trains = changes_gradients(node) or node.op == "get_grad"
+    local uses_gradients = node.op == "grad"
+    for _, value in ipairs(node.inputs) do
+      uses_gradients = uses_gradients or from_gradients[memory_of(value)]
+    end
+    for _, values in ipairs(uses_gradients and { node.outputs, node._written } or {}) do
+      for _, value in ipairs(values) do
+        from_gradients[memory_of(value)] = origin(value).kind == "result" or nil
+      end
+    end
     is_past_backward = is_past_backward or (changes_gradients(node) and node.op ~= "set_grad")
-    local goes = trains or only_counts(node) or (is_past_backward and writes_to(node, is_capture))
+    local updates = (uses_gradients and writes_to(node, is_capture))
+      or (#node.outputs == 0 and writes_to(node, is_parameter))
+      or (is_past_backward and #node.outputs == 0 and writes_to(node, is_unnamed_state))
+    local goes = updates
+      or changes_gradients(node)
+      or node.op == "get_grad"
+      or analysis.serves_training(node)
     for _, value in ipairs(node.inputs) do
       goes = goes or lost[value] or lost[memory_of(value)]
     end

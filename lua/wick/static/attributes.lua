@@ -4,6 +4,8 @@ local core = require "wick.core"
 
 local attributes = {}
 
+local MOST = 256
+
 ---@alias wick.Attributes table<string, string|number|boolean>
 
 --- A named queue of nodes. Those of one stream run in order, and streams run side by side, each on a
@@ -35,6 +37,11 @@ function attributes.merge(name, present, given)
   for _, key in ipairs { "name", "scope", "stream", "priority", "device" } do
     merged[key] = merged[key] or nil
   end
+  local count = merged.name and 0 or 1 -- a generated name is stored too
+  for _ in pairs(merged) do
+    count = count + 1
+  end
+  if count > MOST then arguments.fail(name, "there are over %d attributes", MOST - 1) end
   if given.device then core.check_device(name, given.device) end
   return merged
 end

@@ -92,6 +92,11 @@ function backward.gradients(targets, inputs, ...)
     "a list with one for each target",
     seeds
   )
+  for _, root in ipairs(roots) do
+    if root.producer and root.producer.op == "grad" and not root.requires_grad then
+      arguments.fail(name, "%s is a gradient; take it with create_graph = true", root.name)
+    end
+  end
   track(name, program, wanted)
   local found = program:record(gradients.enable_grad, function()
     local outputs, starts = tensors_of(roots), {}
@@ -119,8 +124,8 @@ local APPEND = {
 }
 
 --- Appends a backward pass that sets the `.grad` of each parameter afresh in each run, for an
---- optimizer's step to follow. The parameters are `parameter_list`, or all captured tensors that
---- require gradients. No gradient passes through the values in `no_grad_set`. `gradient` is the seed.
+--- optimizer's step to follow. The parameters are `parameter_list`, or all tensors captured so far
+--- that require gradients; the others are left with no `.grad`. No gradient passes through the values in `no_grad_set`. `gradient` is the seed.
 --- Gives a pair `{parameter, gradient}` for each that gets one, with the gradient symbolic.
 ---@param loss wick.Tensor
 ---@param ... any `parameter_list`, `no_grad_set`, `gradient`
@@ -143,6 +148,20 @@ function backward.append_backward(loss, ...)
     if tensor and tensor.requires_grad then parameters[#parameters + 1] = tensor end
   end
   if #parameters == 0 then arguments.fail(name, "no parameter requires gradients") end
+  local others = {}
+  for _, value in ipairs(g.captures) do
+    if value.requires_grad and not value.data.is_leaf then
+      local message =
+        "%s, which %s takes, was computed from a parameter at once; do that inside program:record"
+      arguments.fail(
+        name,
+        message,
+        value.name,
+        value.consumers[1] and value.consumers[1].name or "a node"
+      )
+    end
+    others[#others + 1] = value.requires_grad and value.data or nil
+  end
   local function run_backward()
     root:tensor():backward {
       gradient = given.gradient,
@@ -153,8 +172,10 @@ function backward.append_backward(loss, ...)
   end
   return program:record(gradients.enable_grad, function()
     local pairs_found = {}
-    for _, parameter in ipairs(parameters) do
-      parameter.grad = nil
+    for _, list in ipairs { parameters, others } do
+      for _, parameter in ipairs(list) do
+        parameter.grad = nil
+      end
     end
     run_backward()
     for _, parameter in ipairs(parameters) do

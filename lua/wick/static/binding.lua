@@ -6,6 +6,8 @@ local editing = require "wick.static.editing"
 local gradients = require "wick.gradients"
 local graph = require "wick.static.graph"
 local inference = require "wick.static.inference"
+local scopes = require "wick.static.scope"
+local variables = require "wick.static.variables"
 
 local unpack = table.unpack or unpack
 
@@ -49,15 +51,62 @@ local function tie(name, bound, args, grads)
   return setmetatable({ args = args, grads = grads, outputs = {}, _bound = bound }, metatable)
 end
 
-local BIND =
-  { "*", "args", "grads", "grad_req", "fetch", defaults = { grads = {}, grad_req = "write" } }
+local BIND = {
+  "*",
+  "args",
+  "grads",
+  "grad_req",
+  "fetch",
+  "scope",
+  defaults = { grads = {}, grad_req = "write" },
+}
 
----@param g wick.Graph
+--- A function that runs the program as it is at each call, from the inputs to the fetches.
+---@param program wick.static.Program
+---@param inputs wick.static.Value[]
+---@param fetched wick.static.Value[]
+---@param scope wick.static.Scope
+---@param prepare fun(g: wick.Graph, recipe: wick.Recipe): function
+---@return function
+local function runner(program, inputs, fetched, scope, prepare)
+  local prepared_for, run, all_inputs
+  local function finish(copier)
+    for _, value in ipairs(fetched) do
+      core.draft_output("bind", copier.draft, value.name, copier:tensor(value, "fetch"))
+    end
+  end
+  return function(...)
+    local g, tensors = graph.of(program), { ... }
+    if prepared_for ~= g.derived then
+      all_inputs = { unpack(inputs) }
+      for _, value in ipairs(variables.of(g)) do
+        all_inputs[#all_inputs + 1] = value
+      end
+      local kept = analysis.needed(g, editing.find_all("forward", g, fetched), {})
+      run = prepare(
+        g,
+        { inputs = all_inputs, kept = kept, finish = finish, hint = "which is not bound" }
+      )
+      prepared_for = g.derived
+    end
+    for i = #inputs + 1, #all_inputs do
+      if not scope:get(all_inputs[i].name) then
+        scope:set(all_inputs[i].name, all_inputs[i].data)
+      end
+      tensors[i] = scopes.find(scope, all_inputs[i])
+    end
+    return run(unpack(tensors))
+  end
+end
+
+---@param program wick.static.Program
 ---@param options any
----@param prepare fun(recipe: wick.Recipe): function
+---@param prepare fun(g: wick.Graph, recipe: wick.Recipe): function
 ---@return wick.static.Binding
-function binding.new(g, options, prepare)
-  local given = arguments.parse("bind", BIND, options)
+function binding.new(program, options, prepare)
+  local given, g = arguments.parse("bind", BIND, options), graph.of(program)
+  local scope = given.scope or scopes.global_scope()
+  scopes.expect("bind", scope)
   arguments.expect(
     arguments.is_plain(given.args),
     "bind",
@@ -96,20 +145,14 @@ function binding.new(g, options, prepare)
       '"write" or "add"',
       request
     )
-    if not args[name] and not (value.data and value.data.requires_grad) then
+    if
+      not args[name] and (graph.is_variable(value) or not (value.data and value.data.requires_grad))
+    then
       arguments.fail("bind", "%s is neither an input in use nor a parameter", value.name)
     end
     grads[name], bound.parameters[name], bound.adds[name] = grad, value.data, request == "add"
   end
-  bound.run = prepare {
-    inputs = bound.inputs,
-    kept = kept,
-    finish = function(copier)
-      for _, value in ipairs(fetched) do
-        core.draft_output("bind", copier.draft, value.name, copier:tensor(value, "fetch"))
-      end
-    end,
-  }
+  bound.run = runner(program, bound.inputs, fetched, scope, prepare)
   return tie("bind", bound, args, grads)
 end
 

@@ -30,6 +30,7 @@ function building.adopt(program, draft, heirs)
   program._handle, program.inputs, program.outputs = nil, nil, nil
   drafts.open[core.trace_id(draft)] = program
   graph.renew(program, heirs)
+  programs.note_edit(program)
 end
 
 --- A program around a draft.
@@ -151,21 +152,24 @@ function Program:output(name, value)
   end
   core.draft_output("output", g.source, name, found:tensor())
   table.insert(self._results, { tensor = #g.outputs + 1 })
+  programs.note_edit(self)
 end
 
 ---@param program wick.static.Program
 ---@param was_recording boolean?
+---@param outer wick.static.Program?
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
-local function end_recording(program, was_recording, ok, ...)
-  program._is_recording = was_recording
+local function end_recording(program, was_recording, outer, ok, ...)
+  program._is_recording, drafts.builder = was_recording, outer
+  programs.note_edit(program)
   if not ok then error((...), 0) end
   return ...
 end
 
 --- Calls `fn(...)` and adds a node for every op in it, also those that take no symbolic tensor, such
---- as `wick.randn` or an optimizer's step. Returns what `fn` returns.
+--- as `wick.randn` or an optimizer's step. Returns what `fn` returns. If it raises, its nodes so far stay.
 ---@param fn function|table
 ---@param ... any
 ---@return any ...
@@ -176,8 +180,9 @@ function Program:record(fn, ...)
     arguments.fail("record", "another program, or a branch or loop, is being recorded")
   end
   local draft, was_recording = building.open("record", self).source, self._is_recording
-  self._is_recording = true
-  return end_recording(self, was_recording, pcall(core.record, draft, fn, ...))
+  local outer = drafts.builder
+  self._is_recording, drafts.builder = true, self
+  return end_recording(self, was_recording, outer, pcall(core.record, draft, fn, ...))
 end
 
 --- The value that has this name, or that a symbolic or captured tensor stands for.
@@ -190,8 +195,10 @@ function Program:value(reference) return graph.find("value", graph.of(self), ref
 ---@param module wick.nn.Module
 ---@param first integer
 ---@param is_taken fun(name: string): boolean
-function building.name_captures(source, module, first, is_taken)
-  local paths, prefix, count = {}, "", 1
+---@param counts table<string, integer> the latest number in a prefix, by class
+function building.name_captures(source, module, first, is_taken, counts)
+  local paths, prefix, kind = {}, "", class.name_of(module)
+  if first > select(3, core.program_counts(source)) then return end
   for _, member in ipairs(require("wick.nn.tree").descendants(module)) do
     local key = member.kind ~= "module" and core.identity(member.value)
     if key then paths[key] = paths[key] or member.name end
@@ -203,8 +210,8 @@ function building.name_captures(source, module, first, is_taken)
     return false
   end
   while clashes() do
-    count = count + 1
-    prefix = ("%s_%d."):format(class.name_of(module), count)
+    counts[kind] = (counts[kind] or 1) + 1
+    prefix = ("%s_%d."):format(kind, counts[kind])
   end
   for position = first, (select(3, core.program_counts(source))) do
     local id, tensor = core.program_capture(source, position)
@@ -220,13 +227,14 @@ end
 ---@param ... any
 ---@return any ...
 local function end_module(program, module, first, ok, ...)
-  program._is_in_module = nil
+  program._is_in_module, program._class_counts = nil, program._class_counts or {}
   local known = program._graph.names
   building.name_captures(
     program._draft,
     module,
     first,
-    function(name) return names.is_taken(known, name) end
+    function(name) return names.is_taken(known, name) end,
+    program._class_counts
   )
   if not ok then error((...), 0) end
   return ...

@@ -11,6 +11,10 @@ local SEARCHED_LEVELS = 4
 ---@type table<integer, wick.static.Program>
 drafts.open = setmetatable({}, { __mode = "v" })
 
+--- The program whose `record` is under way, also while a branch or loop in it is traced.
+---@type wick.static.Program?
+drafts.builder = nil
+
 --- A long list of numbers is not worth searching.
 ---@param list table
 ---@return boolean

@@ -4,8 +4,9 @@ local arguments = require "wick.arguments"
 local building = require "wick.static.building"
 local core = require "wick.core"
 local graph = require "wick.static.graph"
-local programs = require "wick.static.program"
 local rewrite = require "wick.static.rewrite"
+local scopes = require "wick.static.scope"
+local variables = require "wick.static.variables"
 
 local unpack = table.unpack or unpack
 
@@ -39,7 +40,7 @@ end
 ---@param results wick.Template[]
 ---@param copiers table<wick.static.Program, wick.Copier>
 ---@return wick.static.Program
-local function copy_from(results, copiers)
+function editing.copy_from(results, copiers)
   local copy = building.wrap(select(2, next(copiers)).draft, { unpack(results) })
   local values = graph.of(copy).values
   for source, copier in pairs(copiers) do
@@ -60,10 +61,8 @@ end
 ---@return table<wick.static.Value, wick.Tensor>
 local function own_variables(g)
   local tensors = {}
-  for _, value in ipairs(g.captures) do
-    if value.attributes.persistent then
-      tensors[value] = core.untraced(require("wick.static.scope").copy_of, value.data)
-    end
+  for _, value in ipairs(variables.of(g)) do
+    tensors[value] = core.untraced(scopes.copy_of, value.data)
   end
   return tensors
 end
@@ -71,7 +70,9 @@ end
 local CLONE = { "for_test", defaults = { for_test = false } }
 
 --- A copy that can be changed apart from this one. It captures the same parameters. With `for_test`
---- it has no backward pass or optimizer step, and its dropout and norms are in inference mode.
+--- dropout and norms are in inference mode, and these go: backward passes, hooks, all that uses a
+--- `.grad`, writes to parameters, writes of gradients to captured tensors, and after a backward pass
+--- the writes to captured tensors that are not variables.
 ---@param ... any `for_test` (false)
 ---@return wick.static.Program
 function Program:clone(...)
@@ -85,7 +86,7 @@ function Program:clone(...)
     keeps_names = true,
     hint = "which a copy for testing lacks; prune the program first",
   })
-  return copy_from(self._results, { [self] = copier })
+  return editing.copy_from(self._results, { [self] = copier })
 end
 
 ---@param name string
@@ -104,7 +105,9 @@ local function own_node(name, g, node)
     return g.nodes[position]
   end
   arguments.expect(graph.is_node(node), name, "the node", "a node or its position", node)
-  if node._graph ~= g then
+  if not node._graph.program then
+    arguments.fail(name, "%s is inside a branch or loop, which cannot be edited", node.name)
+  elseif node._graph ~= g then
     arguments.fail(name, "%s is not among this program's nodes", node.name)
   end
   return node
@@ -134,6 +137,7 @@ local PRUNE = { "*", "feed", "fetch" }
 --- A copy with only the nodes that lead from `feed` to `fetch`, which become its inputs and outputs.
 --- Both are lists of names, tensors or values, and may lie anywhere in the program; `fetch` may also
 --- have nodes to keep for their effects. By default they are the inputs in use, and the outputs.
+--- It takes the inputs to share no memory with each other or with captured tensors.
 ---@param options? {feed: any[]?, fetch: any[]?}
 ---@return wick.static.Program
 function Program:prune(options)
@@ -154,8 +158,8 @@ function Program:prune(options)
   for _, value in ipairs(inputs or {}) do
     is_fed[value] = true
   end
-  local kept, variables = analysis.needed(g, targets, is_fed), own_variables(g)
-  for value in pairs(variables) do
+  local kept, own = analysis.needed(g, targets, is_fed), own_variables(g)
+  for value in pairs(own) do
     local is_used = false
     for _, node in ipairs(value.consumers) do
       is_used = is_used or kept[node]
@@ -163,12 +167,12 @@ function Program:prune(options)
     for _, output in ipairs(outputs) do
       is_used = is_used or output == value
     end
-    if not is_used or is_fed[value] then variables[value] = nil end
+    if not is_used or is_fed[value] then own[value] = nil end
   end
   local copier = rewrite.derive("prune", g, {
     inputs = inputs or editing.used_inputs(g, kept, outputs),
     kept = kept,
-    captures = variables,
+    captures = own,
     keeps_names = true,
     hint = "which is not in feed",
     finish = function(copier)
@@ -177,7 +181,7 @@ function Program:prune(options)
       end
     end,
   })
-  return copy_from(given.fetch and results or self._results, { [self] = copier })
+  return editing.copy_from(given.fetch and results or self._results, { [self] = copier })
 end
 
 ---@param copier wick.Copier
@@ -252,94 +256,6 @@ function Program:remove(nodes, replacements)
       if not goes[node] then copier:node(node) end
     end
   end)
-end
-
----@param input wick.static.Value
----@param plug any
----@return wick.static.Program, wick.static.Value
-local function plug_of(input, plug)
-  if programs.is_program(plug) then
-    local outputs = graph.of(plug).outputs
-    if #outputs == 1 then return plug, outputs[1] end
-    local message = 'the program for "%s" has %d outputs; give one as program:value(name)'
-    arguments.fail("compose", message, input.name, #outputs)
-  end
-  local is_value = graph.is_value(plug) and plug._graph.program
-  arguments.expect(is_value, "compose", input.name, "a program, or a value of one", plug)
-  return plug._graph.program, graph.find("compose", graph.of(plug._graph.program), plug)
-end
-
----@param input wick.static.Value
----@param output wick.static.Value
-local function check_fit(input, output)
-  local fits = input.dtype == output.dtype and #input.shape == #output.shape
-  for i, size in ipairs(fits and input.shape or {}) do
-    fits = fits and (type(size) == "string" or size == output.shape[i])
-  end
-  if fits then return end
-  local message = 'input "%s" must be %s, but gets %s'
-  arguments.fail("compose", message, input.name, graph.type_text(input), graph.type_text(output))
-end
-
---- A new program in which other programs feed this one's inputs: `head:compose{features = body}`.
---- For one with several outputs give `body:value(name)`. The inputs that are left, theirs first, are
---- the new program's, and those of one name become one. Their nodes get the prefix `features/`.
----@param plugs table<string, wick.static.Program|wick.static.Value>
----@return wick.static.Program
-function Program:compose(plugs)
-  local g, copiers, fed = graph.of(self), {}, {}
-  local known = { "*" }
-  for i, input in ipairs(g.inputs) do
-    known[i + 1] = input.name
-  end
-  arguments.expect(
-    arguments.is_options(plugs),
-    "compose",
-    "the argument",
-    "programs by input",
-    plugs
-  )
-  arguments.parse("compose", known, plugs)
-  local function add_input(copier, value)
-    local first = fed[value.name]
-    if first then
-      check_fit(value, first.value)
-      return copier:give(value, first.tensor)
-    end
-    copier:input(value)
-    fed[value.name] = { value = value, tensor = copier.given[value] }
-  end
-  local function copy_whole(copier, source)
-    for value, tensor in pairs(own_variables(source)) do
-      copier:capture(value, tensor)
-    end
-    copier:copy(source.nodes)
-  end
-  local outer
-  rewrite.draft(g, nil, function(draft)
-    outer = rewrite.copier("compose", draft, { prefix = "" })
-    for _, input in ipairs(g.inputs) do
-      if plugs[input.name] ~= nil then
-        local program, output = plug_of(input, plugs[input.name])
-        check_fit(input, output)
-        if not copiers[program] then
-          copiers[program] = rewrite.copier("compose", draft, { prefix = input.name .. "/" })
-          for _, value in ipairs(output._graph.inputs) do
-            add_input(copiers[program], value)
-          end
-          copy_whole(copiers[program], output._graph)
-        end
-        outer:give(input, copiers[program]:tensor(output, input.name))
-      end
-    end
-    for _, input in ipairs(g.inputs) do
-      if not outer.given[input] then add_input(outer, input) end
-    end
-    copy_whole(outer, g)
-    outer:outputs(g)
-  end)
-  copiers[self] = outer
-  return copy_from(self._results, copiers)
 end
 
 --- Whether two values, given by name or tensor, may share memory in some run.

@@ -9,6 +9,7 @@ local programs = require "wick.static.program"
 local rewrite = require "wick.static.rewrite"
 local scopes = require "wick.static.scope"
 local tree = require "wick.static.tree"
+local variables = require "wick.static.variables"
 
 local unpack = table.unpack or unpack
 
@@ -42,12 +43,16 @@ end
 --- What a run hands out has no history, and no later run changes it.
 ---@param value wick.static.Value
 ---@param tensor wick.Tensor
+---@param written table<any, boolean>
 ---@return wick.Tensor
-local function as_fetched(value, tensor)
+local function as_fetched(value, tensor, written)
   if value._is_number then return tensor end
   local first = analysis.origin(value)
   tensor = tensor:detach()
-  return (first.kind == "capture" or analysis.is_gradient(first)) and tensor:clone() or tensor
+  local may_change = first.kind == "capture"
+    or analysis.is_gradient(first)
+    or (first.kind == "input" and written[first])
+  return may_change and tensor:clone() or tensor
 end
 
 ---@param g wick.Graph
@@ -57,16 +62,17 @@ end
 local function recipe_for(g, fetched, prunes)
   local kept = prunes and analysis.needed(g, fetched, {}) or nil
   local inputs = editing.used_inputs(g, kept, fetched)
-  for _, value in ipairs(g.captures) do
-    inputs[#inputs + 1] = value.attributes.persistent and value or nil
+  for _, value in ipairs(variables.of(g)) do
+    inputs[#inputs + 1] = value
   end
+  local written = analysis.written(g)
   local function finish(copier)
     for _, value in ipairs(fetched) do
       core.draft_output(
         "run",
         copier.draft,
         value.name,
-        as_fetched(value, copier:tensor(value, "fetch"))
+        as_fetched(value, copier:tensor(value, "fetch"), written)
       )
     end
   end
@@ -126,7 +132,7 @@ local function check_feed(g, feed)
   for name in pairs(feed) do
     local value = g.names.values[name]
     arguments.expect(type(name) == "string", "run", "a key of feed", "the name of an input", name)
-    if not value or not (value.kind == "input" or value.attributes.persistent) then
+    if not value or not (value.kind == "input" or graph.is_variable(value)) then
       local known = {}
       for i, input in ipairs(g.inputs) do
         known[i] = '"' .. input.name .. '"'
@@ -166,7 +172,7 @@ local function tensor_for(value, fed, scope, new)
   elseif value.kind == "input" then
     return programs.as_input("run", value, fed)
   end
-  local present = fed == nil and scope:get(value.name)
+  local present = fed == nil and scopes.find(scope, value)
   if present then return present end
   local start = fed == nil and value.data or programs.as_input("run", value, fed)
   new[value.name] = start:detach():clone()
@@ -238,14 +244,14 @@ end
 
 --- Ties a program to tensors that you own, and gives a `Binding`. `args` has a tensor for each input,
 --- and `grads` one for the gradient of any input or parameter, both by name. `grad_req` is "write" or
---- "add", or a table of those by name. `fetch` lists the results; by default the outputs.
+--- "add", or a table of those by name. `fetch` lists the results, by default the outputs, and only
+--- the nodes that they need are run. Variables live in `scope`, by default the global one.
 ---@param program wick.static.Program
----@param options {args: table, grads: table?, grad_req: (string|table)?, fetch: any[]?}
+---@param options {args: table, grads: table?, grad_req: (string|table)?, fetch: any[]?, scope: wick.static.Scope?}
 ---@return wick.static.Binding
 function Executor:bind(program, options)
   arguments.expect(programs.is_program(program), "bind", "the first argument", "a program", program)
-  local g = graph.of(program)
-  return require("wick.static.binding").new(g, options, function(recipe)
+  return require("wick.static.binding").new(program, options, function(g, recipe)
     local handle = prepare(self, "bind", g, recipe)
     note_latest(self, handle, g)
     return function(...)

@@ -7,7 +7,7 @@ local names = require "wick.static.names"
 
 local graph = {}
 
---- One op call in a program.
+--- One op call in a program. Its fields are for reading; `set` changes it.
 ---@class wick.static.Node
 ---@field op string the op's name
 ---@field name string unique in the program; `scope/op_N` unless one was set
@@ -21,7 +21,7 @@ local graph = {}
 ---@field [string] any
 local Node = {}
 
---- A tensor in a program.
+--- A tensor in a program. Its fields are for reading; `set` changes it.
 ---@class wick.static.Value
 ---@field name string by which it can be fetched; that of its node unless one was set
 ---@field kind string "input", "capture", "number" or "result"
@@ -58,6 +58,13 @@ function graph.is_value(value) return getmetatable(value) == value_metatable end
 ---@param value wick.static.Value
 ---@return boolean
 function graph.is_trainable(value) return value.requires_grad or value.attributes.trainable == true end
+
+--- Whether it is what `global_var` declared.
+---@param item wick.static.Value|wick.static.Node
+---@return boolean
+function graph.is_variable(item)
+  return item.kind == "capture" and item.attributes.persistent == true
+end
 
 --- What is known of a program or of one of its blocks.
 ---@class wick.Graph
@@ -147,7 +154,7 @@ end
 ---@param g wick.Graph
 ---@param new table
 local function add_ports(g, new)
-  g.input_ports, g.output_ports = core.program_ports(g.source)
+  core.program_ports(g.source, g.input_ports, g.output_ports)
   for i = #g.inputs + 1, #g.input_ports do
     local value, name = g.values[g.input_ports[i].id], g.input_ports[i].name
     value.kind, value._stem, value._chosen = "input", "argument", name ~= "" and name or nil
@@ -297,8 +304,9 @@ end
 local function set(item, given)
   local g = require("wick.static.building").open("set", owner_of("set", item))
   local merged = attributes.merge("set", graph.attributes_of(item, item._chosen), given)
+  if given.persistent ~= nil then arguments.fail("set", "only global_var makes a variable") end
   local is_renamed = merged.name ~= item._chosen
-  if is_renamed and (item.kind == "input" or item.attributes.persistent) then
+  if is_renamed and (item.kind == "input" or graph.is_variable(item)) then
     arguments.fail("set", "%s keeps the name by which it is fed", item.name)
   elseif is_renamed and merged.name and names.is_taken(g.names, tostring(merged.name), item) then
     arguments.fail("set", 'the name "%s" is taken', merged.name)
@@ -312,6 +320,7 @@ local function set(item, given)
   )
   item.attributes, item._chosen, merged.name = merged, merged.name, nil
   g.derived = {}
+  require("wick.static.program").note_edit(g.program)
   if is_renamed then names.renew(g.names, item, g.named) end
 end
 

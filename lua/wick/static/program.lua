@@ -3,6 +3,7 @@ local arguments = require "wick.arguments"
 local core = require "wick.core"
 local drafts = require "wick.static.drafts"
 local tree = require "wick.static.tree"
+local watch = require "wick.watch"
 
 local unpack = table.unpack or unpack
 
@@ -21,6 +22,8 @@ local unpack = table.unpack or unpack
 ---@field _is_flat boolean
 ---@field _copies table<wick.static.Value, wick.static.Value> by the values that they are copies of
 ---@field _sources table<wick.static.Program, boolean>
+---@field _edits {edits: integer}
+---@field _class_counts table<string, integer>?
 ---@field _is_recording boolean?
 ---@field _is_editing boolean?
 ---@field _is_in_module boolean?
@@ -37,6 +40,7 @@ local program_module = { Program = Program }
 function program_module.blank(results)
   local program =
     { _results = results, _is_flat = tree.is_flat(results), _copies = {}, _sources = {} }
+  program._edits = { edits = 0 }
   return setmetatable(program, metatable)
 end
 
@@ -57,7 +61,7 @@ function program_module.is_program(value) return getmetatable(value) == metatabl
 
 --- Loads the methods that a program which is only run has no use for.
 function program_module.load_methods()
-  for _, part in ipairs { "building", "editing", "inference", "text" } do
+  for _, part in ipairs { "building", "composing", "editing", "inference", "text" } do
     for name, method in pairs(require("wick.static." .. part).methods) do
       Program[name] = arguments.guard(method, name, "program", metatable)
     end
@@ -133,12 +137,29 @@ local function input_tensors(program, ...)
   return values
 end
 
+--- Notes a change, so that a compiled function that has called the program traces again.
+---@param program wick.static.Program
+function program_module.note_edit(program)
+  watch.set(program._edits, "edits", program._edits.edits + 1)
+end
+
+--- What a trace records for a call of the program.
+---@param program wick.static.Program
+---@return wick.static.Program
+local function inlined(program)
+  watch.get(program._edits, "edits")
+  local builder = drafts.builder
+  if not builder or core.root_trace_id() ~= core.trace_id(builder._draft) then return program end
+  return require("wick.static.variables").adopt(builder, program)
+end
+
 ---@param program wick.static.Program
 ---@param ... any
 ---@return any ...
 function metatable.__call(program, ...)
   local builder = next(drafts.open) and drafts.among(...)
   if builder then return builder:record(program, ...) end
+  if core.is_tracing() then program = inlined(program) end
   if core.takes_as_given(program._handle, ...) then
     return program_module.results(program, core.run_program(program._handle, ...))
   end
@@ -193,7 +214,7 @@ function Program:save(path, options)
   local scope = arguments.parse("save", { "*", "scope" }, options).scope
   require("wick.io").save(
     path,
-    scope and require("wick.static.scope").snapshot(self, scope) or self
+    scope and require("wick.static.variables").snapshot(self, scope) or self
   )
 end
 

@@ -1,4 +1,5 @@
 --- Making a program out of the nodes of others. The tracer checks each node as it is copied.
+local analysis = require "wick.static.analysis"
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 local gradients = require "wick.gradients"
@@ -62,7 +63,7 @@ local function note_value(self, value, tensor, name)
   local id = core.draft_id(self.name, self.draft, tensor)
   self.values[id] = self.values[id] or value
   local keeps_name = self.prefix and name
-  if value.attributes.persistent then
+  if graph.is_variable(value) then
     keeps_name = name
   elseif keeps_name then
     keeps_name = self.prefix .. name
@@ -140,7 +141,11 @@ local function copy_block(self, node, block)
     for i, input in ipairs(block.inputs) do
       inner:give(input, symbolic[i])
     end
-    inner:copy(block.nodes)
+    for _, inner_node in ipairs(block.nodes) do
+      if not (self.for_test and analysis.serves_training(inner_node)) then
+        inner:node(inner_node)
+      end
+    end
     local outputs, names = {}, {}
     for i, port in ipairs(block.output_ports) do
       outputs[i], names[i] = inner.tensors[port.id], port.name

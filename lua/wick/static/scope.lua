@@ -1,7 +1,6 @@
 --- Values that last between runs.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
-local drafts = require "wick.static.drafts"
 
 local scopes = {}
 
@@ -9,6 +8,7 @@ local scopes = {}
 --- empty one, in which each variable starts from the value that its program has.
 ---@class wick.static.Scope
 ---@field _tensors table<string, wick.Tensor>
+---@field _untyped table<string, wick.Tensor> in float64, what was set from plain numbers
 ---@field _parent wick.static.Scope?
 ---@field _children table<wick.static.Scope, boolean>
 ---@field _is_dropped boolean?
@@ -21,7 +21,10 @@ local metatable = { __name = "wick.static.Scope", __index = Scope }
 ---@return wick.static.Scope
 local function new(parent)
   local children = setmetatable({}, { __mode = "k" })
-  return setmetatable({ _tensors = {}, _parent = parent, _children = children }, metatable)
+  return setmetatable(
+    { _tensors = {}, _untyped = {}, _parent = parent, _children = children },
+    metatable
+  )
 end
 
 ---@param name string
@@ -40,7 +43,7 @@ function scopes.copy_of(tensor) return tensor:detach():clone():requires_grad_(te
 ---@param value any
 ---@param dtype string?
 ---@return wick.Tensor
-local function as_variable(name, value, dtype)
+function scopes.as_variable(name, value, dtype)
   if core.is_tensor(value) then
     arguments.expect(not core.symbol_of(value), name, "the value", "a tensor with data", value)
     return core.untraced(scopes.copy_of, value)
@@ -77,8 +80,11 @@ end
 ---@param name string
 ---@param value wick.Tensor|number|boolean|table
 function Scope:set(name, value)
-  local tensors = (holder_of("set", self, name) or self)._tensors
-  tensors[name] = as_variable("set", value, tensors[name] and tensors[name].dtype)
+  local holder = holder_of("set", self, name) or self
+  local old = not holder._untyped[name] and holder._tensors[name] or nil
+  holder._tensors[name] = scopes.as_variable("set", value, old and old.dtype)
+  local is_untyped = not old and not core.is_tensor(value)
+  holder._untyped[name] = is_untyped and scopes.as_variable("set", value, "float64") or nil
 end
 
 --- The names of this scope's own variables, sorted.
@@ -105,7 +111,7 @@ end
 function Scope:drop_children()
   for child in pairs(self._children) do
     child:drop_children()
-    child._tensors, child._is_dropped, self._children[child] = {}, true, nil
+    child._tensors, child._untyped, child._is_dropped, self._children[child] = {}, {}, true, nil
   end
 end
 
@@ -113,45 +119,29 @@ arguments.guard_all(Scope, "scope", metatable)
 
 scopes.Scope = setmetatable(Scope --[[@as table]], { __call = function() return new() end })
 
---- A program like this one whose variables have the values that they have in the scope.
----@param program wick.static.Program
----@param scope any
----@return wick.static.Program
-function scopes.snapshot(program, scope)
-  scopes.expect("save", scope)
-  local g, captures = require("wick.static.graph").of(program), {}
-  for _, value in ipairs(g.captures) do
-    local tensor = value.attributes.persistent and scope:get(value.name)
-    captures[value] = tensor and tensor:detach():requires_grad_(value.requires_grad) or nil
-  end
-  local handle =
-    require("wick.static.rewrite").runnable("save", g, { captures = captures, keeps_names = true })
-  return require("wick.static.program").wrap(handle, program._results)
-end
-
 local global = new()
 
 --- The scope that an executor uses unless it is given another.
 ---@return wick.static.Scope
 function scopes.global_scope() return global end
 
---- Inside `program:record`, declares a variable that starts as `initial`, and gives its symbolic
---- tensor; change that in place. An executor keeps it in a scope, under its name. A program that
---- is called, in Lua or from C, keeps it in itself.
----@param name string
----@param initial wick.Tensor|number|boolean|table
----@return wick.Tensor
-function scopes.global_var(name, initial)
-  local program = drafts.recording()
-  if not program then
-    arguments.fail("global_var", "call it inside program:record, and outside branches and loops")
-  end ---@cast program wick.static.Program
-  local building = require "wick.static.building"
-  local g = building.open("global_var", program)
-  building.expect_new_name("global_var", g, name)
-  local id = core.draft_id("global_var", g.source, as_variable("global_var", initial))
-  core.set_attributes("global_var", g.source, "value", id, { name = name, persistent = true })
-  return core.draft_tensor(g.source, id)
+--- The tensor that a scope has for a variable, if any. One that was set from plain numbers before any
+--- program used it takes the variable's dtype now.
+---@param scope wick.static.Scope
+---@param variable wick.static.Value
+---@return wick.Tensor?
+function scopes.find(scope, variable)
+  local name = variable.name
+  local holder = holder_of("run", scope, name)
+  if not holder then return nil end
+  local tensor, exact = holder._tensors[name], holder._untyped[name]
+  if exact and tensor.dtype ~= variable.dtype then tensor = exact:to(variable.dtype) end
+  if core.describe(tensor) ~= core.describe(variable.data) then
+    local message = 'the variable "%s" is %s in the program but %s in the scope'
+    arguments.fail("run", message, name, core.describe(variable.data), (core.describe(tensor)))
+  end
+  holder._tensors[name], holder._untyped[name] = tensor, nil
+  return tensor
 end
 
 return scopes

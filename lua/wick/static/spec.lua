@@ -18,6 +18,7 @@ function metatable:__tostring()
   return ("%s: %s [%s]"):format(self.name, self.dtype, table.concat(self.shape, ", "))
 end
 
+local SIZE = 'a whole number or a name, such as "batch" for a free one'
 local SIGNATURE = { "name", "shape", "dtype", required = 2, lists = { shape = true } }
 
 ---@param size any
@@ -45,9 +46,10 @@ function specs.parse(caller, ...)
   arguments.expect(type(dtype) == "string", caller, "dtype", "a string", dtype)
   spec.shape, spec.dtype = {}, dtype
   for key, size in pairs(shape) do
-    local is_item = type(key) == "number" and key >= 1 and key <= #shape
+    local is_item = type(key) == "number" and key >= 1 and key % 1 == 0
+    if is_item and key > 1 then arguments.expect(shape[key - 1], caller, "a size", SIZE, nil) end
     arguments.expect(is_item, caller, "shape", "a list", shape)
-    arguments.expect(is_size(size), caller, "a size", "a whole number or a name", size)
+    arguments.expect(is_size(size), caller, "a size", SIZE, size)
     spec.shape[key] = size
   end
   return setmetatable(spec, metatable)

@@ -116,7 +116,8 @@ local function name_weights(program, module)
     program._handle,
     module,
     1,
-    function(name) return taken[name] end
+    function(name) return taken[name] end,
+    {}
   )
 end
 
