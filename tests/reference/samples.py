@@ -32,6 +32,7 @@ class Sample:
     position_results: tuple[int, ...] = ()
     skipped: list[str] = field(default_factory=list)
     slack: float = 1
+    witness: Callable[..., Any] | None = None
 
     def like(self, function: Callable[..., Any]) -> "Sample":
         """Names the PyTorch function, which takes the same arguments."""
@@ -41,6 +42,11 @@ class Sample:
     def ref(self, function: Callable[..., Any]) -> "Sample":
         """Gives the PyTorch computation as a function of the tensors alone, in order."""
         self.function, self.tensors_only = function, True
+        return self
+
+    def confirm(self, function: Callable[..., Any], **options: Any) -> "Sample":
+        """Has another oracle's function of the tensors, and of these options, vouch for the values."""
+        self.witness = lambda *tensors: function(*tensors, **options)
         return self
 
     def positions(self, *results: int) -> "Sample":

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import foreign
 import samples
 import torch
 from samples import Marked, Sample
@@ -84,6 +85,11 @@ def run(sample: Sample, dtype: torch.dtype, with_grad: bool) -> tuple[list[Any],
     results = flatten(
         function(*call.tensors) if sample.tensors_only else function(*args, **options)
     )
+    if sample.witness and dtype == torch.float64 and not with_grad:
+        for ours, theirs in zip(results, flatten(sample.witness(*call.tensors)), strict=True):
+            # Some of the old ops have only float32, and give a scalar one dim.
+            ours, theirs = (torch.as_tensor(value).double().squeeze() for value in (ours, theirs))
+            torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-5, equal_nan=True)
     for index in sample.position_results:
         results[index - 1] = results[index - 1] + 1
     return results, call.leaves
@@ -145,7 +151,7 @@ class Writer:
     """Collects a family's lines. An input is written once, before the first sample that has it."""
 
     def __init__(self) -> None:
-        self.lines = [f"-- Written by write.py with PyTorch {torch.__version__.split('+')[0]}."]
+        self.lines: list[str] = []
         self.inputs: dict[str, str] = {}
 
     def input(self, value: torch.Tensor, keeps_dtype: bool) -> str:
@@ -205,6 +211,7 @@ def results_of(sample: Sample) -> list[str]:
 def write(family: str) -> None:
     samples.stated.clear()
     samples.draws.clear()
+    foreign.used.clear()
     runpy.run_path(str(HERE / "families" / f"{family}.py"))
     writer = Writer()
     for index, sample in enumerate(samples.stated, 1):
@@ -212,7 +219,8 @@ def write(family: str) -> None:
             writer.add(sample)
         except Exception as error:
             raise SystemExit(f"{family}: sample {index}, of {sample.name}: {error!r}") from error
-    text = "\n".join(writer.lines) + "\n"
+    oracles = ", ".join([f"PyTorch {torch.__version__.split('+')[0]}", *sorted(foreign.used)])
+    text = "\n".join([f"-- Written by write.py with {oracles}.", *writer.lines]) + "\n"
     (HERE / "data" / f"{family}.txt").write_text(text)
     print(f"{family}: {len(samples.stated)} samples, {len(text) // 1024} KiB")
 
