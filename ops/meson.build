@@ -35,6 +35,7 @@ op_sources = files(
   'loss/nll_loss.c',
   'loss/regression.c',
   'nn/batch_norm.c',
+  'nn/dropout.c',
   'nn/layer_norm.c',
   'nn/norm.c',
   'nn/softmax.c',
