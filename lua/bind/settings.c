@@ -7,6 +7,7 @@
 #include "lua/bind/attributes.h"
 #include "lua/bind/background.h"
 #include "lua/bind/fields.h"
+#include "lua/bind/tensor.h"
 
 static wk_context *context(lua_State *L) { return wk_lua_context(L, wk_lua_state_of(L)); }
 
@@ -126,6 +127,34 @@ static int set_random_place(lua_State *L) {
   return 0;
 }
 
+static void check_untraced(lua_State *L, const char *function) {
+  if (context(L)->tracer)
+    wk_lua_fail(L, function, "a program cannot record this; do it before calling the program");
+}
+
+static int get_rng_state(lua_State *L) {
+  wk_lua_state *state = wk_lua_enter(L);
+  check_untraced(L, "get_rng_state");
+  int64_t *place = wk_lua_push_new(L, state, "get_rng_state", WK_INT64, 1, (int64_t[]){2})->data;
+  wk_lua_await(L, state, "get_rng_state", WK_DRAWS, NULL);
+  place[0] = (int64_t)state->ctx->generator.seed;
+  place[1] = (int64_t)state->ctx->generator.draw;
+  return 1;
+}
+
+static int set_rng_state(lua_State *L) {
+  static const char NAME[] = "set_rng_state";
+  wk_lua_state *state = wk_lua_state_of(L);
+  check_untraced(L, NAME);
+  const wk_tensor *t = wk_lua_to_tensor(L, state, NAME, 1);
+  if (!t || t->dtype != WK_INT64 || t->ndim != 1 || t->numel != 2)
+    wk_lua_fail(L, NAME, "the state must be an int64 tensor of shape [2], from get_rng_state");
+  wk_lua_check_readable(L, state, NAME, t);
+  const int64_t *place = t->data;
+  wk_lua_set_generator(L, state, (wk_random){(uint64_t)place[0], (uint64_t)place[t->stride[0]]});
+  return 0;
+}
+
 static int set_num_threads(lua_State *L) {
   lua_Integer count = whole_number(L, "set_num_threads", 1);
   if (count < 1 || count > WK_MAX_THREADS)
@@ -201,6 +230,8 @@ void wk_open_settings(lua_State *L, wk_lua_state *state) {
       {"initial_seed", initial_seed},
       {"random_place", random_place},
       {"set_random_place", set_random_place},
+      {"get_rng_state", get_rng_state},
+      {"set_rng_state", set_rng_state},
       {"set_num_threads", set_num_threads},
       {"get_num_threads", get_num_threads},
       {"memory_stats", memory_stats},

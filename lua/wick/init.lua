@@ -36,6 +36,14 @@ function wick.manual_seed(seed) core.manual_seed(seed) end
 ---@return integer
 function wick.initial_seed() return core.initial_seed() end
 
+--- Where the random sequence stands, as a small tensor that `wick.save` can store.
+---@return wick.Tensor
+function wick.get_rng_state() return core.get_rng_state() end
+
+--- Goes on with the random sequence from a state that `get_rng_state` gave.
+---@param new_state wick.Tensor
+function wick.set_rng_state(new_state) core.set_rng_state(new_state) end
+
 --- Sets how many threads share an op's work. Results repeat bit for bit for a given count.
 ---@param count integer
 function wick.set_num_threads(count) core.set_num_threads(count) end

@@ -59,6 +59,18 @@ describe("a seed", function()
     expect.equal(dropout(wick.ones(8), 0.75):totable(), { 0, 4, 0, 0, 0, 4, 0, 0 })
   end)
 
+  it("goes on from a saved state", function()
+    wick.manual_seed(7)
+    wick.rand(3)
+    local saved = wick.io.dumps { rng = wick.get_rng_state() }
+    local expected = draw_all(5)
+    wick.manual_seed(8)
+    wick.set_rng_state(wick.io.loads(saved).rng)
+    expect.equal({ draw_all(5), wick.initial_seed() }, { expected, 7 })
+    expect.error(function() wick.set_rng_state(wick.zeros(2)) end, "set_rng_state: the state must")
+    expect.error(wick.compile(wick.get_rng_state), "a program cannot record this")
+  end)
+
   it("gives an element the same value whatever the threads and the size", function()
     local threads = wick.get_num_threads()
     local function drawn(count, n)
