@@ -74,3 +74,33 @@ static wk_status broadcast_to_expand(wk_scope *s, const wk_value *args) {
 
 WK_OP(broadcast_to, "(Tensor input, int... size) -> Tensor", "The same view as `expand` gives.",
       .expand = broadcast_to_expand);
+
+static wk_tensor *roll_axis(wk_scope *s, wk_tensor *x, int axis, int64_t shift) {
+  int64_t size = x->shape[axis];
+  if (size <= 0 || !wk_known(shift) || shift % size == 0) return x;
+  int64_t wrapped = (shift % size + size) % size;
+  wk_tensor *parts[] = {op_narrow(s, x, axis + 1, size - wrapped + 1, wrapped),
+                        op_narrow(s, x, axis + 1, 1, size - wrapped)};
+  return op_cat(s, wk_operands(2, parts), axis + 1);
+}
+
+static wk_status roll_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(roll, args);
+  wk_tensor *x = a->input.tensor;
+  int count = wk_given(a->dims) ? a->dims.count : 0;
+  WK_REQUIRE(a->shifts.count == wk_max(count, 1),
+             "shifts must have one number for each of dims, or one without them; got %d for %d",
+             a->shifts.count, count);
+  wk_tensor *start = count > 0 && x->ndim > 0 ? x : op_flatten(s, x, 1, -1), *rolled = start;
+  for (int i = 0, axis = 0; i < a->shifts.count && s->status == WK_OK; i++) {
+    if (count > 0) WK_TRY(wk_axis(a->dims.ints[i], x->ndim, &axis));
+    rolled = roll_axis(s, rolled, axis, a->shifts.ints[i]);
+  }
+  if (rolled == start) return wk_emit(s, op_clone(s, x, "preserve"));
+  return wk_emit(s, start == x ? rolled : op_view_as(s, rolled, x));
+}
+
+WK_OP(roll, "(Tensor input, int[] shifts, Dim[]? dims) -> Tensor",
+      "Moves the elements so many positions on along `dims`, or in row order; those that leave at "
+      "one end come in at the other.",
+      .expand = roll_expand);
