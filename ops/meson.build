@@ -44,6 +44,7 @@ op_sources = files(
   'random/bernoulli.c',
   'random/continuous.c',
   'random/integers.c',
+  'reduce/cumulative.c',
   'reduce/extremes.c',
   'reduce/logical.c',
   'reduce/norm.c',
@@ -61,4 +62,7 @@ op_sources = files(
   'shape/reshape.c',
   'shape/split.c',
   'shape/triangle.c',
+  'sort/ranking.c',
+  'sort/search.c',
+  'sort/sort.c',
 )

@@ -12,7 +12,7 @@ static wk_status find_axes(const wk_op *op, const wk_value *args, unsigned *axes
   return wk_axes(dim.count, dim.ints, args[0].tensor->ndim, axes);
 }
 
-static unsigned checked_axes(const wk_op *op, const wk_value *args) {
+unsigned wk_reduced_axes(const wk_op *op, const wk_value *args) {
   unsigned axes;
   (void)find_axes(op, args, &axes);
   return axes;
@@ -41,7 +41,7 @@ void wk_reduction_plan(wk_call *call, double correction) {
   wk_dtype result = call->out[0]->dtype;
   bool only_compares = detail->gives_positions || detail->reducer == WK_REDUCE_ALL ||
                        detail->reducer == WK_REDUCE_ANY;
-  wk_reduction what = {detail->reducer, checked_axes(call->op, call->args),
+  wk_reduction what = {detail->reducer, wk_reduced_axes(call->op, call->args),
                        wk_compute_type(only_compares ? x->dtype : result), result, correction};
   call->scratch_bytes = wk_reduce_prepare(call->state, &what, &x->layout, call->threads);
 }
@@ -62,7 +62,7 @@ wk_status wk_reduction_kernel(const wk_call *call) {
 
 int64_t wk_reduced_count(const wk_op *op, const wk_value *args) {
   const wk_tensor *x = args[0].tensor;
-  unsigned axes = checked_axes(op, args);
+  unsigned axes = wk_reduced_axes(op, args);
   int64_t count = 1;
   for (int i = 0; i < x->ndim; i++)
     if (axes >> i & 1) count = wk_size_mul(count, x->shape[i]);
@@ -73,6 +73,6 @@ wk_tensor *wk_unreduce(wk_scope *s, const wk_backward *b, wk_tensor *t) {
   const wk_tensor *x = b->args[0].tensor;
   if (t->ndim == 0 || t->ndim == x->ndim) return t;
   int64_t shape[WK_MAX_DIMS];
-  int ndim = result_shape(x, checked_axes(b->op, b->args), true, shape);
+  int ndim = result_shape(x, wk_reduced_axes(b->op, b->args), true, shape);
   return op_reshape(s, t, wk_ints(ndim, shape));
 }

@@ -25,7 +25,9 @@ wk_status wk_reduction_kernel(const wk_call *call);
     .reducer = __VA_ARGS__                                                                         \
   }
 
-/* How many elements go into each result. The arguments must have passed `infer`. */
+/* A bit for each reduced axis, and how many elements go into each result. The arguments must have
+ * passed `infer`. */
+unsigned wk_reduced_axes(const wk_op *op, const wk_value *args);
 int64_t wk_reduced_count(const wk_op *op, const wk_value *args);
 
 /* A result or its gradient, shaped so that it broadcasts against the input. */

@@ -39,24 +39,23 @@ WK_OP(mean, "(Tensor input, Dim[]? dim, bool keepdim = false, *, Dtype? dtype) -
       "The mean over all or the given dims. Integers need a float `dtype`.", .infer = mean_infer,
       .prepare = wk_reduction_prepare, .grad = mean_grad, WK_REDUCES(WK_REDUCE_MEAN));
 
-/* For each element, the sum of the others that share its result. */
-static wk_tensor *sum_of_others(wk_scope *s, wk_tensor *x, wk_value dim) {
-  return op_sub(s, op_sum(s, x, dim, true, wk_none()), x, wk_int(1));
-}
-
-/* The product of the other elements. Zeros cannot be divided out, so they are a factor of their
- * own, in which a lone one stays a variable for the sake of second derivatives. */
+/* The product of the other elements: one dim at a time, those before times those after. Nothing is
+ * divided out, so derivatives of every order are right at zeros. */
 static void prod_grad(wk_scope *s, wk_backward *b) {
   WK_ARGS(prod, b->args);
-  wk_tensor *zero = wk_constant(s, 0), *one = wk_constant(s, 1);
-  wk_tensor *x = op_to_dtype(s, a->input.tensor, b->grad[0]->dtype), *is_zero = op_eq(s, x, zero);
-  wk_tensor *nonzero = op_where(s, is_zero, one, x);
-  wk_tensor *rest = op_div(s, op_prod(s, nonzero, a->dim, true, wk_none()), nonzero, NULL);
-  wk_tensor *zero_count = sum_of_others(s, op_to_dtype(s, is_zero, WK_INT64), a->dim);
-  wk_tensor *lone_zero = sum_of_others(s, op_where(s, is_zero, x, zero), a->dim);
-  wk_tensor *with_zeros = op_where(s, op_eq(s, zero_count, one), op_mul(s, rest, lone_zero), zero);
-  wk_tensor *others = op_where(s, op_eq(s, zero_count, zero), rest, with_zeros);
-  wk_give(b, &a->input, op_mul(s, wk_unreduce(s, b, b->grad[0]), others));
+  wk_tensor *x = op_to_dtype(s, op_to_dtype(s, a->input.tensor, b->grad[0]->dtype), WK_FLOAT64);
+  wk_tensor *others = NULL;
+  unsigned axes = wk_reduced_axes(b->op, b->args);
+  for (int axis = x->ndim - 1; axis >= 0; axis--) {
+    if (!(axes >> axis & 1)) continue;
+    wk_value dim = wk_int(axis + 1);
+    wk_tensor *in_line = op_mul(s, op_cumprod(s, x, dim, wk_none(), true, false),
+                                op_cumprod(s, x, dim, wk_none(), true, true));
+    others = others ? op_mul(s, others, in_line) : in_line;
+    x = op_prod(s, x, dim, true, wk_none());
+  }
+  wk_tensor *grad = wk_unreduce(s, b, b->grad[0]);
+  wk_give(b, &a->input, others ? op_mul(s, grad, others) : grad);
 }
 
 WK_OP(prod, "(Tensor input, Dim[]? dim, bool keepdim = false, *, Dtype? dtype) -> Tensor",

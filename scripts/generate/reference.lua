@@ -41,6 +41,7 @@ local PAGES = {
     "reduce",
     "Reductions and products",
     reduce = "Reductions",
+    sort = "Sorting and searching",
     linalg = "Products",
     nn = "Softmax",
   },

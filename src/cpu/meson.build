@@ -16,7 +16,9 @@ core_sources += files(
   'pool.c',
   'random.c',
   'reduce.c',
+  'scan.c',
   'softmax.c',
+  'sort.c',
 )
 
 # Compiled once for each instruction set.
@@ -32,6 +34,7 @@ isa_sources = files(
   'isa/pool.c',
   'isa/random.c',
   'isa/reduce.c',
+  'isa/scan.c',
   'isa/softmax.c',
   'isa/table.c',
   'isa/update.c',

@@ -8,6 +8,7 @@
 #include "cpu/pool_kernels.h"
 #include "cpu/random_kernels.h"
 #include "cpu/reduce_kernels.h"
+#include "cpu/scan.h"
 #include "cpu/softmax.h"
 #include "cpu/update_kernels.h"
 
@@ -24,6 +25,7 @@ extern const wk_norm_kernels WK_ISA_SYMBOL(wk_norm_kernels);
 extern const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels);
 extern const wk_random_kernels WK_ISA_SYMBOL(wk_random_kernels);
 extern const wk_reduce_kernels WK_ISA_SYMBOL(wk_reduce_kernels);
+extern const wk_scan_kernels WK_ISA_SYMBOL(wk_scan_kernels);
 extern const wk_softmax_kernels WK_ISA_SYMBOL(wk_softmax_kernels);
 extern const wk_update_kernels WK_ISA_SYMBOL(wk_update_kernels);
 
@@ -39,6 +41,7 @@ const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .pool = &WK_ISA_SYMBOL(wk_pool_kernels),
     .random = &WK_ISA_SYMBOL(wk_random_kernels),
     .reduce = &WK_ISA_SYMBOL(wk_reduce_kernels),
+    .scan = &WK_ISA_SYMBOL(wk_scan_kernels),
     .softmax = &WK_ISA_SYMBOL(wk_softmax_kernels),
     .update = &WK_ISA_SYMBOL(wk_update_kernels),
 };

@@ -1,0 +1,97 @@
+/* A radix sort from the top digit down, which skips the buckets that hold no wanted rank. */
+#include "cpu/sort.h"
+
+#include "tensor/convert.h"
+
+enum { FEW = 24, DIGIT_BITS = 9, CHUNK = 256 };
+
+static void insertion_sort(wk_item *items, int64_t count) {
+  for (int64_t i = 1; i < count; i++) {
+    wk_item next = items[i];
+    int64_t j = i;
+    for (; j > 0 && items[j - 1].key > next.key; j--) items[j] = items[j - 1];
+    items[j] = next;
+  }
+}
+
+static int bit_length(uint64_t x) { return 64 - __builtin_clzll(x); }
+
+/* Each level takes at least five bits off the span of the keys, which bounds the depth. */
+static void order_many(wk_item *items, wk_item *spare, int64_t count, wk_range wanted) {
+  uint64_t low = UINT64_MAX, high = 0;
+  for (int64_t i = 0; i < count; i++) {
+    low = items[i].key < low ? items[i].key : low;
+    high = items[i].key > high ? items[i].key : high;
+  }
+  if (low == high) return;
+  int shift = (int)wk_max(0, bit_length(high - low) - wk_min(DIGIT_BITS, bit_length(count)));
+  int buckets = (int)((high - low) >> shift) + 1;
+  int64_t ends[(1 << DIGIT_BITS) + 1];
+  memset(ends, 0, (buckets + 1) * sizeof *ends);
+  for (int64_t i = 0; i < count; i++) ends[((items[i].key - low) >> shift) + 1]++;
+  for (int i = 1; i < buckets; i++) ends[i] += ends[i - 1];
+  for (int64_t i = 0; i < count; i++) spare[ends[(items[i].key - low) >> shift]++] = items[i];
+  memcpy(items, spare, count * sizeof *items);
+  int64_t begin = 0;
+  for (int i = 0; i < buckets && begin < wanted.end; begin = ends[i++])
+    if (ends[i] > wanted.begin && ends[i] - begin > 1)
+      wk_order_items(items + begin, spare, ends[i] - begin,
+                     (wk_range){wanted.begin - begin, wanted.end - begin});
+}
+
+void wk_order_items(wk_item *items, wk_item *spare, int64_t count, wk_range wanted) {
+  if (count <= FEW)
+    insertion_sort(items, count);
+  else
+    order_many(items, spare, count, wanted);
+}
+
+/* The keys of up to CHUNK elements from `first`. Returns how many. */
+static int load_keys(const wk_line *line, int64_t first, uint64_t *keys) {
+  union {
+    double reals[CHUNK];
+    int64_t integers[CHUNK];
+  } wide;
+  int count = (int)wk_min(CHUNK, line->count - first);
+  bool is_float = wk_is_float(line->dtype);
+  uint64_t flip = line->descending ? UINT64_MAX : 0;
+  wk_convert(&wide, is_float ? WK_FLOAT64 : WK_INT64, sizeof(double),
+             line->data + first * line->step, line->dtype, line->step, count);
+  if (is_float)
+    for (int i = 0; i < count; i++) keys[i] = wk_key_at(wide.reals, WK_FLOAT64, i) ^ flip;
+  else
+    for (int i = 0; i < count; i++) keys[i] = wk_key_at(wide.integers, WK_INT64, i) ^ flip;
+  return count;
+}
+
+void wk_load_items(const wk_line *line, wk_item *items) {
+  uint64_t keys[CHUNK];
+  for (int64_t first = 0; first < line->count; first += CHUNK) {
+    int count = load_keys(line, first, keys);
+    for (int i = 0; i < count; i++) items[first + i] = (wk_item){keys[i], first + i};
+  }
+}
+
+int64_t wk_room_for_first(int64_t count, int64_t k) { return wk_min(count, 2 * k + 2 * FEW); }
+
+/* Whenever the room is full the best `k` stay, and the last of them is the bar for the rest. */
+void wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spare) {
+  int64_t room = wk_room_for_first(line->count, k), held = room;
+  wk_line start = *line;
+  start.count = room;
+  wk_load_items(&start, items);
+  uint64_t keys[CHUNK], bar = UINT64_MAX;
+  for (int64_t first = room; first < line->count; first += CHUNK) {
+    int count = load_keys(line, first, keys);
+    for (int i = 0; i < count; i++) {
+      if (keys[i] >= bar) continue;
+      if (held == room) {
+        wk_order_items(items, spare, held, (wk_range){k - 1, k});
+        held = k;
+        bar = items[k - 1].key;
+      }
+      items[held++] = (wk_item){keys[i], first + i};
+    }
+  }
+  wk_order_items(items, spare, held, (wk_range){0, k});
+}

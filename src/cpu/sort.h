@@ -1,0 +1,50 @@
+/* Ordering elements of any dtype. NaN comes after every number, and the two zeros are equal.
+ * Everything here is stable, and takes time in proportion to the count. */
+#ifndef WK_CPU_SORT_H
+#define WK_CPU_SORT_H
+
+#include <math.h>
+
+#include "base/threads.h"
+#include "tensor/dtype.h"
+
+#define WK_NAN_KEY UINT64_MAX
+
+/* Keys compare as unsigned integers the way that their elements do. This gives the key of one
+ * element of a compute type. */
+static inline uint64_t wk_key_at(const void *elements, wk_dtype compute, int64_t index) {
+  const uint64_t top = UINT64_C(1) << 63;
+  if (compute == WK_INT64) return ((const uint64_t *)elements)[index] ^ top;
+  double x =
+      compute == WK_FLOAT32 ? ((const float *)elements)[index] : ((const double *)elements)[index];
+  uint64_t bits;
+  x += 0.0; /* turns -0 into 0 */
+  memcpy(&bits, &x, sizeof bits);
+  return isnan(x) ? WK_NAN_KEY : bits ^ (top | (0 - (bits >> 63)));
+}
+
+typedef struct wk_item {
+  uint64_t key;
+  int64_t index; /* in the line, from 0 */
+} wk_item;
+
+typedef struct wk_line {
+  const char *data;
+  wk_dtype dtype;
+  int64_t count, step; /* the step is in bytes */
+  bool descending;
+} wk_line;
+
+void wk_load_items(const wk_line *line, wk_item *items);
+
+/* Puts the items of the `wanted` ranks in their places, lower ones before them and higher ones
+ * after. `spare` has room for `count`. */
+void wk_order_items(wk_item *items, wk_item *spare, int64_t count, wk_range wanted);
+
+/* How many items wk_find_first needs in each of its two arrays. */
+int64_t wk_room_for_first(int64_t count, int64_t k);
+
+/* Leaves the first `k` of the sorted line at the start of `items`; `k` is from 1 to the count. */
+void wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spare);
+
+#endif
