@@ -102,7 +102,16 @@ static wk_value read_integer_list(wk_lua_call *call, const wk_param *param, list
   return wk_ints(items.count, integers);
 }
 
+static wk_value read_generator(wk_lua_call *call, int index) {
+  lua_pushliteral(call->L, "state");
+  lua_rawget(call->L, index);
+  wk_tensor *state = wk_lua_to_tensor(call->L, call->state, call->function, -1);
+  if (!state) wk_lua_fail(call->L, call->function, "generator must be a wick.random.Generator");
+  return wk_operand(state);
+}
+
 static wk_value read_table(wk_lua_call *call, const wk_param *param, int index) {
+  if (strcmp(param->name, "generator") == 0) return read_generator(call, index);
   if (param->type == WK_PARAM_TENSOR && !param->written)
     return wk_operand(push_data(call, param, index));
   if (!takes_table(param) || param->type == WK_PARAM_TENSOR)

@@ -78,10 +78,10 @@ static void read_subscript(lua_State *L, wk_lua_state *state, const wk_tensor *x
                 WK_SHAPE_OF(x));
 }
 
-/* Applies the numbers and ranges. What is left to pick goes to `picks`, which is none if nothing.
- */
-static wk_tensor *take_view(wk_scope *s, wk_tensor *x, const subscript *key, wk_tensor **indices,
-                            wk_value *picks) {
+/* Applies the numbers, and the ranges through `slice`. What is left to pick goes to `picks`, which
+ * is none if nothing. */
+static wk_tensor *take_part(wk_scope *s, wk_tensor *x, const subscript *key, const wk_op *slice,
+                            wk_tensor **indices, wk_value *picks) {
   int dim = 1, count = 0;
   *picks = wk_none();
   for (const entry *e = key->entries; e < key->entries + key->count; e++) {
@@ -91,7 +91,7 @@ static wk_tensor *take_view(wk_scope *s, wk_tensor *x, const subscript *key, wk_
       continue;
     }
     if (e->action == SLICES && (wk_given(e->first) || wk_given(e->step)))
-      x = wk_apply(s, &wk_op_slice, 5, args, NULL);
+      x = wk_apply(s, slice, 5, args, NULL);
     indices[count++] = e->action == PICKS ? e->first.tensor : NULL;
     if (e->action == PICKS) *picks = wk_operands(count, indices);
     dim += dims_taken(e);
@@ -124,7 +124,7 @@ int wk_lua_read_index(lua_State *L) {
   wk_scope s;
   wk_value picks;
   open_scope(L, state, &s);
-  wk_tensor *part = take_view(&s, x, &key, indices, &picks);
+  wk_tensor *part = take_part(&s, x, &key, &wk_op_slice, indices, &picks);
   if (wk_given(picks))
     part = op_index(&s, part, picks);
   else if (part == x)
@@ -138,6 +138,28 @@ int wk_lua_read_index(lua_State *L) {
 static wk_tensor *without_leading_ones(wk_scope *s, wk_tensor *value, int ndim) {
   while (value->ndim > ndim && value->shape[0] == 1) value = op_select(s, value, 1, 1);
   return value;
+}
+
+/* A step in a tensor may turn out negative. */
+static bool may_descend(const entry *e) {
+  return e->step.kind == WK_TENSOR || (wk_is_number(e->step) && wk_as_real(e->step) < 0);
+}
+
+static bool has_descent(const subscript *key) {
+  for (int i = 0; i < key->count; i++)
+    if (may_descend(&key->entries[i])) return true;
+  return false;
+}
+
+/* Reverses the dims whose steps are negative, in a copy; `part` itself if there can be none. */
+static wk_tensor *orient(wk_scope *s, wk_tensor *part, const subscript *key) {
+  int dim = 1;
+  for (const entry *e = key->entries; e < key->entries + key->count; e++) {
+    wk_value args[] = {wk_operand(part), wk_int(dim), e->step};
+    if (may_descend(e)) part = wk_apply(s, &wk_op_oriented, 3, args, NULL);
+    if (e->action != SELECTS) dim += dims_taken(e);
+  }
+  return part;
 }
 
 int wk_lua_write_index(lua_State *L) {
@@ -155,12 +177,16 @@ int wk_lua_write_index(lua_State *L) {
   wk_scope s;
   wk_value picks;
   open_scope(L, state, &s);
-  wk_tensor *part = take_view(&s, x, &key, indices, &picks);
+  bool descends = has_descent(&key);
+  wk_tensor *span =
+      take_part(&s, x, &key, descends ? &wk_op_slice_span : &wk_op_slice, indices, &picks);
+  wk_tensor *part = orient(&s, span, &key);
   wk_tensor *source = value.kind == WK_TENSOR ? value.tensor : wk_number(&s, value);
   if (wk_given(picks))
     op_index_put_(&s, part, picks, without_leading_ones(&s, source, 0), false);
   else
     op_copy_(&s, part, without_leading_ones(&s, source, part->ndim));
+  if (descends) op_copy_(&s, span, orient(&s, part, &key));
   wk_lua_try(L, FUNCTION, wk_scope_close(&s));
   return 0;
 }

@@ -112,6 +112,11 @@ static int initial_seed(lua_State *L) {
   return 1;
 }
 
+static int fresh_seed(lua_State *L) {
+  lua_pushinteger(L, wk_fresh_seed());
+  return 1;
+}
+
 /* core.random_place() gives the seed and the draws so far, which core.set_random_place takes. */
 static int random_place(lua_State *L) {
   wk_lua_await(L, wk_lua_state_of(L), NULL, WK_DRAWS, NULL);
@@ -228,6 +233,7 @@ void wk_open_settings(lua_State *L, wk_lua_state *state) {
       {"untraced", untraced},
       {"manual_seed", manual_seed},
       {"initial_seed", initial_seed},
+      {"fresh_seed", fresh_seed},
       {"random_place", random_place},
       {"set_random_place", set_random_place},
       {"get_rng_state", get_rng_state},

@@ -227,6 +227,23 @@ static int stride(lua_State *L) {
   return 1;
 }
 
+static int storage_offset(lua_State *L) {
+  lua_pushinteger(L, laid_out_self(L, "storage_offset")->offset);
+  return 1;
+}
+
+static int data_ptr(lua_State *L) {
+  const wk_tensor *t = self(L, "data_ptr");
+  wk_lua_check_readable(L, wk_lua_state_of(L), "data_ptr", t);
+  lua_pushinteger(L, (lua_Integer)(uintptr_t)t->data);
+  return 1;
+}
+
+static int element_size(lua_State *L) {
+  lua_pushinteger(L, wk_dtype_size(self(L, "element_size")->dtype));
+  return 1;
+}
+
 /* core.is_laid_out(tensor, channels_last) */
 static int is_laid_out(lua_State *L) {
   wk_tensor *t = laid_out_self(L, "is_contiguous");
@@ -287,6 +304,17 @@ static const wk_tensor *as_traced(lua_State *L, const wk_tensor *t) {
   return tracer ? tracer->as_traced(tracer, t) : t;
 }
 
+/* x.T reverses all dims, and x.mT the last two. */
+static int read_transpose(lua_State *L, wk_tensor *t, const char *name) {
+  int reversed = name[0] == 'T' ? t->ndim : 2, kept = t->ndim - reversed;
+  if (kept < 0) wk_lua_fail(L, name, "needs at least 2 dims, got %s", WK_SHAPE_OF(t));
+  int64_t order[WK_MAX_DIMS];
+  for (int i = 0; i < t->ndim; i++) order[i] = i < kept ? i + 1 : t->ndim - (i - kept);
+  wk_value args[] = {wk_operand(t), wk_ints(t->ndim, order)};
+  wk_lua_run(L, wk_lua_state_of(L), name, &wk_op_permute, 2, args);
+  return 1;
+}
+
 static int read_field(lua_State *L) {
   if (lua_type(L, 2) != LUA_TSTRING) return wk_lua_read_index(L);
   lua_pushvalue(L, 2);
@@ -305,6 +333,8 @@ static int read_field(lua_State *L) {
     lua_pushboolean(L, wk_requires_grad(as_traced(L, t)));
   else if (strcmp(name, "is_leaf") == 0)
     lua_pushboolean(L, wk_is_leaf(as_traced(L, t)));
+  else if (strcmp(name, "T") == 0 || strcmp(name, "mT") == 0)
+    return read_transpose(L, t, name);
   return 1;
 }
 
@@ -367,8 +397,15 @@ void wk_open_tensor(lua_State *L, wk_lua_state *state) {
   static const luaL_Reg FUNCTIONS[] = {{"is_tensor", is_tensor},     {"is_size", is_size},
                                        {"is_laid_out", is_laid_out}, {"describe", describe},
                                        {"identity", identity},       {NULL, NULL}};
-  static const luaL_Reg METHODS[] = {{"size", size},     {"numel", numel},   {"dim", dim},
-                                     {"stride", stride}, {"free", free_now}, {"set_", set_storage},
+  static const luaL_Reg METHODS[] = {{"size", size},
+                                     {"numel", numel},
+                                     {"dim", dim},
+                                     {"stride", stride},
+                                     {"free", free_now},
+                                     {"set_", set_storage},
+                                     {"storage_offset", storage_offset},
+                                     {"data_ptr", data_ptr},
+                                     {"element_size", element_size},
                                      {NULL, NULL}};
   static const luaL_Reg METAMETHODS[] = {{"__gc", collect}, {"__close", free_now},
                                          {"__len", length}, {"__newindex", write_field},

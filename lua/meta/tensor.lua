@@ -27,6 +27,18 @@ function Tensor:size(dim) end
 ---@return any
 function Tensor:stride(dim) end
 
+--- How many elements into its memory the tensor starts.
+---@return integer
+function Tensor:storage_offset() end
+
+--- The address of the first element, which lasts as long as a tensor uses that memory.
+---@return integer
+function Tensor:data_ptr() end
+
+--- The bytes of one element.
+---@return integer
+function Tensor:element_size() end
+
 --- The number of dims.
 ---@return integer
 function Tensor:dim() end

@@ -32,6 +32,13 @@ function wick.clock() return core.clock() end
 ---@param seed integer
 function wick.manual_seed(seed) core.manual_seed(seed) end
 
+--- Restarts the random sequence from a seed that the system draws, and gives that seed.
+---@return integer
+function wick.seed()
+  core.manual_seed(core.fresh_seed())
+  return core.initial_seed()
+end
+
 --- The latest seed: the one given to `manual_seed`, or the one drawn at the start.
 ---@return integer
 function wick.initial_seed() return core.initial_seed() end
@@ -86,10 +93,12 @@ local SUBMODULES = {
   nn = true,
   optim = true,
   progress = true,
+  random = true,
   static = true,
   testing = true,
 }
 local HOMES = {
+  Generator = "wick.random",
   Stream = "wick.static.attributes",
   case = "wick.static.flow",
   compile = "wick.static.compile",

@@ -36,6 +36,7 @@ lua_modules = files(
   'overloads.lua',
   'printing.lua',
   'progress.lua',
+  'random.lua',
   'static/analysis.lua',
   'static/array.lua',
   'static/attributes.lua',

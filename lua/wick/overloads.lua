@@ -6,7 +6,8 @@ local internal, ops = core.internal, core.functions
 local overloads = {}
 
 --- Random integers from `low` (0 if left out) up to but without `high`, as
---- `randint(low, high, size)` or `randint(high, size)`. Options: `dtype` ("int64"), `device`.
+--- `randint(low, high, size)` or `randint(high, size)`. Options: `dtype` ("int64"), `device`,
+--- `generator`.
 ---@param ... any
 ---@return wick.Tensor
 function overloads.randint(...)
@@ -14,6 +15,23 @@ function overloads.randint(...)
   local is_short = type(second) == "table" and type(first) ~= "table" and second.high == nil
   if is_short then return internal.randint(nil, ...) end
   return internal.randint(...)
+end
+
+local RANDINT_LIKE =
+  { "input", "low", "high", "*", "dtype", "device", "memory_format", "generator", required = 1 }
+
+--- `randint` in the shape and dtype of `input`, as `randint_like(input, low, high)` or
+--- `randint_like(input, high)`. Options: `dtype`, `device`, `memory_format`, `generator`.
+---@param ... any
+---@return wick.Tensor
+function overloads.randint_like(...)
+  local given = arguments.parse("randint_like", RANDINT_LIKE, ...)
+  if not (given.low or given.high) then
+    arguments.fail("randint_like", "argument high is missing")
+  end
+  local layout = { dtype = given.dtype, device = given.device, memory_format = given.memory_format }
+  local result = ops.empty_like(given.input, layout)
+  return ops.random_(result, given.low, given.high, { generator = given.generator })
 end
 
 --- The positions of the elements that are not zero, in row order: a matrix with one in each row,
@@ -64,7 +82,7 @@ function overloads.equal(...) return boolean_unless_traced(internal.equal(...)) 
 ---@return boolean|wick.Tensor
 function overloads.allclose(...) return boolean_unless_traced(internal.allclose(...)) end
 
-for _, name in ipairs { "allclose", "equal", "nonzero", "split" } do
+for _, name in ipairs { "allclose", "equal", "nonzero", "randint_like", "split" } do
   core.methods[name] = overloads[name]
 end
 

@@ -3,6 +3,7 @@ local arguments = require "wick.arguments"
 local core = require "wick.core"
 
 local internal, ops = core.internal, core.functions
+local unpack = table.unpack or unpack
 
 ---@class wick.Tensor
 ---@field shape integer[] the sizes, in a new table each time
@@ -12,6 +13,8 @@ local internal, ops = core.internal, core.functions
 ---@field requires_grad boolean whether gradients are recorded; can be set on a leaf
 ---@field is_leaf boolean false for the result of a recorded op
 ---@field grad wick.Tensor? what `backward` has added up; can be set
+---@field T wick.Tensor a view with all dims reversed
+---@field mT wick.Tensor a view with the last two dims swapped
 ---@field [any] any
 local Tensor = core.methods
 
@@ -42,6 +45,17 @@ function wick.tensor(data, options)
   end
   if given.requires_grad ~= nil then result.requires_grad = given.requires_grad end
   return result
+end
+
+local AS_TENSOR = { "data", "dtype", "device", required = 1, lists = { data = true } }
+
+--- Like `tensor`, but a tensor is only cast: it keeps its history, and its memory if it can.
+---@param ... any `data`, `dtype` and `device`
+---@return wick.Tensor
+function wick.as_tensor(...)
+  local given = arguments.parse("as_tensor", AS_TENSOR, ...)
+  local options = { dtype = given.dtype, device = given.device }
+  return (core.is_tensor(given.data) and internal.to or wick.tensor)(given.data, options)
 end
 
 local FROMBYTES = { "bytes", "*", "dtype", "shape", required = 1, defaults = { dtype = "float32" } }
@@ -113,6 +127,34 @@ function Tensor:long() return internal.to(self, "int64") end
 ---@return wick.Tensor
 function Tensor:int() return internal.to(self, "int32") end
 
+--- The tensor as bfloat16.
+---@return wick.Tensor
+function Tensor:bfloat16() return internal.to(self, "bfloat16") end
+
+--- The tensor as int16.
+---@return wick.Tensor
+function Tensor:short() return internal.to(self, "int16") end
+
+--- The tensor as int8.
+---@return wick.Tensor
+function Tensor:char() return internal.to(self, "int8") end
+
+--- The tensor as uint8.
+---@return wick.Tensor
+function Tensor:byte() return internal.to(self, "uint8") end
+
+--- The tensor in the dtype of `other`.
+---@param other wick.Tensor
+---@return wick.Tensor
+function Tensor:type_as(other)
+  arguments.expect(core.is_tensor(other), "type_as", "other", "a tensor", other)
+  return internal.to(self, other.dtype)
+end
+
+--- The tensor in the processor's memory.
+---@return wick.Tensor
+function Tensor:cpu() return internal.to(self, { device = "cpu" }) end
+
 --- The tensor as bool: true where it is not zero.
 ---@return wick.Tensor
 function Tensor:bool() return internal.to(self, "bool") end
@@ -149,6 +191,51 @@ function Tensor:copy_(src)
   end
   return ops.copy_(self, src)
 end
+
+---@param model any
+---@param name string
+---@param make function
+---@param ... any
+---@return wick.Tensor
+local function make_like(model, name, make, ...)
+  if not core.is_tensor(model) then arguments.needs_colon(name, "tensor") end
+  local given, count = { ... }, select("#", ...)
+  local options = { dtype = model.dtype, device = model.device }
+  if arguments.is_options(given[count]) then
+    for key, value in pairs(given[count]) do
+      options[key] = value
+    end
+  else
+    count = count + 1
+  end
+  given[count] = options
+  return make(unpack(given, 1, count))
+end
+
+--- `wick.empty`, by default with this tensor's dtype and device.
+---@param ... any
+---@return wick.Tensor
+function Tensor:new_empty(...) return make_like(self, "new_empty", ops.empty, ...) end
+
+--- `wick.zeros`, by default with this tensor's dtype and device.
+---@param ... any
+---@return wick.Tensor
+function Tensor:new_zeros(...) return make_like(self, "new_zeros", ops.zeros, ...) end
+
+--- `wick.ones`, by default with this tensor's dtype and device.
+---@param ... any
+---@return wick.Tensor
+function Tensor:new_ones(...) return make_like(self, "new_ones", ops.ones, ...) end
+
+--- `wick.full`, by default with this tensor's dtype and device.
+---@param ... any
+---@return wick.Tensor
+function Tensor:new_full(...) return make_like(self, "new_full", ops.full, ...) end
+
+--- `wick.tensor`, by default with this tensor's dtype and device.
+---@param ... any
+---@return wick.Tensor
+function Tensor:new_tensor(...) return make_like(self, "new_tensor", wick.tensor, ...) end
 
 local WHERE = { "condition", "other", "*", "out", lists = { condition = true, other = true } }
 

@@ -47,6 +47,9 @@ static wk_status arange_infer(wk_inference *inf) {
   progression p = progression_of(inf->args);
   int64_t count;
   WK_TRY(count_terms(&p, &count));
+  int64_t repeats = a->repeats.integer;
+  WK_REQUIRE(repeats > 0 || !wk_known(repeats), "repeats must be positive, got %" PRId64, repeats);
+  count = wk_size_mul(count, repeats);
   wk_set_output(inf, 0, wk_dtype_or(a->dtype, p.is_exact ? WK_INT64 : WK_FLOAT32), 1, &count);
   return WK_OK;
 }
@@ -57,19 +60,24 @@ static wk_value term(const progression *p, int64_t index) {
 }
 
 static wk_status arange_kernel(const wk_call *call) {
+  WK_ARGS(arange, call->args);
   progression p = progression_of(call->args);
   const wk_tensor *out = call->out[0];
+  int64_t repeats = a->repeats.integer, terms = out->numel / repeats;
   WK_TRY(wk_check_fits(term(&p, 0), out->dtype));
-  WK_TRY(wk_check_fits(term(&p, out->numel - 1), out->dtype));
-  for (int64_t i = 0; i < out->numel; i++)
-    wk_write_value((char *)out->data + i * wk_dtype_size(out->dtype), out->dtype, term(&p, i));
+  WK_TRY(wk_check_fits(term(&p, terms - 1), out->dtype));
+  char *place = out->data;
+  for (int64_t i = 0; i < terms; i++)
+    for (int64_t j = 0; j < repeats; j++, place += wk_dtype_size(out->dtype))
+      wk_write_value(place, out->dtype, term(&p, i));
   return WK_OK;
 }
 
 WK_OP(arange,
-      "(Scalar? start, Scalar? stop, Scalar step = 1, *, Dtype? dtype, Device? device) -> Tensor",
+      "(Scalar? start, Scalar? stop, Scalar step = 1, *, Dtype? dtype, Device? device, **, "
+      "int repeats = 1) -> Tensor",
       "Values from `start` (0 if only one bound is given) up to but without `stop`; int64 when all "
-      "arguments are integers.",
+      "three are integers. Each comes `repeats` times in a row.",
       .infer = arange_infer, .kernel = arange_kernel);
 
 static wk_status linspace_infer(wk_inference *inf) {
@@ -85,11 +93,12 @@ static wk_status linspace_kernel(const wk_call *call) {
   WK_TRY(wk_check_fits(a->start, out->dtype));
   WK_TRY(wk_check_fits(a->stop, out->dtype));
   int64_t last = out->numel - 1;
-  double step = last > 0 ? (a->stop.real - a->start.real) / (double)last : 0;
+  double scale = isinf(a->stop.real - a->start.real) ? 2 : 1;
+  double step = last > 0 ? (a->stop.real / scale - a->start.real / scale) / (double)last : 0;
   for (int64_t i = 0; i <= last; i++) {
     /* Counting from the nearer end makes both ends exact. */
-    double x =
-        2 * i <= last ? a->start.real + (double)i * step : a->stop.real - (double)(last - i) * step;
+    double x = 2 * i <= last ? a->start.real + (double)i * step * scale
+                             : a->stop.real - (double)(last - i) * step * scale;
     wk_write_value((char *)out->data + i * wk_dtype_size(out->dtype), out->dtype, wk_real(x));
   }
   return WK_OK;
@@ -99,6 +108,18 @@ WK_OP(linspace,
       "(float start, float stop, int steps, *, Dtype dtype = float32, Device? device) -> Tensor",
       "`steps` evenly spaced values from `start` to `stop`, both included.",
       .infer = linspace_infer, .kernel = linspace_kernel);
+
+static wk_status logspace_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(logspace, args);
+  wk_tensor *powers =
+      op_linspace(s, a->start.real, a->stop.real, a->steps.integer, WK_FLOAT64, NULL);
+  return wk_emit(s, op_to_dtype(s, op_pow(s, wk_number(s, a->base), powers), a->dtype.dtype));
+}
+
+WK_OP(logspace,
+      "(float start, float stop, int steps, float base = 10, *, Dtype dtype = float32, "
+      "Device? device) -> Tensor",
+      "`base` to the powers that `linspace` gives.", .expand = logspace_expand);
 
 static wk_tensor *count_up(wk_scope *s, wk_value length) {
   return op_arange(s, wk_int(0), length, wk_int(1), wk_none(), NULL);
@@ -111,8 +132,39 @@ static wk_status eye_expand(wk_scope *s, const wk_value *args) {
                  (columns.integer >= 0 || !wk_known(columns.integer)),
              "the sizes must not be negative");
   wk_tensor *on_diagonal = op_eq(s, op_unsqueeze(s, count_up(s, a->n), 2), count_up(s, columns));
-  return wk_emit(s, op_to_dtype(s, on_diagonal, a->dtype.dtype));
+  int batch = wk_given(a->batch_shape) ? a->batch_shape.count : 0;
+  WK_TRY(wk_check_rank(batch + 2));
+  if (batch == 0) return wk_emit(s, op_to_dtype(s, on_diagonal, a->dtype.dtype));
+  int64_t shape[WK_MAX_DIMS];
+  memcpy(shape, a->batch_shape.ints, batch * sizeof *shape);
+  shape[batch] = a->n.integer, shape[batch + 1] = columns.integer;
+  wk_tensor *stack = op_empty(s, wk_ints(batch + 2, shape), a->dtype.dtype, NULL);
+  return wk_emit(s, op_copy_(s, stack, on_diagonal));
 }
 
-WK_OP(eye, "(int n, int? m, *, Dtype dtype = float32, Device? device) -> Tensor",
-      "An `n` by `m` matrix with ones on its diagonal.", .expand = eye_expand);
+WK_OP(eye,
+      "(int n, int? m, *, Dtype dtype = float32, Device? device, **, int[]? batch_shape) -> Tensor",
+      "An `n` by `m` matrix with ones on its diagonal, or a stack of them with the leading sizes "
+      "`batch_shape`.",
+      .expand = eye_expand);
+
+static wk_status listed_infer(wk_inference *inf) {
+  wk_set_output(inf, 0, WK_INT64, 1, (int64_t[]){inf->args[0].count});
+  return WK_OK;
+}
+
+static wk_status listed_kernel(const wk_call *call) {
+  memcpy(call->out[0]->data, call->args[0].ints, call->args[0].count * sizeof(int64_t));
+  return WK_OK;
+}
+
+WK_OP(from_integers, "(int[] items) -> Tensor", "An int64 vector of the items.",
+      .flags = WK_OP_INTERNAL, .infer = listed_infer, .kernel = listed_kernel);
+
+static wk_status shape_expand(wk_scope *s, const wk_value *args) {
+  return wk_emit(s, op_from_integers(s, wk_shape_of(args[0].tensor)));
+}
+
+WK_OP(shape_as_tensor, "(Tensor input) -> Tensor",
+      "The sizes of `input` as an int64 vector; in a program, those of each run.",
+      .flags = WK_OP_NO_GRADIENT, .expand = shape_expand);

@@ -47,21 +47,37 @@ static wk_status range_start(int64_t position, int64_t size, int64_t *index) {
   return position == size + 1 ? WK_OK : wk_position(position, size, "start", index);
 }
 
-static wk_status slice_infer(wk_inference *inf) {
+/* The positions from `start` down to `stop`, laid out from the lowest. */
+static wk_status keep_descent(wk_layout *out, int axis, int64_t start, int64_t stop, int64_t gap) {
+  int64_t size = out->shape[axis], highest = -1;
+  if (start == 1 && stop == -1) start = -1, stop = 1; /* the defaults cover the dim either way */
+  if (start != -size - 1) WK_TRY(wk_position(start, size, "start", &highest));
+  if (stop == 0) return wk_bad_position(0, size, "stop");
+  int64_t lowest = stop < 0 ? wk_max(stop + size, 0) : stop - 1;
+  WK_REQUIRE(lowest <= highest + 1,
+             "the range from %" PRId64 " to %" PRId64 " rises in a dim of size %" PRId64
+             ", but its step is negative",
+             start, stop, size);
+  int64_t length = wk_ceil_div(highest + 1 - lowest, gap);
+  keep_range(out, axis, length > 0 ? highest - (length - 1) * gap : 0, length, gap);
+  return WK_OK;
+}
+
+static wk_status span_infer(wk_inference *inf) {
   WK_ARGS(slice, inf->args);
   const wk_tensor *x = a->input.tensor;
   int axis;
   WK_TRY(axis_to_cut(x, a->dim, &axis));
   int64_t size = x->shape[axis], start = a->start.integer, stop = a->stop.integer;
   int64_t step = a->step.integer, first;
-  WK_REQUIRE(step > 0 || !wk_known(step), "step must be positive, got %" PRId64 "; flip reverses",
-             step);
+  WK_REQUIRE(step != 0, "step must not be 0");
   inf->out[0] = x->layout;
-  if (start == 1 && stop == -1 && step == 1) return WK_OK;
+  if (start == 1 && stop == -1 && (step == 1 || step == -1)) return WK_OK;
   if (!wk_known(size) || !wk_known(start) || !wk_known(stop) || !wk_known(step)) {
     inf->out[0].shape[axis] = WK_UNKNOWN;
     return start == 0 ? wk_bad_position(0, 0, "start") : WK_OK;
   }
+  if (step < 0) return keep_descent(&inf->out[0], axis, start, stop, -step);
   WK_TRY(range_start(start, size, &first));
   if (stop == 0 && first > 0) return wk_bad_position(0, size, "stop");
   int64_t end = stop < 0 ? stop + size + 1 : wk_min(stop, size);
@@ -72,10 +88,41 @@ static wk_status slice_infer(wk_inference *inf) {
   return WK_OK;
 }
 
+WK_OP(slice_span,
+      "(Tensor input, Dim dim = 1, int start = 1, int stop = -1, int step = 1) -> Tensor",
+      "A view of the positions of `slice`, in rising order whatever the step.",
+      .flags = WK_OP_INTERNAL | WK_OP_VIEW, .infer = span_infer, .grad = part_grad);
+
+static bool descends(wk_value step) { return wk_known(step.integer) && step.integer < 0; }
+
+static wk_status oriented_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(oriented, args);
+  wk_tensor *x = a->input.tensor;
+  return wk_emit(s, descends(a->step) ? op_flip(s, x, WK_INTS_OF(a->dim.integer))
+                                      : op_clone(s, x, "preserve"));
+}
+
+WK_OP(oriented, "(Tensor input, Dim dim, int step) -> Tensor",
+      "A copy, with `dim` reversed if `step` is negative.", .flags = WK_OP_INTERNAL,
+      .expand = oriented_expand);
+
+/* Strides are never negative, so a descent is a copy. */
+static wk_status slice_infer(wk_inference *inf) {
+  WK_ARGS(slice, inf->args);
+  return descends(a->step) ? wk_decline(inf) : span_infer(inf);
+}
+
+static wk_status slice_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(slice, args);
+  wk_tensor *span = wk_apply(s, &wk_op_slice_span, wk_schema_slice.param_count, args, NULL);
+  return wk_emit(s, op_oriented(s, span, a->dim.integer, a->step.integer));
+}
+
 WK_OP(slice, "(Tensor input, Dim dim = 1, int start = 1, int stop = -1, int step = 1) -> Tensor",
       "A view of positions `start` to `stop` of `dim`, both included. A `stop` past the end is "
-      "clamped, and one just before `start` gives an empty view.",
-      .flags = WK_OP_VIEW, .infer = slice_infer, .grad = part_grad);
+      "clamped, and one just before `start` gives an empty view. A negative `step` goes down from "
+      "`start` to `stop`, or over the whole dim if both are left out, and gives a copy.",
+      .flags = WK_OP_VIEW, .infer = slice_infer, .grad = part_grad, .expand = slice_expand);
 
 static wk_status narrow_infer(wk_inference *inf) {
   WK_ARGS(narrow, inf->args);

@@ -43,27 +43,33 @@ WK_OP(random_trials, "(Tensor p, Dtype dtype) -> Tensor",
       .flags = WK_OP_INTERNAL | WK_OP_RANDOM | WK_OP_NO_GRADIENT, .infer = trials_infer,
       .kernel = trials_kernel);
 
+static wk_tensor *toss_like(wk_scope *s, const wk_tensor *x, wk_value p, wk_value generator) {
+  return WK_DRAW(s, generator, mask, wk_shape_of(x), p, wk_real(1), wk_type(x->dtype));
+}
+
 static wk_status bernoulli_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(bernoulli, args);
   wk_tensor *x = a->input.tensor;
-  if (wk_given(a->p)) return wk_emit(s, op_random_mask(s, wk_shape_of(x), a->p.real, 1, x->dtype));
+  if (wk_given(a->p)) return wk_emit(s, toss_like(s, x, a->p, a->generator));
   WK_REQUIRE(wk_is_float(x->dtype), "input must be floating-point, got %s",
              wk_dtype_name(x->dtype));
-  return wk_emit(s, op_random_trials(s, x, x->dtype));
+  return wk_emit(s, WK_DRAW(s, a->generator, trials, a->input, wk_type(x->dtype)));
 }
 
-WK_OP(bernoulli, "(Tensor input, float? p) -> Tensor",
+WK_OP(bernoulli, "(Tensor input, float? p, **, Generator? generator) -> Tensor",
       "1 or 0 at random; the probability of 1 is `p`, or else each element of `input`.",
-      .flags = WK_OP_NO_GRADIENT, .expand = bernoulli_expand);
+      .flags = WK_OP_NO_GRADIENT | WK_OP_UPDATES, .expand = bernoulli_expand);
 
 static wk_status bernoulli_fill_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(bernoulli_, args);
   wk_tensor *x = a->input.tensor, *p = a->p.tensor;
-  wk_tensor *drawn = p->is_number ? wk_apply(s, &wk_op_bernoulli, 2, args, NULL)
-                                  : op_random_trials(s, op_expand_as(s, p, x), x->dtype);
+  wk_tensor *drawn = p->is_number ? toss_like(s, x, a->p, a->generator)
+                                  : WK_DRAW(s, a->generator, trials,
+                                            wk_operand(op_expand_as(s, p, x)), wk_type(x->dtype));
   return wk_emit(s, op_copy_(s, x, drawn));
 }
 
-WK_OP(bernoulli_, "(Tensor! input, Tensor p = 0.5) -> self",
+WK_OP(bernoulli_, "(Tensor! input, Tensor p = 0.5, **, Generator? generator) -> self",
       "Sets each element to 1 with probability `p`, and otherwise to 0.",
-      .flags = WK_OP_TAKES_NUMBERS | WK_OP_NO_GRADIENT, .expand = bernoulli_fill_expand);
+      .flags = WK_OP_TAKES_NUMBERS | WK_OP_NO_GRADIENT | WK_OP_UPDATES,
+      .expand = bernoulli_fill_expand);

@@ -5,12 +5,6 @@
 #include "ops/random/draw.h"
 #include "tensor/convert.h"
 
-static wk_status set_float_output(wk_inference *inf, wk_value size, wk_dtype dtype) {
-  WK_REQUIRE(wk_is_float(dtype), "dtype must be floating-point, got %s; randint draws integers",
-             wk_dtype_name(dtype));
-  return wk_set_drawn_output(inf, size, dtype);
-}
-
 static wk_status check_finite(const char *name, double value, wk_dtype dtype) {
   int64_t element;
   wk_write_value(&element, dtype, wk_real(value));
@@ -22,7 +16,7 @@ static wk_status check_finite(const char *name, double value, wk_dtype dtype) {
 static wk_status uniform_infer(wk_inference *inf) {
   WK_ARGS(random_uniform, inf->args);
   double from = a->from.real, to = a->to.real;
-  WK_TRY(set_float_output(inf, a->size, a->dtype.dtype));
+  WK_TRY(wk_set_drawn_floats(inf, a->size, a->dtype.dtype));
   WK_REQUIRE(!(from > to), "from must not be above to, got %g and %g", from, to);
   WK_TRY(check_finite("from", from, a->dtype.dtype));
   WK_TRY(check_finite("to", to, a->dtype.dtype));
@@ -41,7 +35,7 @@ WK_OP(random_uniform, "(int[] size, float from, float to, Dtype dtype) -> Tensor
 
 static wk_status normal_infer(wk_inference *inf) {
   WK_ARGS(random_normal, inf->args);
-  WK_TRY(set_float_output(inf, a->size, a->dtype.dtype));
+  WK_TRY(wk_set_drawn_floats(inf, a->size, a->dtype.dtype));
   WK_REQUIRE(!(a->std.real < 0), "std must not be negative, got %g", a->std.real);
   WK_TRY(check_finite("mean", a->mean.real, a->dtype.dtype));
   return check_finite("std", a->std.real, a->dtype.dtype);
@@ -59,60 +53,76 @@ WK_OP(random_normal, "(int[] size, float mean, float std, Dtype dtype) -> Tensor
 
 static wk_status rand_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(rand, args);
-  return wk_emit(s, op_random_uniform(s, a->size, 0, 1, a->dtype.dtype));
+  return wk_emit(s, WK_DRAW(s, a->generator, uniform, a->size, wk_real(0), wk_real(1), a->dtype));
 }
 
-WK_OP(rand, "(int... size, Dtype dtype = float32, Device? device) -> Tensor",
-      "Uniform random values from 0 up to but without 1.", .expand = rand_expand);
+WK_OP(rand,
+      "(int... size, Dtype dtype = float32, Device? device, **, Generator? generator) -> Tensor",
+      "Uniform random values from 0 up to but without 1.", .flags = WK_OP_UPDATES,
+      .expand = rand_expand);
 
 static wk_status randn_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(randn, args);
-  return wk_emit(s, op_random_normal(s, a->size, 0, 1, a->dtype.dtype));
+  return wk_emit(s, WK_DRAW(s, a->generator, normal, a->size, wk_real(0), wk_real(1), a->dtype));
 }
 
-WK_OP(randn, "(int... size, Dtype dtype = float32, Device? device) -> Tensor",
-      "Random values from the standard normal distribution.", .expand = randn_expand);
+WK_OP(randn,
+      "(int... size, Dtype dtype = float32, Device? device, **, Generator? generator) -> Tensor",
+      "Random values from the standard normal distribution.", .flags = WK_OP_UPDATES,
+      .expand = randn_expand);
+
+/* For the laws with two parameters. */
+static wk_status emit_filled(wk_scope *s, wk_tensor *x, const wk_op *twin, double first,
+                             double second, wk_value generator) {
+  wk_value args[] = {wk_shape_of(x), wk_real(first), wk_real(second), wk_type(x->dtype)};
+  return wk_emit(s, op_copy_(s, x, wk_draw_from(s, generator, twin, args)));
+}
 
 static wk_status uniform_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(uniform_, args);
-  wk_tensor *x = a->input.tensor;
-  wk_tensor *drawn = op_random_uniform(s, wk_shape_of(x), a->from.real, a->to.real, x->dtype);
-  return wk_emit(s, op_copy_(s, x, drawn));
+  return emit_filled(s, a->input.tensor, &wk_op_keyed_uniform, a->from.real, a->to.real,
+                     a->generator);
 }
 
-WK_OP(uniform_, "(Tensor! input, float from = 0, float to = 1) -> self",
+WK_OP(uniform_, "(Tensor! input, float from = 0, float to = 1, **, Generator? generator) -> self",
       "Fills `input` with uniform random values from `from` up to but without `to`.",
-      .expand = uniform_expand);
+      .flags = WK_OP_UPDATES, .expand = uniform_expand);
 
 static wk_status normal_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(normal_, args);
-  wk_tensor *x = a->input.tensor;
-  wk_tensor *drawn = op_random_normal(s, wk_shape_of(x), a->mean.real, a->std.real, x->dtype);
-  return wk_emit(s, op_copy_(s, x, drawn));
+  return emit_filled(s, a->input.tensor, &wk_op_keyed_normal, a->mean.real, a->std.real,
+                     a->generator);
 }
 
-WK_OP(normal_, "(Tensor! input, float mean = 0, float std = 1) -> self",
-      "Fills `input` with normally distributed random values.", .expand = normal_expand);
+WK_OP(normal_, "(Tensor! input, float mean = 0, float std = 1, **, Generator? generator) -> self",
+      "Fills `input` with normally distributed random values.", .flags = WK_OP_UPDATES,
+      .expand = normal_expand);
 
-/* The two ops below take the arguments of `empty_like`. */
+/* The two ops below start with the arguments of `empty_like`. */
 static wk_tensor *empty_like(wk_scope *s, const wk_value *args) {
   return wk_apply(s, &wk_op_empty_like, wk_schema_empty_like.param_count, args, NULL);
 }
 
 static wk_status rand_like_expand(wk_scope *s, const wk_value *args) {
-  return wk_emit(s, op_uniform_(s, empty_like(s, args), 0, 1));
+  WK_ARGS(rand_like, args);
+  return emit_filled(s, empty_like(s, args), &wk_op_keyed_uniform, 0, 1, a->generator);
 }
 
 WK_OP(rand_like,
       "(Tensor input, *, Dtype? dtype, Device? device, "
-      "{preserve|contiguous|channels_last} memory_format = preserve) -> Tensor",
-      "`rand` in the shape of `input`.", .flags = WK_OP_NO_GRADIENT, .expand = rand_like_expand);
+      "{preserve|contiguous|channels_last} memory_format = preserve, **, Generator? generator) -> "
+      "Tensor",
+      "`rand` in the shape of `input`.", .flags = WK_OP_NO_GRADIENT | WK_OP_UPDATES,
+      .expand = rand_like_expand);
 
 static wk_status randn_like_expand(wk_scope *s, const wk_value *args) {
-  return wk_emit(s, op_normal_(s, empty_like(s, args), 0, 1));
+  WK_ARGS(randn_like, args);
+  return emit_filled(s, empty_like(s, args), &wk_op_keyed_normal, 0, 1, a->generator);
 }
 
 WK_OP(randn_like,
       "(Tensor input, *, Dtype? dtype, Device? device, "
-      "{preserve|contiguous|channels_last} memory_format = preserve) -> Tensor",
-      "`randn` in the shape of `input`.", .flags = WK_OP_NO_GRADIENT, .expand = randn_like_expand);
+      "{preserve|contiguous|channels_last} memory_format = preserve, **, Generator? generator) -> "
+      "Tensor",
+      "`randn` in the shape of `input`.", .flags = WK_OP_NO_GRADIENT | WK_OP_UPDATES,
+      .expand = randn_like_expand);

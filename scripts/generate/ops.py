@@ -96,7 +96,8 @@ def wrapper_param(param: Param) -> tuple[str, str]:
 def wrappers(op: Schema) -> str:
     if op.returns == "LIST":
         return ""
-    declarations, values = zip(*map(wrapper_param, op.params), strict=True)
+    taken = [wrapper_param(param) for param in op.params if param.in_wrapper]
+    declarations, values = zip(*taken, strict=True)
     params = f"(wk_scope *s, {', '.join(declarations)})"
     call = f"s, &wk_op_{op.name}, {len(values)}, (wk_value[]){{{', '.join(values)}}}"
     if len(op.results) > 1:

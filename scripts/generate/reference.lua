@@ -239,6 +239,7 @@ local function add_functions_of_wick()
           and page_of_family[op_named[name].family]
           and op_named[name].family
         or (name == "is_tensor" or name == "is_nonzero") and "tensor"
+        or name == "randint_like" and "random"
         or FAMILY_OF_FILE[file_of(fn):match "^wick/(%a+)"]
       local page = assert(page_of_family[family], "no page has the family of wick." .. name)
       add(page[1], page[family], "wick." .. name, describe("wick." .. name, fn))
@@ -258,6 +259,8 @@ for _, name in ipairs(public_names(core.methods)) do
   local method, call = core.methods[name], "x:" .. name
   if method ~= wick[name] then add("tensor", "Methods", call, describe(call, method)) end
 end
+add_class("create", "wick.random.Generator", "generator")
+add_module("create", "random", wick.random, { functions = "In `wick.random`" })
 add_class("wick", "wick.HookHandle", "handle")
 add_module(
   "wick",

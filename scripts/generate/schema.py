@@ -15,6 +15,7 @@ PARAM = re.compile(
 SINGLE_TYPES = {
     "Tensor": "TENSOR",
     "Index": "TENSOR",
+    "Generator": "TENSOR",
     "int": "INT",
     "Dim": "DIM",
     "float": "FLOAT",
@@ -40,6 +41,7 @@ class Param:
     optional: bool = False
     default: str | None = None
     named_only: bool = False
+    in_wrapper: bool = True
     written: bool = False
     positions: bool = False
     holes: bool = False
@@ -91,11 +93,14 @@ def parse_param(text: str, named_only: bool) -> Param:
 
 
 def parse_params(text: str) -> list[Param]:
-    params, named_only = [], False
+    params, named_only, in_wrapper = [], False, True
     for part in filter(None, (part.strip() for part in text.split(","))):
-        if part != "*":
+        if part.startswith("*"):
+            named_only, in_wrapper = True, in_wrapper and part != "**"
+        else:
             params.append(parse_param(part, named_only))
-        named_only = named_only or part == "*" or params[-1].spread
+            params[-1].in_wrapper = in_wrapper
+            named_only = named_only or params[-1].spread
     return params
 
 

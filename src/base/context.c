@@ -5,8 +5,7 @@
 
 #include "base/threads.h"
 
-/* Short enough to be typed back in, and exact in any Lua's numbers. */
-static uint32_t fresh_seed(void) {
+uint32_t wk_fresh_seed(void) {
   uint32_t seed;
   return getentropy(&seed, sizeof seed) == 0 ? seed : (uint32_t)time(NULL);
 }
@@ -21,7 +20,7 @@ wk_status wk_context_new(wk_context **ctx) {
   }
   (*ctx)->heap = heap;
   (*ctx)->modes.grad = true;
-  (*ctx)->generator.seed = fresh_seed();
+  (*ctx)->generator.seed = wk_fresh_seed();
   (*ctx)->threads = wk_default_threads();
   return WK_OK;
 }

@@ -12,6 +12,9 @@ typedef struct wk_random {
   uint64_t seed, draw;
 } wk_random;
 
+/* Short enough to be typed back in, and exact in any Lua's numbers. */
+uint32_t wk_fresh_seed(void);
+
 /* Settings that last for the extent of a function. */
 typedef struct wk_modes {
   bool grad;

@@ -15,6 +15,7 @@ core_sources += files(
   'openblas.c',
   'pool.c',
   'random.c',
+  'random_rejection.c',
   'reduce.c',
   'scan.c',
   'softmax.c',

@@ -15,6 +15,12 @@ typedef struct wk_draw {
 void wk_draw_uniform(wk_draw draw, double low, double high);
 void wk_draw_normal(wk_draw draw, double mean, double deviation);
 
+/* The part of a normal distribution from `low` to `high`, which may be infinite. */
+void wk_draw_truncated(wk_draw draw, double mean, double deviation, double low, double high);
+
+/* Counts, with a finite rate for each element. */
+void wk_draw_poisson(wk_draw draw, const double *rates);
+
 /* `value` with the given chance, and otherwise 0. */
 void wk_draw_mask(wk_draw draw, double chance, double value);
 

@@ -3,6 +3,7 @@
 #include "graph/plan.h"
 
 static bool is_needed(const wk_plan *plan, const wk_step *step, const bool *live) {
+  if (step->op->flags & WK_OP_EFFECT) return true;
   for (int i = 0; i < step->operand_count; i++) {
     const wk_step_operand *operand = &plan->operands.items[step->first_operand + i];
     if (operand->is_written && live[operand->buffer]) return true;

@@ -8,6 +8,7 @@ for spec, names in pairs {
   ["wick/gradients_spec.lua"] = "backward requires_grad_",
   ["ops/random_spec.lua"] = "bernoulli bernoulli_ dropout normal_ rand rand_like randn randn_like "
     .. "randperm uniform_",
+  ["ops/sampling_spec.lua"] = "exponential_ multinomial normal poisson random_",
 } do
   for name in names:gmatch "%S+" do
     ELSEWHERE[name] = spec

@@ -1,30 +1,12 @@
 local expect = require "tests.support.expect"
+local statistics = require "tests.support.statistics"
 local wick = require "wick"
 
-local assert_close = require("wick.testing").assert_close
 local dropout = wick.nn.dropout
 local FLOATS = { "float64", "float32", "float16", "bfloat16" }
 
-local function mean(x) return x:double():sum():item() / x:numel() end
-
---- Within five standard errors.
-local function assert_mean(x, expected, variance)
-  assert_close(mean(x), expected, { rtol = 0, atol = 5 * math.sqrt(variance / x:numel()) })
-end
-
---- Pearson's test that the whole numbers 0 to `count` - 1 are equally likely. The bounds are five
---- deviations each way in Wilson and Hilferty's approximation.
-local function assert_even(bins, count)
-  local seen = wick.zeros(count, { dtype = "float64" })
-  seen:scatter_add_(1, bins:flatten():long() + 1, 1)
-  local expected, variance = bins:numel() / count, 2 / (9 * (count - 1))
-  local statistic = ((seen - expected) ^ 2):sum():item() / expected
-  assert_close(
-    (statistic / (count - 1)) ^ (1 / 3),
-    1 - variance,
-    { rtol = 0, atol = 5 * math.sqrt(variance) }
-  )
-end
+local mean, assert_mean = statistics.mean, statistics.assert_mean
+local assert_even = statistics.assert_even
 
 local function draw_all(n)
   return {

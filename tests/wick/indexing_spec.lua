@@ -36,8 +36,8 @@ describe("indexing", function()
     end
     raises(function() return x[{ { 3, 1 } }] end, "from 3 to 1 is reversed")
     raises(function() return x[{ { 5, 9 } }] end, "start 5 is out of range")
-    raises(function() return x[{ { 1, 3, step = 0 } }] end, "step must be positive")
-    raises(function() return x[{ { 3, 1, step = -1 } }] end, "flip")
+    raises(function() return x[{ { 1, 3, step = 0 } }] end, "step must not be 0")
+    raises(function() return x[{ { 1, 3, step = -1 } }] end, "rises", "step is negative")
   end)
 
   it("refuses positions that are not there", function()

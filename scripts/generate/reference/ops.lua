@@ -4,6 +4,7 @@ local ops = {}
 local TYPES = {
   Tensor = "Tensor",
   Index = "Index",
+  Generator = "Generator",
   int = "integer",
   Dim = "Dim",
   float = "number",
@@ -64,8 +65,8 @@ function ops.describe(call, op, is_method)
   local positional, named = {}, {}
   local list = positional
   for param in params:gmatch "[^, ][^,]*" do
-    if param ~= "*" then list[#list + 1] = param_text(param) end
-    if param == "*" or param:find "%.%.%." then list = named end
+    if not param:find "^%*" then list[#list + 1] = param_text(param) end
+    if param:find "^%*" or param:find "%.%.%." then list = named end
   end
   if params:find "Device%?? device" then named[#named + 1] = "requires_grad: boolean = false" end
   if results == "Tensor" then named[#named + 1] = "out?: Tensor" end
