@@ -180,7 +180,7 @@ static wk_tensor *interleaved(wk_scope *s, const array *list, int64_t rounds) {
       for (int64_t j = 0; j < run; j++) positions[round * round_size + placed + j] = from++;
     placed += run;
   }
-  return op_index_select(s, list->values, 1, order);
+  return op_index_select(s, list->values, 1, order, "raise");
 }
 
 static wk_status array_join_expand(wk_scope *s, const wk_value *args) {

@@ -148,7 +148,7 @@ static wk_tensor *term_gradients(wk_scope *s, const wk_bag_sum_args *a, wk_tenso
     op_index_put_(s, sizes, wk_operands(1, &numbers), one, true);
     g = op_div(s, g, op_clamp_min(s, sizes, one), NULL);
   }
-  return op_index_select(s, g, 1, numbers);
+  return op_index_select(s, g, 1, numbers, "raise");
 }
 
 static void sum_grad(wk_scope *s, wk_backward *b) {

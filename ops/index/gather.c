@@ -1,177 +1,84 @@
-/* Reading and writing along one dim. Each op that writes has a twin of its own for doing so in
- * place, which touches only the indexed elements. */
-#include "generated/ops.h"
+/* Reading single elements by their positions in one dim. */
+#include "cpu/indexed.h"
+#include "ops/index/along.h"
 #include "ops/index/picking.h"
 
-/* These ops take a 0-d tensor for a vector of one element. */
-static wk_tensor *at_least_1d(wk_scope *s, wk_tensor *x) {
-  return x->ndim > 0 ? x : op_unsqueeze(s, x, 1);
-}
-
-/* What the first three arguments of each op here come to. */
-typedef struct target {
-  wk_tensor *input, *table, *index;
+static wk_status gather_infer(wk_inference *inf) {
+  WK_ARGS(gather, inf->args);
+  const wk_tensor *x = a->input.tensor, *index = a->index.tensor;
   int axis;
-  wk_value indices;
-  wk_tensor *room[WK_MAX_DIMS];
-} target;
-
-static wk_status read_target(wk_scope *s, const wk_value *args, target *t) {
-  WK_ARGS(gather, args);
-  t->input = a->input.tensor;
-  WK_TRY(wk_axis(a->dim.integer, t->input->ndim, &t->axis));
-  WK_TRY(wk_check_positions(a->index.tensor, "index"));
-  t->table = at_least_1d(s, t->input);
-  t->index = at_least_1d(s, a->index.tensor);
-  return s->status;
-}
-
-/* The index names whole slices. */
-static wk_status target_slices(wk_scope *s, const wk_value *args, target *t) {
-  WK_TRY(read_target(s, args, t));
-  WK_REQUIRE(t->index->ndim == 1, "index must be a vector, got shape %s", WK_SHAPE_OF(t->index));
-  t->indices = wk_along(t->axis, t->index, t->room);
+  WK_TRY(wk_axis(a->dim.integer, x->ndim, &axis));
+  WK_TRY(wk_check_positions(index, "index"));
+  if (x->ndim == 0 || index->ndim == 0 || !wk_is(a->mode, "raise")) return wk_decline(inf);
+  WK_TRY(wk_check_covers(x, "input", index, axis));
+  wk_need(inf, &a->index, WK_INT64, WK_ANY_STRIDES);
+  wk_set_output(inf, 0, x->dtype, index->ndim, index->shape);
   return WK_OK;
 }
 
-static wk_status check_covers(const wk_tensor *x, const char *name, const wk_tensor *index,
-                              int free_axis) {
-  WK_REQUIRE(index->ndim == x->ndim, "index must have as many dims as %s, got %s and %s", name,
-             WK_SHAPE_OF(index), WK_SHAPE_OF(x));
-  for (int i = 0; i < x->ndim; i++)
-    WK_REQUIRE(i == free_axis || !wk_known(x->shape[i]) || index->shape[i] <= x->shape[i],
-               "index is larger than %s in dim %d: %s against %s", name, i + 1, WK_SHAPE_OF(index),
-               WK_SHAPE_OF(x));
-  return WK_OK;
+static wk_status gather_kernel(const wk_call *call) {
+  WK_ARGS(gather, call->args);
+  int axis;
+  WK_TRY(wk_axis(a->dim.integer, a->input.tensor->ndim, &axis));
+  return wk_visit_indexed(WK_INDEXED_READ, a->input.tensor, axis, a->index.tensor, call->out[0],
+                          call->threads);
 }
 
-/* The index names an element's position in one dim, and its own place gives the others. */
-static wk_status target_elements(wk_scope *s, const wk_value *args, target *t) {
-  WK_TRY(read_target(s, args, t));
-  WK_TRY(check_covers(t->table, "input", t->index, t->axis));
-  static const int64_t COLUMN[WK_MAX_DIMS] = {-1, 1, 1, 1, 1, 1, 1, 1};
-  int ndim = t->index->ndim;
-  for (int i = 0; i < ndim; i++)
-    t->room[i] = i == t->axis ? t->index
-                              : op_view(s, wk_count_from_one(s, t->index->shape[i]),
-                                        wk_ints(ndim - i, COLUMN));
-  t->indices = wk_operands(ndim, t->room);
-  return s->status;
+static void gather_grad(wk_scope *s, wk_backward *b) {
+  WK_ARGS(gather, b->args);
+  wk_tensor *sums = op_zeros(s, wk_shape_of(a->input.tensor), b->grad[0]->dtype, NULL);
+  wk_give(b, &a->input, op_scatter_add_(s, sums, a->dim.integer, a->index.tensor, b->grad[0]));
 }
-
-static wk_status index_select_expand(wk_scope *s, const wk_value *args) {
-  target t;
-  WK_TRY(target_slices(s, args, &t));
-  wk_tensor *picked = op_index(s, t.table, t.indices);
-  return wk_emit(s, t.input->ndim > 0 ? picked : op_reshape_as(s, picked, t.input));
-}
-
-WK_OP(index_select, "(Tensor input, Dim dim, Index index) -> Tensor",
-      "The slices of `dim` at the positions in the vector `index`.", .expand = index_select_expand);
 
 static wk_status gather_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(gather, args);
-  target t;
-  WK_TRY(target_elements(s, args, &t));
-  wk_tensor *picked = op_index(s, t.table, t.indices);
-  return wk_emit(s, a->index.tensor->ndim > 0 ? picked : op_reshape_as(s, picked, a->index.tensor));
+  wk_tensor *table = wk_vector_if_0d(s, a->input.tensor), *index = a->index.tensor;
+  int axis;
+  WK_TRY(wk_axis(a->dim.integer, a->input.tensor->ndim, &axis));
+  wk_tensor *fitted = wk_positions_by_mode(s, index, table->shape[axis], a->mode);
+  wk_tensor *picked = op_gather(s, table, axis + 1, wk_vector_if_0d(s, fitted), "raise");
+  return wk_emit(s, index->ndim > 0 ? picked : op_reshape_as(s, picked, index));
 }
 
-WK_OP(gather, "(Tensor input, Dim dim, Index index) -> Tensor",
+WK_OP(gather, "(Tensor input, Dim dim, Index index, *, {raise|clip|wrap} mode = raise) -> Tensor",
       "For each element of `index`, the element of `input` at the same place, but at that position "
-      "of `dim`.",
+      "of `dim`. `mode` is as in `index_select`.",
+      .infer = gather_infer, .kernel = gather_kernel, .grad = gather_grad, .reads = "input: index",
       .expand = gather_expand);
 
-typedef enum writing { COPIES = 0, IN_PLACE = 1, ADDS = 2 } writing;
-
-static wk_status emit_put(wk_scope *s, const target *t, wk_tensor *values, unsigned how) {
-  if (how & IN_PLACE) {
-    op_index_put_(s, t->table, t->indices, values, how & ADDS);
-    return wk_emit(s, t->input);
-  }
-  wk_tensor *result = op_index_put(s, t->table, t->indices, values, how & ADDS);
-  return wk_emit(s, t->input->ndim > 0 ? result : op_reshape_as(s, result, t->input));
+static wk_status take_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(take, args);
+  wk_tensor *x = op_flatten(s, a->input.tensor, 1, -1), *index = a->index.tensor;
+  wk_tensor *picked = op_gather(s, x, 1, op_flatten(s, index, 1, -1), a->mode.string);
+  return wk_emit(s, op_view_as(s, picked, index));
 }
 
-static wk_status check_same_dtype(const wk_tensor *x, const wk_tensor *source, const char *name) {
-  WK_REQUIRE(source->dtype == x->dtype, "%s must be %s like input, got %s", name,
-             wk_dtype_name(x->dtype), wk_dtype_name(source->dtype));
-  return WK_OK;
+WK_OP(take, "(Tensor input, Index index, *, {raise|clip|wrap} mode = raise) -> Tensor",
+      "The elements at these positions in row order, in the shape of `index`. `mode` is as in "
+      "`index_select`.",
+      .expand = take_expand);
+
+static wk_status take_along_dim_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(take_along_dim, args);
+  wk_tensor *x = a->input.tensor, *index = a->indices.tensor;
+  WK_TRY(wk_check_positions(index, "indices"));
+  if (!wk_given(a->dim)) return wk_emit(s, op_take(s, x, op_flatten(s, index, 1, -1), "raise"));
+  int axis;
+  WK_TRY(wk_axis(a->dim.integer, x->ndim, &axis));
+  wk_layout both = x->layout;
+  both.shape[axis] = 1;
+  WK_REQUIRE(
+      x->ndim == index->ndim && wk_broadcast(&both.ndim, both.shape, index->ndim, index->shape),
+      "input and indices must have as many dims, and broadcast outside dim %d, got %s and %s",
+      axis + 1, WK_SHAPE_OF(x), WK_SHAPE_OF(index));
+  index = op_expand(s, index, wk_ints(both.ndim, both.shape));
+  both.shape[axis] = -1;
+  x = op_expand(s, x, wk_ints(both.ndim, both.shape));
+  return wk_emit(s, op_gather(s, x, axis + 1, index, "raise"));
 }
 
-static wk_status add_slices(wk_scope *s, const wk_value *args, unsigned how) {
-  WK_ARGS(index_add, args);
-  target t;
-  WK_TRY(target_slices(s, args, &t));
-  WK_TRY(check_same_dtype(t.input, a->source.tensor, "source"));
-  wk_tensor *source = at_least_1d(s, a->source.tensor);
-  WK_TRY(s->status);
-  wk_layout expected = t.table->layout;
-  expected.shape[t.axis] = t.index->shape[0];
-  WK_REQUIRE(wk_shapes_agree(&expected, &source->layout), "source must have shape %s, got %s",
-             WK_SHAPE_OF(&expected), WK_SHAPE_OF(source));
-  if (wk_as_real(a->alpha) != 1) source = op_mul(s, source, wk_number(s, a->alpha));
-  return emit_put(s, &t, source, how | ADDS);
-}
-
-static wk_status index_add_expand(wk_scope *s, const wk_value *args) {
-  return add_slices(s, args, COPIES);
-}
-
-WK_OP(index_add,
-      "(Tensor input, Dim dim, Index index, Tensor source, *, Scalar alpha = 1) -> Tensor",
-      "Adds `alpha` times each slice of `source` to the slice of `dim` that `index` names.",
-      .expand = index_add_expand);
-
-static wk_status index_add_in_place_expand(wk_scope *s, const wk_value *args) {
-  return add_slices(s, args, IN_PLACE);
-}
-
-WK_OP(index_add_,
-      "(Tensor! input, Dim dim, Index index, Tensor source, *, Scalar alpha = 1) -> self",
-      "`index_add` in place.", .expand = index_add_in_place_expand);
-
-static wk_status put_elements(wk_scope *s, const wk_value *args, unsigned how) {
-  WK_ARGS(scatter, args);
-  target t;
-  WK_TRY(target_elements(s, args, &t));
-  wk_tensor *source = a->src.tensor;
-  if (!source->is_number) WK_TRY(check_same_dtype(t.input, source, "src"));
-  if (source->ndim > 0) WK_TRY(check_covers(source, "src", t.index, -1));
-  for (int i = 0; i < source->ndim; i++)
-    if (source->shape[i] != t.index->shape[i])
-      source = op_narrow(s, source, i + 1, 1, t.index->shape[i]);
-  return emit_put(s, &t, source, how);
-}
-
-static wk_status scatter_expand(wk_scope *s, const wk_value *args) {
-  return put_elements(s, args, COPIES);
-}
-
-WK_OP(scatter, "(Tensor input, Dim dim, Index index, Tensor src) -> Tensor",
-      "Writes the elements of `src`, or one number, where `gather` would read. Of repeated writes, "
-      "the last stays.",
-      .flags = WK_OP_TAKES_NUMBERS, .expand = scatter_expand);
-
-static wk_status scatter_in_place_expand(wk_scope *s, const wk_value *args) {
-  return put_elements(s, args, IN_PLACE);
-}
-
-WK_OP(scatter_, "(Tensor! input, Dim dim, Index index, Tensor src) -> self", "`scatter` in place.",
-      .flags = WK_OP_TAKES_NUMBERS, .expand = scatter_in_place_expand);
-
-static wk_status scatter_add_expand(wk_scope *s, const wk_value *args) {
-  return put_elements(s, args, ADDS);
-}
-
-WK_OP(scatter_add, "(Tensor input, Dim dim, Index index, Tensor src) -> Tensor",
-      "Adds the elements of `src`, or one number, where `gather` would read.",
-      .flags = WK_OP_TAKES_NUMBERS, .expand = scatter_add_expand);
-
-static wk_status scatter_add_in_place_expand(wk_scope *s, const wk_value *args) {
-  return put_elements(s, args, ADDS | IN_PLACE);
-}
-
-WK_OP(scatter_add_, "(Tensor! input, Dim dim, Index index, Tensor src) -> self",
-      "`scatter_add` in place.", .flags = WK_OP_TAKES_NUMBERS,
-      .expand = scatter_add_in_place_expand);
+WK_OP(
+    take_along_dim, "(Tensor input, Index indices, Dim? dim) -> Tensor",
+    "`gather` with the other dims broadcast, as for the results of `argmax` or `argsort`. Without "
+    "`dim`, both are flattened.",
+    .expand = take_along_dim_expand);

@@ -1,5 +1,5 @@
 /* Finding, selecting and filling by masks. */
-#include "generated/ops.h"
+#include "ops/index/along.h"
 #include "ops/index/picking.h"
 
 static wk_status nonzero_infer(wk_inference *inf) {
@@ -94,3 +94,24 @@ static wk_status masked_fill_in_place_expand(wk_scope *s, const wk_value *args) 
 
 WK_OP(masked_fill_, "(Tensor! input, Tensor mask, Tensor value) -> self", "`masked_fill` in place.",
       .flags = WK_OP_TAKES_NUMBERS, .expand = masked_fill_in_place_expand);
+
+static wk_status masked_scatter_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(masked_scatter, args);
+  wk_tensor *x = a->input.tensor, *mask = a->mask.tensor, *source = a->source.tensor;
+  WK_TRY(check_is_mask(mask));
+  WK_TRY(wk_check_source_dtype(x, source, "source"));
+  wk_tensor *both = op_masked_fill(s, x, mask, wk_number(s, wk_flag(false)));
+  wk_tensor *places = op_nonzero(s, op_flatten(s, op_expand_as(s, mask, both), 1, -1));
+  WK_TRY(s->status);
+  int64_t count = places->shape[0];
+  WK_REQUIRE(!wk_known(source->numel) || count <= source->numel,
+             "mask holds at %" PRId64 " places, but source has only %" PRId64 " elements", count,
+             source->numel);
+  wk_tensor *flat = op_scatter(s, op_flatten(s, both, 1, -1), 1, op_select(s, places, 2, 1),
+                               op_narrow(s, op_flatten(s, source, 1, -1), 1, 1, count), NULL);
+  return wk_emit(s, op_view_as(s, flat, both));
+}
+
+WK_OP(masked_scatter, "(Tensor input, Tensor mask, Tensor source) -> Tensor",
+      "The first elements of `source` where `mask` holds, in row order, and `input` elsewhere.",
+      .flags = WK_OP_IN_PLACE, .expand = masked_scatter_expand);

@@ -183,7 +183,7 @@ WK_OP(running_leaders, "(Tensor input, Dim dim, bool largest) -> Tensor",
 static wk_status emit_leaders(wk_scope *s, const wk_value *args, bool largest) {
   WK_ARGS(cummax, args);
   wk_tensor *indices = op_running_leaders(s, a->input.tensor, a->dim.integer, largest);
-  wk_emit(s, op_gather(s, a->input.tensor, a->dim.integer, indices));
+  wk_emit(s, op_gather(s, a->input.tensor, a->dim.integer, indices, "raise"));
   return wk_emit(s, indices);
 }
 

@@ -95,7 +95,7 @@ static wk_status pad_expand(wk_scope *s, const wk_value *args) {
   if (wk_is(a->mode, "constant") || a->pad.count == 0) return wk_emit(s, pad_with_value(s, a));
   for (int pair = 0; pair < a->pad.count / 2; pair++) {
     margins m = margins_of(a, pair);
-    x = op_index_select(s, x, m.dim, sources_of(s, &m, a->mode));
+    x = op_index_select(s, x, m.dim, sources_of(s, &m, a->mode), "raise");
   }
   return wk_emit(s, x);
 }

@@ -10,7 +10,7 @@ static wk_status flip_expand(wk_scope *s, const wk_value *args) {
   for (int axis = 0; axis < x->ndim && x->numel != 0; axis++) {
     if (!(axes >> axis & 1)) continue;
     wk_tensor *from_the_end = op_neg(s, wk_count_from_one(s, x->shape[axis]));
-    flipped = op_index_select(s, flipped, axis + 1, from_the_end);
+    flipped = op_index_select(s, flipped, axis + 1, from_the_end, "raise");
   }
   return wk_emit(s, flipped == x ? op_clone(s, x, "preserve") : flipped);
 }

@@ -79,7 +79,7 @@ static wk_status repeat_interleave_expand(wk_scope *s, const wk_value *args) {
     WK_REQUIRE(wk_sizes_agree(repeats->numel, x->shape[axis]),
                "repeats must have 1 count or %" PRId64 ", got %" PRId64, x->shape[axis],
                repeats->numel);
-    result = op_index_select(s, x, axis + 1, positions_for(s, repeats, a->output_size));
+    result = op_index_select(s, x, axis + 1, positions_for(s, repeats, a->output_size), "raise");
   }
   WK_TRY(s->status);
   WK_REQUIRE(!wk_given(a->output_size) ||

@@ -68,7 +68,7 @@ static wk_status search_expand(wk_scope *s, const wk_value *args) {
     WK_REQUIRE(wk_shapes_agree(&sequence->layout, &a->sorter.tensor->layout),
                "sorter must have the shape of sorted_sequence, %s, got %s", WK_SHAPE_OF(sequence),
                WK_SHAPE_OF(a->sorter.tensor));
-    sequence = op_gather(s, sequence, -1, a->sorter.tensor);
+    sequence = op_gather(s, sequence, -1, a->sorter.tensor, "raise");
   }
   bool right = a->right.flag || wk_is(a->side, "right");
   return wk_emit(s, op_searchsorted(s, sequence, wk_requires_grad(x) ? op_detach(s, x) : x,

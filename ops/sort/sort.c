@@ -45,7 +45,8 @@ static wk_status topk_expand(wk_scope *s, const wk_value *args) {
       op_topk(s, x, a->k.integer, a->dim.integer, a->largest.flag, a->sorted.flag, false);
   wk_tensor *mask = op_zeros(s, wk_shape_of(x), WK_BOOL, NULL);
   wk_emit(s, top.values);
-  return wk_emit(s, op_scatter_(s, mask, a->dim.integer, top.indices, wk_number(s, wk_flag(true))));
+  return wk_emit(
+      s, op_scatter_(s, mask, a->dim.integer, top.indices, wk_number(s, wk_flag(true)), NULL));
 }
 
 WK_OP(topk,

@@ -10,6 +10,7 @@ core_sources += files(
   'gemm.c',
   'gemm_blas.c',
   'gemm_float.c',
+  'indexed.c',
   'map.c',
   'norm.c',
   'openblas.c',

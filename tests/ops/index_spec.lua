@@ -1,7 +1,17 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
-require("tests.support.samples").describe("index", { nonzero = "#nonzero" })
+require("tests.support.samples").describe(
+  "index",
+  {
+    gather = "#gather",
+    index_select = "#index_select",
+    masked_fill = "#masking",
+    masked_select = "#masking",
+    ["nn.embedding"] = "#embedding",
+    nonzero = "#nonzero",
+  }
+)
 
 local function long(data) return wick.tensor(data, { dtype = "int64" }) end
 local function grid() return wick.arange(1, 7):float():reshape(2, 3) end
@@ -132,7 +142,7 @@ describe("indexing", function()
 
   it("checks the arguments of the ops along a dim", function()
     local x = grid()
-    expect.error(function() x:index_select(1, { { 1 } }) end, "index must be a vector")
+    expect.error(function() x:index_fill(1, { { 1 } }, 0) end, "index must be a vector")
     expect.error(
       function() x:index_select(1, { true, false }) end,
       "index must hold integers, got bool"
