@@ -237,12 +237,13 @@ function Tensor:new_full(...) return make_like(self, "new_full", ops.full, ...) 
 ---@return wick.Tensor
 function Tensor:new_tensor(...) return make_like(self, "new_tensor", wick.tensor, ...) end
 
-local WHERE = { "condition", "other", "*", "out", lists = { condition = true, other = true } }
+local WHERE =
+  { "condition", "other", "*", "per_row", "out", lists = { condition = true, other = true } }
 
 --- The tensor where `condition` holds, and `other` elsewhere.
 ---@param condition wick.Tensor
 ---@param other wick.Tensor|number
----@param options? {out?: wick.Tensor}
+---@param options? {per_row?: boolean, out?: wick.Tensor}
 ---@return wick.Tensor
 function Tensor:where(condition, other, options)
   local given = arguments.parse("where", WHERE, condition, other, options)

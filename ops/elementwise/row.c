@@ -99,6 +99,7 @@ wk_status wk_row_kernel(const wk_call *call) {
   const wk_row *row = call->op->detail;
   void *data[1 + WK_MAP_OPERANDS] = {call->out[0]->data};
   for (int i = 0; i < row->arity; i++) data[i + 1] = call->args[i].tensor->data;
-  WK_REQUIRE(!wk_map_run(call->state, data), "integer division by zero");
+  WK_REQUIRE(!wk_map_run(call->state, data), "%s",
+             row->complaint ? row->complaint : "integer division by zero");
   return WK_OK;
 }

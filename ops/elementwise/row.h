@@ -18,6 +18,7 @@ typedef struct wk_row {
   wk_promotion promotion;
   bool picks;                               /* the result is one of the operands */
   bool is_approximate;                      /* `index` is a wk_approximation */
+  const char *complaint;                    /* for a fault that is no division by zero */
   bool (*is_variant)(const wk_value *args); /* then the op's expansion serves */
 } wk_row;
 

@@ -1,7 +1,14 @@
 #include "ops/elementwise/variants.h"
 
+#include <math.h>
+
 #include "generated/ops.h"
 #include "tensor/convert.h"
+
+/* In 16 bits, a step on the way could overflow where the result does not. */
+static wk_tensor *widened(wk_scope *s, wk_tensor *x) {
+  return wk_is_half(x->dtype) ? op_to_dtype(s, x, WK_FLOAT32) : x;
+}
 
 bool wk_is_add_variant(const wk_value *args) {
   WK_ARGS(add, args);
@@ -16,9 +23,11 @@ static wk_status add_scaled(wk_scope *s, const wk_op *op, const wk_value *args) 
   wk_dtype common = wk_result_type(2, (const wk_tensor *[]){a->input.tensor, other});
   WK_REQUIRE(wk_is_float(common) || a->alpha.kind == WK_INT,
              "alpha must be an integer for tensors of %s", wk_dtype_name(common));
-  if (!other->is_number) other = op_to_dtype(s, other, common);
+  if (!other->is_number) other = widened(s, op_to_dtype(s, other, common));
   wk_value operands[] = {a->input, wk_operand(op_mul(s, other, wk_number(s, a->alpha)))};
-  return wk_emit(s, wk_apply(s, op, 2, operands, NULL));
+  if (wk_is_half(common)) operands[0] = wk_operand(widened(s, a->input.tensor));
+  wk_tensor *result = wk_apply(s, op, 2, operands, NULL);
+  return wk_emit(s, wk_is_half(common) ? op_to_dtype(s, result, common) : result);
 }
 
 wk_status wk_expand_add(wk_scope *s, const wk_value *args) {
@@ -92,12 +101,65 @@ bool wk_is_gelu_variant(const wk_value *args) {
   return wk_is(a->approximate, "tanh");
 }
 
-/* (1 + tanh u) / 2 is sigmoid 2u, with u = sqrt(2 / pi) (x + 0.044715 x^3). */
 wk_status wk_expand_gelu(wk_scope *s, const wk_value *args) {
-  wk_dtype dtype = args[0].tensor->dtype;
-  wk_tensor *x = op_to_dtype(s, args[0].tensor, wk_compute_type(dtype));
-  double twice_root = 1.5957691216057308;
-  wk_tensor *curve = op_mul(s, op_square(s, x), wk_constant(s, twice_root * 0.044715));
-  wk_tensor *slope = op_add(s, curve, wk_constant(s, twice_root), wk_int(1));
-  return wk_emit(s, op_to_dtype(s, op_mul(s, x, op_sigmoid(s, op_mul(s, x, slope))), dtype));
+  return wk_emit(s, op_gelu_tanh(s, args[0].tensor));
+}
+
+bool wk_is_silu_variant(const wk_value *args) {
+  WK_ARGS(silu, args);
+  return a->beta.real != 1;
+}
+
+wk_status wk_expand_silu(wk_scope *s, const wk_value *args) {
+  WK_ARGS(silu, args);
+  wk_tensor *x = widened(s, a->input.tensor);
+  wk_tensor *y = op_mul(s, x, op_sigmoid(s, op_mul(s, x, wk_number(s, a->beta))));
+  return wk_emit(s, op_to_dtype(s, y, a->input.tensor->dtype));
+}
+
+bool wk_is_hardswish_variant(const wk_value *args) {
+  WK_ARGS(hardswish, args);
+  return a->threshold.real != 6 || a->scale.real != 6 || a->offset.real != 3;
+}
+
+wk_status wk_expand_hardswish(wk_scope *s, const wk_value *args) {
+  WK_ARGS(hardswish, args);
+  WK_REQUIRE(!(a->threshold.real < 0), "threshold must not be negative, got %g", a->threshold.real);
+  WK_REQUIRE(a->scale.real != 0, "scale must not be 0");
+  wk_tensor *x = widened(s, a->input.tensor);
+  wk_tensor *gate = op_add(s, x, wk_number(s, a->offset), wk_int(1));
+  gate = op_open_clamp(s, gate, wk_constant(s, 0), wk_number(s, a->threshold));
+  wk_tensor *y = op_mul(s, x, op_div(s, gate, wk_number(s, a->scale), NULL));
+  return wk_emit(s, op_to_dtype(s, y, a->input.tensor->dtype));
+}
+
+bool wk_is_round_variant(const wk_value *args) {
+  WK_ARGS(round, args);
+  if (!wk_is_float(a->input.tensor->dtype))
+    return a->decimals.integer < 0 && wk_known(a->decimals.integer);
+  return a->decimals.integer != 0 || wk_is(a->ties, "away");
+}
+
+wk_status wk_expand_round(wk_scope *s, const wk_value *args) {
+  WK_ARGS(round, args);
+  WK_REQUIRE(wk_is_float(a->input.tensor->dtype),
+             "input must be floating-point for negative decimals, got %s",
+             wk_dtype_name(a->input.tensor->dtype));
+  double decimals = (double)a->decimals.integer;
+  wk_tensor *factor = wk_constant(s, copysign(pow(10, fabs(decimals)), decimals));
+  wk_tensor *away = wk_constant(s, wk_is(a->ties, "away"));
+  return wk_emit(s, op_round_scaled(s, a->input.tensor, factor, away));
+}
+
+bool wk_is_where_variant(const wk_value *args) {
+  WK_ARGS(where, args);
+  return a->per_row.flag;
+}
+
+wk_status wk_expand_where(wk_scope *s, const wk_value *args) {
+  WK_ARGS(where, args);
+  wk_tensor *condition = a->condition.tensor, *x = a->input.tensor, *y = a->other.tensor;
+  for (int i = condition->ndim; i < wk_max(x->ndim, y->ndim); i++)
+    condition = op_unsqueeze(s, condition, -1);
+  return wk_emit(s, op_where(s, condition, x, y));
 }

@@ -33,7 +33,9 @@ static wk_status softmax_infer(wk_inference *inf) {
   wk_dtype source = a->input.tensor->dtype, dtype = wk_dtype_or(a->dtype, source);
   WK_REQUIRE(wk_is_float(dtype), "%s must be floating-point, got %s",
              wk_given(a->dtype) ? "dtype" : "input or dtype", wk_dtype_name(dtype));
-  if (dtype != source || wk_is_half(dtype)) return wk_decline(inf);
+  WK_REQUIRE(!(a->temperature.real <= 0), "temperature must be positive, got %g",
+             a->temperature.real);
+  if (dtype != source || wk_is_half(dtype) || a->temperature.real != 1) return wk_decline(inf);
   return infer_along(inf, &a->input, a->dim);
 }
 
@@ -42,10 +44,18 @@ static wk_status softmax_kernel(const wk_call *call) {
   return run(call, a->input.tensor, a->dim, NULL);
 }
 
+/* With the peak taken off first, a low temperature cannot make large scores overflow. */
+static wk_tensor *tempered(wk_scope *s, wk_tensor *x, wk_value dim, double temperature) {
+  if (temperature == 1 || x->numel == 0) return x;
+  x = op_sub(s, x, op_amax(s, op_detach(s, x), dim, true), wk_int(1));
+  return op_div(s, x, wk_constant(s, temperature), NULL);
+}
+
 static wk_status expand_with_casts(wk_scope *s, const wk_op *op, const wk_value *args) {
   WK_ARGS(softmax, args);
   wk_dtype dtype = wk_dtype_or(a->dtype, a->input.tensor->dtype);
   wk_tensor *x = op_to_dtype(s, op_to_dtype(s, a->input.tensor, dtype), wk_compute_type(dtype));
+  x = tempered(s, x, a->dim, a->temperature.real);
   wk_tensor *result = wk_apply(s, op, 2, (wk_value[]){wk_operand(x), a->dim}, NULL);
   return wk_emit(s, op_to_dtype(s, result, dtype));
 }
@@ -59,10 +69,21 @@ static void softmax_grad(wk_scope *s, wk_backward *b) {
   wk_give(b, &a->input, op_softmax_backward(s, b->grad[0], b->out[0], a->dim.integer));
 }
 
-WK_OP(softmax, "(Tensor input, Dim dim, Dtype? dtype) -> Tensor",
-      "`exp(input)`, scaled to sum to 1 along `dim`. With `dtype`, the input is cast first.",
+WK_OP(softmax, "(Tensor input, Dim dim, Dtype? dtype, **, float temperature = 1) -> Tensor",
+      "`exp(input / temperature)`, scaled to sum to 1 along `dim`. With `dtype`, the input is cast "
+      "first.",
       .infer = softmax_infer, .kernel = softmax_kernel, .expand = softmax_expand,
       .grad = softmax_grad, .reads = "input: result");
+
+static wk_status softmin_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(softmin, args);
+  wk_tensor *x = op_to_dtype(s, a->input.tensor, wk_dtype_or(a->dtype, a->input.tensor->dtype));
+  wk_value negated[] = {wk_operand(op_neg(s, x)), a->dim, a->dtype, a->temperature};
+  return wk_emit(s, wk_apply(s, &wk_op_softmax, WK_LENGTH(negated), negated, NULL));
+}
+
+WK_OP(softmin, "(Tensor input, Dim dim, Dtype? dtype, **, float temperature = 1) -> Tensor",
+      "`softmax` of `-input`.", .expand = softmin_expand);
 
 static wk_status log_softmax_expand(wk_scope *s, const wk_value *args) {
   return expand_with_casts(s, &wk_op_log_softmax, args);
@@ -73,7 +94,7 @@ static void log_softmax_grad(wk_scope *s, wk_backward *b) {
   wk_give(b, &a->input, op_log_softmax_backward(s, b->grad[0], b->out[0], a->dim.integer));
 }
 
-WK_OP(log_softmax, "(Tensor input, Dim dim, Dtype? dtype) -> Tensor",
+WK_OP(log_softmax, "(Tensor input, Dim dim, Dtype? dtype, **, float temperature = 1) -> Tensor",
       "The logarithm of `softmax`, accurate also where that is too small to hold.",
       .infer = softmax_infer, .kernel = softmax_kernel, .expand = log_softmax_expand,
       .grad = log_softmax_grad, .reads = "input: result");

@@ -43,19 +43,24 @@ def text_of(row: Row, key: str, default: str = "") -> str:
     return " ".join(row.get(key, default).split())
 
 
-def operands_of(row: Row) -> list[str]:
+def parameters_of(row: Row) -> list[str]:
     return text_of(row, "operands", "input").split(", ")
+
+
+def operands_of(row: Row) -> list[str]:
+    return [parameter for parameter in parameters_of(row) if parameter != "*"]
 
 
 def operand_names(row: Row) -> list[str]:
     return [re.split(r"[ ?]", operand)[0] for operand in operands_of(row)]
 
 
+def declared(operand: str) -> str:
+    return f"Tensor? {operand[:-1]}" if operand.endswith("?") else f"Tensor {operand}"
+
+
 def signature_of(row: Row) -> str:
-    params = [
-        f"Tensor? {operand[:-1]}" if operand.endswith("?") else f"Tensor {operand}"
-        for operand in operands_of(row)
-    ]
+    params = [word if word == "*" else declared(word) for word in parameters_of(row)]
     return f"({', '.join([*params, *filter(None, [text_of(row, 'options')])])}) -> Tensor"
 
 
@@ -78,17 +83,18 @@ def expression_for(row: Row, suffix: str) -> str:
 
 def loop(row: Row, suffix: str, helpers: set[str]) -> str:
     c_type, used = C_TYPES[suffix], OPERANDS[: len(operands_of(row))]
-    fault = text_of(row, "int_fault", "false") if suffix == "i64" else "false"
+    fault = text_of(row, "int_fault" if suffix == "i64" else "float_fault", "false")
     pointers = "".join(f"  const {c_type} *{x}_in = in[{i}];\n" for i, x in enumerate(used))
     loads = ", ".join(f"{x} __attribute__((unused)) = {x}_in[i]" for x in used)
-    value = in_type(expression_for(row, suffix), suffix, helpers)
+    *steps, value = in_type(expression_for(row, suffix), suffix, helpers).split("; ")
+    named = "".join(f"    {c_type} {step};\n" for step in steps)
     return (
         f"static bool {row.name}_{suffix}(void *out, const void *const *in, int64_t count) {{\n"
-        f"{pointers}  bool fault = false;\n"
+        f"{pointers}  int fault = 0;\n"
         f"  INDEPENDENT_ITERATIONS\n"
         f"  for (int64_t i = 0; i < count; i++) {{\n"
         f"    {c_type} {loads};\n"
-        f"    fault |= {fault};\n"
+        f"{named}    fault |= {fault};\n"
         f"    (({c_type} *)out)[i] = ({c_type})({value});\n"
         f"  }}\n  return fault;\n}}\n"
     )
@@ -115,6 +121,8 @@ def as_ops(node: ast.expr) -> str:
             return "wk_operand(b->out[0])"
         case ast.Name(name) if name in OPERANDS:
             return f"b->args[{OPERANDS.index(name)}]"
+        case ast.Name(term):
+            return f"term_{term}"
         case ast.Constant(int(number)):
             return f"wk_int({number})"
         case ast.Constant(float(real)):
@@ -133,6 +141,15 @@ def as_ops(node: ast.expr) -> str:
     return f"wk_operand(wk_apply(s, &wk_op_{op}, {len(args)}, (wk_value[]){{{values}}}, NULL))"
 
 
+def statements(row: Row, formula: str) -> list[tuple[str, str]]:
+    """The row's terms that a formula needs, in order, and then the formula as `gradient`."""
+    needed = [("gradient", formula)]
+    for term in reversed(re.findall(r"(\w+) = ([^;]+)", text_of(row, "terms"))):
+        if any(re.search(rf"\b{term[0]}\b", text) for _, text in needed):
+            needed.insert(0, term)
+    return needed
+
+
 def gradient(row: Row) -> tuple[str, str]:
     """The rule as a C function, and its `reads`."""
     names = dict(zip(OPERANDS, operand_names(row), strict=False)) | {"y": "result"}
@@ -140,10 +157,14 @@ def gradient(row: Row) -> tuple[str, str]:
     for index, formula in enumerate(part.strip() for part in text_of(row, "grad").split(";")):
         if formula == "none":
             continue
-        value = as_ops(ast.parse(formula, mode="eval").body)
-        arg = f"&b->args[{index}]"
-        lines.append(f"  if (wk_wants(b, {arg})) wk_give(b, {arg}, {value}.tensor);\n")
-        needed = [names[x] for x in sorted(set(re.findall(r"\b[abcy]\b", formula)))]
+        arg, steps = f"&b->args[{index}]", statements(row, formula)
+        lines.append(f"  if (wk_wants(b, {arg})) {{\n")
+        for name, text in steps:
+            value = as_ops(ast.parse(text, mode="eval").body)
+            lines.append(f"    wk_value term_{name} = {value};\n")
+        lines.append(f"    wk_give(b, {arg}, term_gradient.tensor);\n  }}\n")
+        used = re.findall(r"\b[abcy]\b", " ".join(text for _, text in steps))
+        needed = [names[x] for x in sorted(set(used))]
         reads.append(f"{names[OPERANDS[index]]}: {' '.join(needed)}")
     header = f"static void {row.name}_grad(wk_scope *s, wk_backward *b) {{\n  (void)s;\n"
     return f"{header}{''.join(lines)}}}\n", ", ".join(reads)
@@ -163,6 +184,8 @@ def descriptor(row: Row, index: int) -> str:
         flags.append("NO_GRADIENT")
     if "picks" in row:
         facts.append(".picks = true")
+    if "complaint" in row:
+        facts.append(f".complaint = {json.dumps(text_of(row, 'complaint'))}")
     if "variant" in row:
         facts.append(f".is_variant = wk_is_{row.name}_variant")
         fields.append(f".expand = wk_expand_{row.name}")

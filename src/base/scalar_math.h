@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/special_math.h"
+
 #define WK_SCALAR static inline __attribute__((always_inline, unused))
 
 WK_SCALAR uint32_t wk_bits_of(float x) {
@@ -60,6 +62,19 @@ WK_SCALAR float wk_log_f32(float x) {
   return x < 0.0F ? NAN : y;
 }
 
+WK_SCALAR float wk_expm1_f32(float x) {
+  float p = wk_madd(wk_madd(1.0F / 362880, x, 1.0F / 40320), x, 1.0F / 5040); /* Taylor's series */
+  p = wk_madd(wk_madd(wk_madd(p, x, 1.0F / 720), x, 1.0F / 120), x, 1.0F / 24);
+  p = x * wk_madd(wk_madd(p, x, 1.0F / 6), x, 0.5F);
+  return fabsf(x) < 0.7F ? copysignf(wk_madd(x, p, x), x) : wk_exp_f32(x) - 1.0F;
+}
+
+/* The logarithm gets back what the rounding of 1 + x lost. */
+WK_SCALAR float wk_log1p_f32(float x) {
+  float sum = 1.0F + x, lost = (x - (sum - 1.0F)) / sum;
+  return copysignf(wk_log_f32(sum) + (fabsf(lost) < 1.0F ? lost : 0.0F), x);
+}
+
 WK_SCALAR float wk_tanh_f32(float x) {
   float size = fabsf(x), z = x * x;
   float p = wk_madd(wk_madd(-5.717044510e-3F, z, 2.065058678e-2F), z, -5.374349792e-2F);
@@ -82,6 +97,12 @@ WK_SCALAR float wk_erf_f32(float x) {
 WK_SCALAR float wk_sigmoid_f32(float x) { return 1.0F / (1.0F + wk_exp_f32(-x)); }
 WK_SCALAR double wk_sigmoid_f64(double x) { return 1.0 / (1.0 + exp(-x)); }
 
+/* For a factor of something that has vanished by then, so that infinity times it is not NaN. */
+WK_SCALAR float wk_floored_f32(float x) { return x < -1000.0F ? -1000.0F : x; }
+WK_SCALAR double wk_floored_f64(double x) { return x < -1000.0 ? -1000.0 : x; }
+WK_SCALAR float wk_bounded_f32(float x) { return x > 1000.0F ? 1000.0F : wk_floored_f32(x); }
+WK_SCALAR double wk_bounded_f64(double x) { return x > 1000.0 ? 1000.0 : wk_floored_f64(x); }
+
 /* The limit near 1 is applied to 1 - x, since 1 - eps would round. Near a half, the logarithm gets
  * back what the rounding of the odds lost. */
 WK_SCALAR float wk_logit_f32(float x, float eps) {
@@ -95,6 +116,18 @@ WK_SCALAR double wk_logit_f64(double x, double eps) {
   double side = x >= eps && 1 - x < eps ? -1 : 1, p = x < eps || 1 - x < eps ? eps : x;
   return side * (fabs(p - 0.5) < 0.25 ? 2 * atanh(2 * p - 1) : log(p / (1 - p)));
 }
+
+/* lgamma itself writes to a global variable. */
+WK_SCALAR double wk_lgamma_f64(double x) {
+  int sign;
+  return lgamma_r(x, &sign);
+}
+
+WK_SCALAR float wk_lgamma_f32(float x) { return (float)wk_lgamma_f64(x); }
+WK_SCALAR double wk_erfinv_f64(double x) { return wk_inverse_erf(x); }
+WK_SCALAR float wk_erfinv_f32(float x) { return (float)wk_inverse_erf(x); }
+WK_SCALAR double wk_polygamma_f64(double x, double order) { return wk_polygamma(x, order); }
+WK_SCALAR float wk_polygamma_f32(float x, float order) { return (float)wk_polygamma(x, order); }
 
 /* The sign of the divisor. */
 WK_SCALAR double wk_remainder_f64(double a, double b) {

@@ -1,7 +1,34 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
-require("tests.support.samples").describe("elementwise", { logit = "#logit" })
+local tags = {}
+for tag, names in pairs {
+  add_sub = "add sub",
+  clamp = "clamp",
+  comparisons = "eq ne lt le gt ge",
+  finite_checks = "isfinite isinf isnan",
+  floor_divide_remainder = "floor_divide remainder fmod",
+  hypot = "hypot",
+  logical_ops = "logical_and logical_or logical_xor logical_not",
+  logit = "logit",
+  maximum_minimum = "maximum minimum",
+  more_elementwise = "atan2 erfc lerp bitwise_and bitwise_or bitwise_xor",
+  mul_div = "mul div",
+  pow = "pow",
+  relu_family = "relu leaky_relu",
+  smooth_activations = "gelu",
+  unary_exp_log = "exp expm1 log log2 log10 log1p",
+  unary_roots = "sqrt rsqrt square reciprocal",
+  unary_rounding = "round floor ceil trunc",
+  unary_sign = "abs neg sign",
+  unary_trig = "sin cos tan asin acos atan sinh cosh asinh acosh atanh",
+  where = "where",
+} do
+  for name in names:gmatch "%S+" do
+    tags[name] = "#" .. tag
+  end
+end
+require("tests.support.samples").describe("elementwise", tags)
 
 local equal, raises = expect.equal, expect.error
 
@@ -72,6 +99,8 @@ describe("float32 accuracy:", function()
   local CASES = {
     exp = { 2, sweep(-103, 88.7), sweep(-1, 1) },
     log = { 2, magnitudes(-45, 38.5), sweep(0.5, 2) },
+    expm1 = { 3, sweep(-20.1, 88.7), magnitudes(-40, 0), -magnitudes(-40, 0) },
+    log1p = { 3, magnitudes(-40, 38.5), sweep(-0.9999, 2.1), -magnitudes(-40, -0.1) },
     tanh = { 2, sweep(-10, 10), magnitudes(-40, 2) },
     erf = { 3, sweep(-5, 5), magnitudes(-40, 2) },
     sigmoid = { 4, sweep(-87, 30), sweep(-2, 2) },

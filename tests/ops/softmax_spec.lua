@@ -2,7 +2,10 @@ local close = require("wick.testing").assert_close
 local refused = require("tests.support.files").refused
 local wick = require "wick"
 
-require("tests.support.samples").describe("softmax", { log_softmax = "#log_softmax" })
+require("tests.support.samples").describe(
+  "softmax",
+  { log_softmax = "#log_softmax", softmax = "#softmax", softmin = "#softmax" }
+)
 
 local function by_definition(x, dim) return x:exp() / x:exp():sum(dim, true) end
 
@@ -43,8 +46,26 @@ describe("softmax", function()
     close(x:view(-1, 1):expand(-1, 2):softmax(1):get(1, 2), expected, { rtol = 1e-6, atol = 0 })
   end)
 
+  it(
+    "takes large scores at a low temperature",
+    function()
+      close(
+        wick.softmax({ 3e38, 1e38 }, 1, { temperature = 1e-3 }),
+        { 1, 0 },
+        { rtol = 0, atol = 0 }
+      )
+    end
+  )
+
   it("refuses bad arguments", function()
     local x = wick.ones(2, 3)
+    refused(
+      { "softmin: ", "temperature must be positive" },
+      wick.softmin,
+      x,
+      1,
+      { temperature = 0 }
+    )
     refused({ "softmax: ", "dim is missing" }, wick.softmax, x)
     refused({ "softmax: ", "positions start at 1" }, wick.softmax, x, 0)
     refused({ "log_softmax: ", "dim 3 is out of range" }, wick.log_softmax, x:half(), 3)

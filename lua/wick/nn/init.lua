@@ -12,9 +12,10 @@ for name, op in pairs(core.nn) do
   nn[name] = op
 end
 
-for name in
-  ("gelu leaky_relu leaky_relu_ log_softmax relu relu_ sigmoid silu softmax tanh"):gmatch "%S+"
-do
+local ACTIVATIONS = [[celu celu_ elu elu_ gelu hardshrink hardsigmoid hardswish hardtanh hardtanh_
+  leaky_relu leaky_relu_ log_softmax logsigmoid mish prelu relu relu_ relu6 selu selu_ sigmoid silu
+  softmax softmin softplus softshrink softsign tanh tanhshrink threshold threshold_]]
+for name in ACTIVATIONS:gmatch "%S+" do
   nn[name] = core.functions[name]
 end
 

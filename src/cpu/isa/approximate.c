@@ -1,5 +1,7 @@
 /* The float32 loops of fast_math, within 1e-5 of the result. The coefficients are minimax fits.
  * They are written in vectors, since the compiler makes long code of a scalar clamp. */
+#include <math.h>
+
 #include "cpu/cpu.h"
 #include "cpu/map.h"
 #include "cpu/vec.h"
@@ -25,8 +27,11 @@ VEC_INLINE vec exp_of(vec x) {
   return vec_fma(slope, f, vec_splat(2)) * (vec)((bits)shifted << 23);
 }
 
+/* For a factor of something that has vanished by then, so that infinity times it is not NaN. */
+VEC_INLINE vec floored(vec x) { return limit(x, -1000, INFINITY); }
+
 VEC_INLINE vec sigmoid_of(vec x) { return 1 / (1 + exp_of(-x)); }
-VEC_INLINE vec silu_of(vec x) { return x / (1 + exp_of(-x)); }
+VEC_INLINE vec silu_of(vec x) { return floored(x) / (1 + exp_of(-x)); }
 
 /* Both quotients have passed 1 where x is limited, so far values give exactly 1 or -1. */
 
@@ -46,9 +51,10 @@ VEC_INLINE vec normal_share(vec x) {
   return vec_fma(erf_of(x * 0.70710678F), vec_splat(0.5F), vec_splat(0.5F));
 }
 
-VEC_INLINE vec gelu_of(vec x) { return x * normal_share(x); }
+VEC_INLINE vec gelu_of(vec x) { return floored(x) * normal_share(x); }
 
 VEC_INLINE vec gelu_slope(vec x) {
+  x = limit(x, -1000, 1000);
   return vec_fma(0.39894228F * x, exp_of(-0.5F * x * x), normal_share(x));
 }
 

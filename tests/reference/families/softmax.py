@@ -22,3 +22,16 @@ for name in ("softmax", "log_softmax"):
     sample(name, extreme.t(), at(1))
     sample(name, spoilt, at(2))
     sample(name, spoilt.t(), at(1))
+
+for name in ("softmax", "log_softmax", "softmin"):
+    function = getattr(torch.nn.functional, name)
+    for dim in (1, 2):
+        sample(name, rand(3, 4), dim, temperature=0.5).ref(
+            lambda x, f=function, dim=dim: f(x * 2, dim - 1)
+        )
+    sample(name, rand(2, 0), 2, temperature=3).ref(lambda x, f=function: f(x / 3, 1))
+sample("softmin", rand(2, 3, 2), at(2))
+sample("softmin", -extreme, at(2))
+sample("softmin", tensor([0, 3], torch.uint8), 1, torch.float64).ref(
+    lambda x: (-x.double()).softmax(0)
+)
