@@ -66,6 +66,9 @@ static wk_status measure_fixed(const wk_layout *input, const wk_value *args, wk_
   if (wk_given(a->divisor_override)) {
     shape->divisor_override = a->divisor_override.integer;
     WK_REQUIRE(shape->divisor_override != 0, "divisor_override must not be 0");
+  } else if (wk_is(a->padding, "same") && shape->count_include_pad) {
+    /* Every window is whole, though the padding may be longer at the end. */
+    shape->divisor_override = wk_size_product(2, a->kernel_size.ints);
   }
   return wk_pool_windows(shape, a->kernel_size, a->stride, a->padding, WK_INTS_OF(1, 1),
                          a->ceil_mode.flag);
@@ -74,15 +77,18 @@ static wk_status measure_fixed(const wk_layout *input, const wk_value *args, wk_
 static const average FIXED = {&wk_op_avg_pool2d, &wk_op_avg_pool2d_backward, measure_fixed};
 
 WK_OP(avg_pool2d,
-      "(Tensor input, int[2] kernel_size, int[2]? stride, int[2] padding = 0, "
+      "(Tensor input, int[2] kernel_size, int[2]? stride, int[2]|{valid|same} padding = 0, "
       "bool ceil_mode = false, bool count_include_pad = true, int? divisor_override) -> Tensor",
-      "The mean of each window of an image. `stride` is `kernel_size` unless given.",
+      "The mean of each window of an image. `stride` is `kernel_size` unless given, and `padding` "
+      "is as "
+      "in `max_pool2d`.",
       .flags = WK_OP_NN | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = forward_infer,
       .prepare = prepare, .state_size = WK_STATE_OF(wk_pool_plan), .kernel = forward_kernel,
       .grad = gradient, .detail = &FIXED);
 
 WK_OP(avg_pool2d_backward,
-      "(Tensor grad, int[2] kernel_size, int[2]? stride, int[2] padding, bool ceil_mode, "
+      "(Tensor grad, int[2] kernel_size, int[2]? stride, int[2]|{valid|same} padding, bool "
+      "ceil_mode, "
       "bool count_include_pad, int? divisor_override, int[] input_size) -> Tensor",
       "The gradient of the input of `avg_pool2d`.", .flags = WK_OP_INTERNAL | WK_OP_WIDENS,
       .dtypes = WK_FLOATS, .infer = backward_infer, .prepare = prepare,
@@ -93,10 +99,7 @@ static wk_status measure_adaptive(const wk_layout *input, const wk_value *args,
                                   wk_pool_shape *shape) {
   WK_ARGS(adaptive_avg_pool2d, args);
   WK_TRY(wk_pool_start(shape, WK_POOL_ADAPTIVE_AVERAGE, input));
-  shape->y.output = a->output_size.ints[0];
-  shape->x.output = a->output_size.ints[1];
-  WK_TRY(wk_check_at_least(shape->y.output, 0, "output_size"));
-  return wk_check_at_least(shape->x.output, 0, "output_size");
+  return wk_pool_adapt(shape, a->output_size);
 }
 
 static const average ADAPTIVE = {&wk_op_adaptive_avg_pool2d, &wk_op_adaptive_avg_pool2d_backward,

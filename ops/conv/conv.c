@@ -2,51 +2,33 @@
 #include "cpu/conv.h"
 
 #include "generated/ops.h"
-#include "ops/conv/sliding.h"
+#include "ops/conv/filters.h"
 
-/* Every op here has these as its fourth to seventh arguments. */
-typedef struct conv_options {
-  wk_value stride, padding, dilation;
-  int64_t groups;
-} conv_options;
-
-static conv_options options_of(const wk_value *args) {
-  return (conv_options){args[3], args[4], args[5], args[6].integer};
-}
+/* Every op here has three arguments and then the options, of which the stride tells the dims. */
+static int dims_of(const wk_value *args) { return args[3].count; }
 
 typedef struct geometry {
   wk_conv_shape shape;
   wk_layout output;
 } geometry;
 
-static wk_status fit_window(wk_window *window, const conv_options *o, int axis) {
-  window->stride = o->stride.ints[axis];
-  window->dilation = o->dilation.ints[axis];
-  window->padding = o->padding.kind == WK_INTS ? o->padding.ints[axis] : 0;
-  if (!wk_is(o->padding, "same")) return wk_count_windows(window, false);
-  WK_REQUIRE(wk_sizes_agree(window->stride, 1),
-             "padding \"same\" needs a stride of 1, got %" PRId64, window->stride);
-  wk_window any_input = *window;
-  any_input.input = WK_UNKNOWN;
-  WK_TRY(wk_count_windows(&any_input, false));
-  /* An odd element of padding goes at the end. */
-  int64_t span = wk_window_span(window);
-  window->padding = wk_known(span) ? (span - 1) / 2 : WK_UNKNOWN;
-  window->output = window->input;
-  return WK_OK;
+static wk_status fit_window(wk_window *window, const wk_value *args, int axis) {
+  WK_ARGS(conv2d, args);
+  window->stride = a->stride.ints[axis];
+  window->dilation = a->dilation.ints[axis];
+  if (wk_is(a->padding, "same")) {
+    WK_REQUIRE(wk_sizes_agree(window->stride, 1),
+               "padding \"same\" needs a stride of 1, got %" PRId64, window->stride);
+    return wk_pad_same(window);
+  }
+  int64_t after;
+  WK_TRY(wk_read_padding(a->padding, dims_of(args), axis, &window->padding, &after));
+  return wk_count_windows(window, after, false);
 }
 
 static wk_status check_weight(const wk_layout *input, const wk_layout *weight, int64_t groups,
                               int dims) {
-  WK_REQUIRE(weight->ndim == dims + 2,
-             "weight must be [out_channels, in_channels / groups, %s], got %s",
-             dims == 1 ? "length" : "height, width", WK_SHAPE_OF(weight));
-  WK_REQUIRE(weight->dtype == input->dtype, "weight must be %s like input, got %s",
-             wk_dtype_name(input->dtype), wk_dtype_name(weight->dtype));
-  WK_TRY(wk_check_at_least(groups, 1, "groups"));
-  WK_REQUIRE(!wk_known(groups) || !wk_known(weight->shape[0]) || weight->shape[0] % groups == 0,
-             "%" PRId64 " groups do not divide the output channels of weight %s", groups,
-             WK_SHAPE_OF(weight));
+  WK_TRY(wk_check_filters(input, weight, groups, dims, false));
   int64_t channels = wk_size_mul(weight->shape[1], groups);
   WK_REQUIRE(wk_sizes_agree(input->shape[input->ndim - dims - 1], channels),
              "weight %s needs an input of %" PRId64 " channels, got %s", WK_SHAPE_OF(weight),
@@ -56,21 +38,24 @@ static wk_status check_weight(const wk_layout *input, const wk_layout *weight, i
 
 static wk_status measure(const wk_layout *input, const wk_layout *weight, const wk_value *args,
                          geometry *g) {
-  conv_options o = options_of(args);
-  WK_TRY(wk_check_image(input, 2));
-  WK_TRY(check_weight(input, weight, o.groups, 2));
-  const int64_t *image = input->shape + input->ndim - 3;
+  WK_ARGS(conv2d, args);
+  int dims = dims_of(args), channel_axis = input->ndim - dims - 1;
+  WK_TRY(check_weight(input, weight, a->groups.integer, dims));
   g->shape = (wk_conv_shape){.dtype = input->dtype,
-                             .batch = input->ndim == 4 ? input->shape[0] : 1,
-                             .in_channels = image[0],
+                             .batch = channel_axis ? input->shape[0] : 1,
+                             .in_channels = input->shape[channel_axis],
                              .out_channels = weight->shape[0],
-                             .groups = o.groups,
-                             .y = {.input = image[1], .kernel = weight->shape[2]},
-                             .x = {.input = image[2], .kernel = weight->shape[3]}};
-  WK_TRY(fit_window(&g->shape.y, &o, 0));
-  WK_TRY(fit_window(&g->shape.x, &o, 1));
-  int64_t sizes[] = {g->shape.batch, g->shape.out_channels, g->shape.y.output, g->shape.x.output};
-  wk_layout_contiguous(&g->output, input->dtype, input->ndim, sizes + 4 - input->ndim);
+                             .groups = a->groups.integer};
+  wk_window *windows[] = {&g->shape.z, &g->shape.y, &g->shape.x};
+  int64_t sizes[5] = {g->shape.batch, g->shape.out_channels};
+  for (int axis = 0; axis < dims; axis++) {
+    wk_window *window = windows[3 - dims + axis];
+    window->input = input->shape[channel_axis + 1 + axis];
+    window->kernel = weight->shape[2 + axis];
+    WK_TRY(fit_window(window, args, axis));
+    sizes[2 + axis] = window->output;
+  }
+  wk_layout_contiguous(&g->output, input->dtype, input->ndim, sizes + 1 - channel_axis);
   return WK_OK;
 }
 
@@ -93,28 +78,33 @@ static wk_status prepare(wk_call *call, const wk_tensor *input, const wk_tensor 
 
 static wk_tensor *forward(wk_scope *s, const wk_backward *b, wk_tensor *input, wk_tensor *weight,
                           wk_tensor *bias) {
-  conv_options o = options_of(b->args);
-  return op_conv2d(s, input, weight, bias, o.stride, o.padding, o.dilation, o.groups);
+  WK_ARGS(conv2d, b->args);
+  return (dims_of(b->args) == 3 ? op_conv3d : op_conv2d)(
+      s, input, weight, bias, a->stride, a->padding, a->dilation, a->groups.integer);
 }
 
 static wk_tensor *input_gradient(wk_scope *s, const wk_backward *b, wk_tensor *grad,
                                  wk_tensor *weight, const wk_tensor *input) {
-  conv_options o = options_of(b->args);
-  return op_conv2d_input_grad(s, grad, weight, wk_shape_of(input), o.stride, o.padding, o.dilation,
-                              o.groups);
+  WK_ARGS(conv2d, b->args);
+  return (dims_of(b->args) == 3 ? op_conv3d_input_grad : op_conv2d_input_grad)(
+      s, grad, weight, wk_shape_of(input), a->stride, a->padding, a->dilation, a->groups.integer);
 }
 
 static wk_conv2d_weight_grad_results weight_gradient(wk_scope *s, const wk_backward *b,
                                                      wk_tensor *input, wk_tensor *grad,
                                                      const wk_tensor *weight, bool with_bias) {
-  conv_options o = options_of(b->args);
-  return op_conv2d_weight_grad(s, input, grad, wk_shape_of(weight), o.stride, o.padding, o.dilation,
-                               o.groups, with_bias);
+  WK_ARGS(conv2d, b->args);
+  wk_value args[] = {wk_operand(input), wk_operand(grad), wk_shape_of(weight), a->stride,
+                     a->padding,        a->dilation,      a->groups,           wk_flag(with_bias)};
+  wk_tensor *both[2];
+  wk_apply_many(s, dims_of(args) == 3 ? &wk_op_conv3d_weight_grad : &wk_op_conv2d_weight_grad,
+                WK_LENGTH(args), args, NULL, 2, both);
+  return (wk_conv2d_weight_grad_results){both[0], both[1]};
 }
 
 /* ---- Forward ---- */
 
-static wk_status conv2d_infer(wk_inference *inf) {
+static wk_status forward_infer(wk_inference *inf) {
   WK_ARGS(conv2d, inf->args);
   geometry g;
   WK_TRY(measure(&a->input.tensor->layout, &a->weight.tensor->layout, inf->args, &g));
@@ -126,18 +116,18 @@ static wk_status conv2d_infer(wk_inference *inf) {
   return WK_OK;
 }
 
-static wk_status conv2d_prepare(wk_call *call) {
+static wk_status forward_prepare(wk_call *call) {
   return prepare(call, call->args[0].tensor, call->args[1].tensor, WK_CONV_FORWARD);
 }
 
-static wk_status conv2d_kernel(const wk_call *call) {
+static wk_status forward_kernel(const wk_call *call) {
   WK_ARGS(conv2d, call->args);
   wk_conv_forward(call->state, a->input.tensor->data, a->weight.tensor->data, wk_data_of(a->bias),
                   call->out[0]->data, call->scratch);
   return WK_OK;
 }
 
-static void conv2d_grad(wk_scope *s, wk_backward *b) {
+static void forward_grad(wk_scope *s, wk_backward *b) {
   WK_ARGS(conv2d, b->args);
   wk_tensor *input = a->input.tensor, *weight = a->weight.tensor;
   wk_tensor *grad = op_contiguous(s, b->grad[0], "contiguous");
@@ -148,39 +138,50 @@ static void conv2d_grad(wk_scope *s, wk_backward *b) {
     wk_give(b, &a->weight, both.weight);
     if (with_bias) wk_give(b, &a->bias, both.bias);
   } else if (with_bias) {
-    wk_value all_but_channels = wk_ints(input->ndim - 1, (int64_t[]){-1, -2, -4});
-    wk_give(b, &a->bias, op_sum(s, grad, all_but_channels, false, wk_none()));
+    int64_t all_but_channels[] = {-1, -2, dims_of(b->args) == 3 ? -3 : -4, -5};
+    wk_give(b, &a->bias,
+            op_sum(s, grad, wk_ints(input->ndim - 1, all_but_channels), false, wk_none()));
   }
 }
 
 WK_OP(conv2d,
       "(Tensor input, Tensor weight, Tensor? bias, int[2] stride = 1, "
-      "int[2]|{valid|same} padding = 0, int[2] dilation = 1, int groups = 1) -> Tensor",
+      "int[]|{valid|same} padding = 0, int[2] dilation = 1, int groups = 1) -> Tensor",
       "Slides filters `[out_channels, in_channels / groups, height, width]` over an image or a "
-      "batch of them.",
-      .flags = WK_OP_NN | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = conv2d_infer,
-      .prepare = conv2d_prepare, .state_size = WK_STATE_OF(wk_conv_plan), .kernel = conv2d_kernel,
-      .grad = conv2d_grad, .reads = "input: weight, weight: input");
+      "batch of them. `padding` may also be `{top, bottom, left, right}`.",
+      .flags = WK_OP_NN | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = forward_infer,
+      .prepare = forward_prepare, .state_size = WK_STATE_OF(wk_conv_plan), .kernel = forward_kernel,
+      .grad = forward_grad, .reads = "input: weight, weight: input");
+
+WK_OP(
+    conv3d,
+    "(Tensor input, Tensor weight, Tensor? bias, int[3] stride = 1, "
+    "int[]|{valid|same} padding = 0, int[3] dilation = 1, int groups = 1) -> Tensor",
+    "Slides filters `[out_channels, in_channels / groups, depth, height, width]` through a volume "
+    "or a batch of them. `padding` is as in `conv2d`.",
+    .flags = WK_OP_NN | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = forward_infer,
+    .prepare = forward_prepare, .state_size = WK_STATE_OF(wk_conv_plan), .kernel = forward_kernel,
+    .grad = forward_grad, .reads = "input: weight, weight: input");
 
 static wk_status conv1d_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(conv1d, args);
   wk_tensor *input = a->input.tensor, *weight = a->weight.tensor;
-  WK_TRY(wk_check_image(&input->layout, 1));
   WK_TRY(check_weight(&input->layout, &weight->layout, a->groups.integer, 1));
-  int64_t pairs[3][2];
+  int64_t pairs[2][2], margins[4] = {0};
+  WK_TRY(wk_read_padding(a->padding, 1, 0, &margins[2], &margins[3]));
   input = op_unsqueeze(s, input, -2);
   wk_tensor *rows = op_conv2d(s, input, op_unsqueeze(s, weight, -2), wk_optional_tensor(a->bias),
                               wk_option_for_row(a->stride, 1, pairs[0]),
-                              wk_option_for_row(a->padding, 0, pairs[1]),
-                              wk_option_for_row(a->dilation, 1, pairs[2]), a->groups.integer);
+                              a->padding.kind == WK_INTS ? wk_ints(4, margins) : a->padding,
+                              wk_option_for_row(a->dilation, 1, pairs[1]), a->groups.integer);
   return wk_emit(s, op_squeeze(s, rows, WK_INTS_OF(-2)));
 }
 
 WK_OP(conv1d,
       "(Tensor input, Tensor weight, Tensor? bias, int[1] stride = 1, "
-      "int[1]|{valid|same} padding = 0, int[1] dilation = 1, int groups = 1) -> Tensor",
+      "int[]|{valid|same} padding = 0, int[1] dilation = 1, int groups = 1) -> Tensor",
       "Slides filters `[out_channels, in_channels / groups, length]` along a sequence or a batch "
-      "of them.",
+      "of them. `padding` may also be `{before, after}`.",
       .flags = WK_OP_NN, .dtypes = WK_FLOATS, .expand = conv1d_expand);
 
 /* ---- The gradient of the input ---- */
@@ -214,9 +215,17 @@ static void input_grad_grad(wk_scope *s, wk_backward *b) {
 }
 
 WK_OP(conv2d_input_grad,
-      "(Tensor grad, Tensor weight, int[] input_size, int[2] stride, int[2]|{valid|same} padding, "
+      "(Tensor grad, Tensor weight, int[] input_size, int[2] stride, int[]|{valid|same} padding, "
       "int[2] dilation, int groups) -> Tensor",
       "The gradient of the input of `conv2d`.", .flags = WK_OP_INTERNAL | WK_OP_WIDENS,
+      .dtypes = WK_FLOATS, .infer = input_grad_infer, .prepare = input_grad_prepare,
+      .state_size = WK_STATE_OF(wk_conv_plan), .kernel = input_grad_kernel, .grad = input_grad_grad,
+      .reads = "grad: weight, weight: grad");
+
+WK_OP(conv3d_input_grad,
+      "(Tensor grad, Tensor weight, int[] input_size, int[3] stride, int[]|{valid|same} padding, "
+      "int[3] dilation, int groups) -> Tensor",
+      "The gradient of the input of `conv3d`.", .flags = WK_OP_INTERNAL | WK_OP_WIDENS,
       .dtypes = WK_FLOATS, .infer = input_grad_infer, .prepare = input_grad_prepare,
       .state_size = WK_STATE_OF(wk_conv_plan), .kernel = input_grad_kernel, .grad = input_grad_grad,
       .reads = "grad: weight, weight: grad");
@@ -255,9 +264,17 @@ static void weight_grad_grad(wk_scope *s, wk_backward *b) {
 }
 
 WK_OP(conv2d_weight_grad,
-      "(Tensor input, Tensor grad, int[] weight_size, int[2] stride, int[2]|{valid|same} padding, "
+      "(Tensor input, Tensor grad, int[] weight_size, int[2] stride, int[]|{valid|same} padding, "
       "int[2] dilation, int groups, bool with_bias) -> (Tensor weight, Tensor bias)",
       "The gradients of the weight and the bias of `conv2d`; the second is empty unless asked for.",
+      .flags = WK_OP_INTERNAL | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = weight_grad_infer,
+      .prepare = weight_grad_prepare, .state_size = WK_STATE_OF(wk_conv_plan),
+      .kernel = weight_grad_kernel, .grad = weight_grad_grad, .reads = "input: grad, grad: input");
+
+WK_OP(conv3d_weight_grad,
+      "(Tensor input, Tensor grad, int[] weight_size, int[3] stride, int[]|{valid|same} padding, "
+      "int[3] dilation, int groups, bool with_bias) -> (Tensor weight, Tensor bias)",
+      "The gradients of the weight and the bias of `conv3d`; the second is empty unless asked for.",
       .flags = WK_OP_INTERNAL | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = weight_grad_infer,
       .prepare = weight_grad_prepare, .state_size = WK_STATE_OF(wk_conv_plan),
       .kernel = weight_grad_kernel, .grad = weight_grad_grad, .reads = "input: grad, grad: input");

@@ -48,7 +48,8 @@ static void forward_grad(wk_scope *s, wk_backward *b) {
 }
 
 WK_OP(max_pool2d_values,
-      "(Tensor input, int[2] kernel_size, int[2]? stride, int[2] padding, int[2] dilation, "
+      "(Tensor input, int[2] kernel_size, int[2]? stride, int[2]|{valid|same} padding, int[2] "
+      "dilation, "
       "bool ceil_mode) -> Tensor",
       "The first result of `max_pool2d`.", .flags = WK_OP_INTERNAL | WK_OP_WIDENS,
       .dtypes = WK_FLOATS, .infer = forward_infer, .prepare = prepare,
@@ -56,7 +57,8 @@ WK_OP(max_pool2d_values,
       .reads = "input: input");
 
 WK_OP(max_pool2d_with_indices,
-      "(Tensor input, int[2] kernel_size, int[2]? stride, int[2] padding, int[2] dilation, "
+      "(Tensor input, int[2] kernel_size, int[2]? stride, int[2]|{valid|same} padding, int[2] "
+      "dilation, "
       "bool ceil_mode) -> (Tensor values, Tensor indices)",
       "Both results of `max_pool2d`.", .flags = WK_OP_INTERNAL | WK_OP_WIDENS, .dtypes = WK_FLOATS,
       .infer = forward_infer, .prepare = prepare, .state_size = WK_STATE_OF(wk_pool_plan),
@@ -73,30 +75,13 @@ static wk_status max_pool2d_expand(wk_scope *s, const wk_value *args) {
 }
 
 WK_OP(max_pool2d,
-      "(Tensor input, int[2] kernel_size, int[2]? stride, int[2] padding = 0, int[2] dilation = 1, "
+      "(Tensor input, int[2] kernel_size, int[2]? stride, int[2]|{valid|same} padding = 0, int[2] "
+      "dilation = 1, "
       "bool ceil_mode = false, bool return_indices = false) -> (Tensor values, Tensor indices)",
       "The maximum of each window of an image and, if asked for, its position in the flattened "
-      "plane. `stride` is `kernel_size` unless given.",
+      "plane. `stride` is `kernel_size` unless given. The padding \"same\" gives one window for "
+      "each stride, with any odd element at the end.",
       .flags = WK_OP_NN, .dtypes = WK_FLOATS, .expand = max_pool2d_expand);
-
-static wk_status max_pool1d_expand(wk_scope *s, const wk_value *args) {
-  WK_ARGS(max_pool1d, args);
-  WK_TRY(wk_check_image(&a->input.tensor->layout, 1));
-  int64_t pairs[4][2];
-  wk_max_pool2d_results rows = op_max_pool2d(
-      s, op_unsqueeze(s, a->input.tensor, -2), wk_option_for_row(a->kernel_size, 1, pairs[0]),
-      wk_option_for_row(a->stride, 1, pairs[1]), wk_option_for_row(a->padding, 0, pairs[2]),
-      wk_option_for_row(a->dilation, 1, pairs[3]), a->ceil_mode.flag, a->return_indices.flag);
-  wk_emit(s, op_squeeze(s, rows.values, WK_INTS_OF(-2)));
-  return rows.indices ? wk_emit(s, op_squeeze(s, rows.indices, WK_INTS_OF(-2))) : s->status;
-}
-
-WK_OP(max_pool1d,
-      "(Tensor input, int[1] kernel_size, int[1]? stride, int[1] padding = 0, int[1] dilation = 1, "
-      "bool ceil_mode = false, bool return_indices = false) -> (Tensor values, Tensor indices)",
-      "The maximum of each window of a sequence and, if asked for, its position. `stride` is "
-      "`kernel_size` unless given.",
-      .flags = WK_OP_NN, .dtypes = WK_FLOATS, .expand = max_pool1d_expand);
 
 /* ---- Derivatives ---- */
 
@@ -123,7 +108,8 @@ static void backward_grad(wk_scope *s, wk_backward *b) {
 }
 
 WK_OP(max_pool2d_backward,
-      "(Tensor grad, int[2] kernel_size, int[2]? stride, int[2] padding, int[2] dilation, "
+      "(Tensor grad, int[2] kernel_size, int[2]? stride, int[2]|{valid|same} padding, int[2] "
+      "dilation, "
       "bool ceil_mode, Tensor input) -> Tensor",
       "The gradient of the input of `max_pool2d`.", .flags = WK_OP_INTERNAL | WK_OP_WIDENS,
       .dtypes = WK_FLOATS, .infer = backward_infer, .prepare = prepare,
@@ -157,7 +143,8 @@ static wk_status pick_kernel(const wk_call *call) {
 }
 
 WK_OP(max_pool2d_pick,
-      "(Tensor source, int[2] kernel_size, int[2]? stride, int[2] padding, int[2] dilation, "
+      "(Tensor source, int[2] kernel_size, int[2]? stride, int[2]|{valid|same} padding, int[2] "
+      "dilation, "
       "bool ceil_mode, Tensor input) -> Tensor",
       "The elements of `source` where `input` has the maxima of its windows.",
       .flags = WK_OP_INTERNAL | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = pick_infer,

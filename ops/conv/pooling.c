@@ -16,14 +16,25 @@ wk_status wk_pool_windows(wk_pool_shape *shape, wk_value kernel_size, wk_value s
     wk_window *w = axis == 0 ? &shape->y : &shape->x;
     w->kernel = kernel_size.ints[axis];
     w->stride = wk_given(stride) ? stride.ints[axis] : w->kernel;
-    w->padding = padding.ints[axis];
     w->dilation = dilation.ints[axis];
-    WK_TRY(wk_count_windows(w, ceil_mode));
+    if (wk_is(padding, "same")) {
+      WK_TRY(wk_pad_same(w));
+      continue;
+    }
+    w->padding = padding.kind == WK_INTS ? padding.ints[axis] : 0;
+    WK_TRY(wk_count_windows(w, w->padding, ceil_mode));
     WK_REQUIRE(!wk_known(w->kernel) || w->padding <= w->kernel / 2,
                "padding must be at most half the kernel size %" PRId64 ", got %" PRId64, w->kernel,
                w->padding);
   }
   return WK_OK;
+}
+
+wk_status wk_pool_adapt(wk_pool_shape *shape, wk_value output_size) {
+  shape->y.output = output_size.ints[0];
+  shape->x.output = output_size.ints[1];
+  WK_TRY(wk_check_at_least(shape->y.output, 0, "output_size"));
+  return wk_check_at_least(shape->x.output, 0, "output_size");
 }
 
 void wk_pool_output(const wk_pool_shape *shape, const wk_layout *input, wk_layout *output) {

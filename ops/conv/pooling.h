@@ -12,6 +12,9 @@ wk_status wk_pool_start(wk_pool_shape *shape, wk_pool_kind kind, const wk_layout
 wk_status wk_pool_windows(wk_pool_shape *shape, wk_value kernel_size, wk_value stride,
                           wk_value padding, wk_value dilation, bool ceil_mode);
 
+/* The same for adaptive pooling. */
+wk_status wk_pool_adapt(wk_pool_shape *shape, wk_value output_size);
+
 void wk_pool_output(const wk_pool_shape *shape, const wk_layout *input, wk_layout *output);
 
 /* Applies `op` with the arguments of a call that starts with a tensor and `count` options, but with

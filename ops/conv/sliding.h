@@ -5,7 +5,10 @@
 #include "cpu/window.h"
 #include "op/op.h"
 
-/* Passes channels followed by `dims` dims, 1 or 2, with or without a batch in front. */
+/* What messages call the last `dims` dims. */
+const char *wk_spatial_names(int dims);
+
+/* Passes channels followed by `dims` dims, 1 to 3, with or without a batch in front. */
 wk_status wk_check_image(const wk_layout *input, int dims);
 
 /* Passes a number that is at least `least`, or unknown. */
@@ -14,9 +17,23 @@ wk_status wk_check_at_least(int64_t value, int least, const char *what);
 /* The inputs from a window's first tap to its last. */
 int64_t wk_window_span(const wk_window *window);
 
-/* Checks the other fields, any of which may be unknown, and sets `output`. With `ceil_mode` a last
- * window may hang over the end, but none starts in the padding there. */
-wk_status wk_count_windows(wk_window *window, bool ceil_mode);
+/* Checks the kernel size, the stride and the dilation. Here any field may be unknown. */
+wk_status wk_check_taps(const wk_window *window);
+
+/* Checks the other fields and sets `output`, given the padding `after` the input. With `ceil_mode`
+ * a last window may hang over the end, but none starts in the padding there. */
+wk_status wk_count_windows(wk_window *window, int64_t after, bool ceil_mode);
+
+/* Sets `padding` and `output` so that there is a window for each stride of the input. An odd
+ * element of padding goes at the end. */
+wk_status wk_pad_same(wk_window *window);
+
+/* The last `dims` sizes of an output_size argument, which may start with the batch and channels. */
+wk_status wk_spatial_sizes(wk_value output_size, int dims, const int64_t **sizes);
+
+/* A 16-bit float tensor as float32, for an expansion that should round only once. */
+wk_tensor *wk_widened(wk_scope *s, wk_tensor *x);
+wk_tensor *wk_in_dtype(wk_scope *s, wk_tensor *x, wk_dtype dtype);
 
 /* For backward ops: a contiguous layout from a list of sizes. */
 wk_status wk_layout_of_sizes(wk_layout *layout, wk_dtype dtype, wk_value sizes);

@@ -5,6 +5,7 @@
 #include "cpu/conv_methods.h"
 
 enum { NO_RESULT, DIRECT, WINOGRAD, COLUMNS };
+enum { MOST_CORRELATIONS = 1 << 16 };
 
 static wk_conv_axis forward_axis(const wk_window *w) {
   return (wk_conv_axis){.results = w->output,
@@ -42,13 +43,13 @@ static int64_t phases_of(const wk_window *w) { return wk_min(w->stride, w->input
 
 static int64_t count_correlations(const wk_conv_plan *plan) {
   if (plan->pass != WK_CONV_INPUT_GRAD) return 1;
-  return phases_of(&plan->shape.y) * phases_of(&plan->shape.x);
+  return phases_of(&plan->shape.z) * phases_of(&plan->shape.y) * phases_of(&plan->shape.x);
 }
 
 static wk_correlation correlation_of(const wk_conv_plan *plan, int64_t index) {
   const wk_conv_shape *shape = &plan->shape;
   bool backward = plan->pass == WK_CONV_INPUT_GRAD;
-  int64_t across = backward ? phases_of(&shape->x) : 1;
+  int64_t across = backward ? phases_of(&shape->x) : 1, down = backward ? phases_of(&shape->y) : 1;
   wk_correlation c = {
       .cpu = plan->options.cpu,
       .threads = plan->options.threads,
@@ -57,17 +58,21 @@ static wk_correlation correlation_of(const wk_conv_plan *plan, int64_t index) {
       .groups = shape->groups,
       .sources = (backward ? shape->out_channels : shape->in_channels) / shape->groups,
       .targets = (backward ? shape->in_channels : shape->out_channels) / shape->groups,
-      .y = backward ? backward_axis(&shape->y, index / across) : forward_axis(&shape->y),
+      .z = backward ? backward_axis(&shape->z, index / across / down) : forward_axis(&shape->z),
+      .y = backward ? backward_axis(&shape->y, index / across % down) : forward_axis(&shape->y),
       .x = backward ? backward_axis(&shape->x, index % across) : forward_axis(&shape->x),
       .kernel_width = shape->x.kernel,
       .kernel_area = shape->y.kernel * shape->x.kernel,
   };
-  c.depth = c.sources * c.y.taps * c.x.taps;
+  c.kernel_volume = shape->z.kernel * c.kernel_area;
+  c.planes = c.sources * c.z.taps;
+  c.depth = c.planes * c.y.taps * c.x.taps;
   return c;
 }
 
 /* Gives false if only the column method can do the work. */
 static bool prepare_correlations(wk_conv_plan *plan) {
+  if (count_correlations(plan) > MOST_CORRELATIONS) return false;
   wk_correlation c = correlation_of(plan, 0);
   plan->method = WINOGRAD;
   plan->scratch_bytes = wk_conv_winograd_bytes(&c);
@@ -94,8 +99,13 @@ wk_status wk_conv_prepare(wk_conv_plan *plan, const wk_conv_shape *shape, wk_con
   WK_TRY(wk_window_check(&shape->y));
   WK_TRY(wk_window_check(&shape->x));
   *plan = (wk_conv_plan){.shape = *shape, .options = options, .pass = pass, .method = NO_RESULT};
-  bool has_input = shape->batch && shape->in_channels && shape->y.input && shape->x.input;
-  bool has_output = shape->batch && shape->out_channels && shape->y.output && shape->x.output;
+  wk_window *z = &plan->shape.z;
+  if (z->kernel == 0) *z = (wk_window){1, 1, 1, 1, 0, 1};
+  WK_TRY(wk_window_check(z));
+  bool has_input =
+      shape->batch && shape->in_channels && z->input && shape->y.input && shape->x.input;
+  bool has_output =
+      shape->batch && shape->out_channels && z->output && shape->y.output && shape->x.output;
   if (pass == WK_CONV_FORWARD      ? !has_output
       : pass == WK_CONV_INPUT_GRAD ? !has_input
                                    : !shape->out_channels)
@@ -107,15 +117,12 @@ wk_status wk_conv_prepare(wk_conv_plan *plan, const wk_conv_shape *shape, wk_con
 }
 
 static void run(const wk_conv_plan *plan, wk_conv_data data) {
-  const wk_conv_shape *shape = &plan->shape;
   if (plan->method == NO_RESULT) return;
   if (plan->method == COLUMNS) {
     wk_conv_columns_run(plan, &data);
     return;
   }
-  if (plan->has_gaps)
-    memset(data.result, 0,
-           shape->batch * shape->in_channels * shape->y.input * shape->x.input * sizeof(float));
+  if (plan->has_gaps) memset(data.result, 0, wk_conv_input_count(&plan->shape) * sizeof(float));
   for (int64_t i = 0; i < count_correlations(plan); i++) {
     wk_correlation c = correlation_of(plan, i);
     if (plan->method == WINOGRAD)

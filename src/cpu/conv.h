@@ -1,4 +1,4 @@
-/* Two-dimensional convolution and its gradients, on contiguous data.
+/* Convolution in two or three dims and its gradients, on contiguous data.
  *
  * Prepare once for given sizes, then run any number of times, from any thread. Nothing here
  * allocates, and one plan always gives the same bits for the same data.
@@ -12,15 +12,16 @@
 #include "cpu/gemm.h"
 #include "cpu/window.h"
 
-/* input   [batch][in_channels][y.input][x.input]
- * weight  [out_channels][in_channels / groups][y.kernel][x.kernel]
+/* input   [batch][in_channels][z.input][y.input][x.input]
+ * weight  [out_channels][in_channels / groups][z.kernel][y.kernel][x.kernel]
  * bias    [out_channels]
- * output  [batch][out_channels][y.output][x.output]
+ * output  [batch][out_channels][z.output][y.output][x.output]
  * Each must have a size in bytes that fits int64_t, and may be empty. */
 typedef struct wk_conv_shape {
   wk_dtype dtype; /* WK_FLOAT32 or WK_FLOAT64 */
   int64_t batch, in_channels, out_channels, groups;
   wk_window y, x;
+  wk_window z; /* all zeros for images */
 } wk_conv_shape;
 
 typedef enum wk_conv_pass {

@@ -17,8 +17,8 @@ static sizes sizes_of(const wk_conv_shape *shape) {
              .outputs = shape->out_channels / shape->groups,
              .item = wk_gemm_item_size(shape->dtype)};
   if (s.outputs == 0) return s;
-  s.depth = s.inputs * shape->y.kernel * shape->x.kernel;
-  s.pixels = shape->batch ? shape->y.output * shape->x.output : 0;
+  s.depth = s.inputs * shape->z.kernel * shape->y.kernel * shape->x.kernel;
+  s.pixels = shape->batch ? shape->z.output * shape->y.output * shape->x.output : 0;
   int64_t block =
       wk_max(BLOCK_ITEMS / wk_max(s.depth, 1), s.depth > BLOCK_ITEMS ? 1 : FEWEST_PIXELS);
   s.block = wk_min(s.pixels, block);
@@ -66,21 +66,31 @@ static void store(void *data, int64_t item, int64_t at, double value) {
     ((double *)data)[at] = value;
 }
 
+/* Where a row of the input starts; negative for one in the padding. */
+static inline int64_t row_start(const wk_conv_shape *shape, int64_t plane, int64_t slice,
+                                int64_t row) {
+  if (slice < 0 || slice >= shape->z.input || row < 0 || row >= shape->y.input) return -1;
+  return ((plane * shape->z.input + slice) * shape->y.input + row) * shape->x.input;
+}
+
 /* Copies a group of the input to columns or, going backwards, adds columns to its gradient. */
 static void move_columns(const wk_conv_plan *plan, const sizes *s, const wk_conv_data *data,
                          int64_t unit, wk_range pixels) {
-  const wk_window y = plan->shape.y, x = plan->shape.x;
+  const wk_window z = plan->shape.z, y = plan->shape.y, x = plan->shape.x;
   bool backward = plan->pass == WK_CONV_INPUT_GRAD;
   int64_t at = 0, item = s->item;
   for (int64_t k = 0; k < s->depth; k++) {
-    int64_t plane = unit * s->inputs + k / (y.kernel * x.kernel);
+    int64_t plane = unit * s->inputs + k / (z.kernel * y.kernel * x.kernel);
+    int64_t front = k / (y.kernel * x.kernel) % z.kernel * z.dilation - z.padding;
     int64_t top = k / x.kernel % y.kernel * y.dilation - y.padding;
     int64_t left = k % x.kernel * x.dilation - x.padding;
-    int64_t row = top + pixels.begin / x.output * y.stride, across = pixels.begin % x.output;
+    int64_t across = pixels.begin % x.output, down = pixels.begin / x.output % y.output;
+    int64_t slice = front + pixels.begin / x.output / y.output * z.stride;
+    int64_t start = row_start(&plan->shape, plane, slice, top + down * y.stride);
     for (int64_t p = pixels.begin; p < pixels.end; p++, at++) {
       int64_t column = left + across * x.stride;
-      if (row >= 0 && row < y.input && column >= 0 && column < x.input) {
-        int64_t i = (plane * y.input + row) * x.input + column;
+      if (start >= 0 && column >= 0 && column < x.input) {
+        int64_t i = start + column;
         if (backward)
           store(data->result, item, i, load(data->result, item, i) + load(data->scratch, item, at));
         else
@@ -90,7 +100,11 @@ static void move_columns(const wk_conv_plan *plan, const sizes *s, const wk_conv
       }
       if (++across < x.output) continue;
       across = 0;
-      row += y.stride;
+      if (++down == y.output) {
+        down = 0;
+        slice += z.stride;
+      }
+      start = row_start(&plan->shape, plane, slice, top + down * y.stride);
     }
   }
 }
@@ -100,8 +114,7 @@ static void start_results(const wk_conv_plan *plan, const sizes *s, const wk_con
   const wk_conv_shape *shape = &plan->shape;
   int64_t channels = shape->out_channels;
   if (plan->pass == WK_CONV_INPUT_GRAD) {
-    memset(data->result, 0,
-           shape->batch * shape->in_channels * shape->y.input * shape->x.input * s->item);
+    memset(data->result, 0, wk_conv_input_count(shape) * s->item);
   } else if (plan->pass == WK_CONV_FORWARD) {
     for (int64_t plane = 0; plane < shape->batch * channels; plane++) {
       double bias = data->bias ? load(data->bias, s->item, plane % channels) : 0;

@@ -1,7 +1,8 @@
 /* Direct float32 convolution. A band of the image is copied with its padding, after which every
  * value lies at a pixel's offset plus a tap's offset. The matrix micro-kernel reads it in place
  * through those two tables, with target channels in its lanes; for the weight's gradient the tables
- * change roles. Groups with too few channels to fill the lanes put pixels in them instead. */
+ * change roles. Groups with too few channels to fill the lanes put pixels in them instead.
+ * A volume is done slice by slice, with the slices under the kernel as further source channels. */
 #include <string.h>
 
 #include "cpu/conv_kernels.h"
@@ -27,6 +28,8 @@ typedef struct {
   int64_t width, panels; /* target channels in a panel, and panels in a group */
   int64_t run, row_runs; /* pixels for each entry of the pixel table, and entries in a row */
   int64_t band_rows, bands, pitch, plane;
+  int64_t items;         /* bands in all slices of all images */
+  int64_t target_volume; /* of one channel */
   int item_cuts, panel_cuts;
   int64_t weights_floats, taps_at, pixels_at, targets_at, parts_at;
   int64_t band_at, results_at, part_floats;
@@ -45,7 +48,7 @@ static int64_t span(const wk_conv_axis *axis, int64_t results) {
 
 static int64_t choose_band_rows(const wk_correlation *c, int64_t pitch) {
   int64_t halo = span(&c->y, 1) - 1;
-  int64_t rows = (BAND_FLOATS / c->sources / pitch - halo) / c->y.step;
+  int64_t rows = (BAND_FLOATS / c->planes / pitch - halo) / c->y.step;
   rows = wk_min(rows, BAND_PIXELS / c->x.results);
   rows = wk_max(rows, wk_max(wk_ceil_div(FEWEST_PIXELS, c->x.results), halo / c->y.step));
   return wk_even_block(c->y.results, rows, 1);
@@ -55,7 +58,7 @@ static int64_t choose_band_rows(const wk_correlation *c, int64_t pitch) {
 static void cut_for_threads(layout *l) {
   const wk_correlation *c = l->c;
   int parts = wk_conv_parts(c);
-  int64_t items = c->batch * l->bands, panels = c->groups * l->panels;
+  int64_t items = l->items, panels = c->groups * l->panels;
   bool large_sums = c->pass == WK_CONV_WEIGHT_GRAD && l->weights_floats > SMALL_WEIGHTS;
   bool few_items = items < 4 * parts && items % parts != 0;
   l->panel_cuts = large_sums || few_items ? (int)wk_min(parts, panels) : 1;
@@ -72,10 +75,12 @@ static bool lay_out(layout *l, const wk_correlation *c) {
   l->pitch = span(&c->x, l->row_runs * l->run);
   l->band_rows = choose_band_rows(c, l->pitch);
   l->bands = wk_ceil_div(c->y.results, l->band_rows);
+  l->items = c->batch * c->z.results * l->bands;
+  l->target_volume = c->z.target_size * c->y.target_size * c->x.target_size;
   int64_t source_rows = span(&c->y, l->band_rows);
-  if ((double)source_rows * (double)l->pitch * (double)c->sources > LARGEST_BAND) return false;
+  if ((double)source_rows * (double)l->pitch * (double)c->planes > LARGEST_BAND) return false;
   l->plane = wk_odd_lines(source_rows * l->pitch + 1);
-  if ((c->sources + 1) * l->plane > INT32_MAX) return false;
+  if ((c->planes + 1) * l->plane > INT32_MAX) return false;
   l->weights_floats = wk_round_up(wk_conv_packed_floats(c, l->width), WK_LINE_FLOATS);
   cut_for_threads(l);
 
@@ -84,7 +89,7 @@ static bool lay_out(layout *l, const wk_correlation *c) {
   l->taps_at = wk_take_lines(&l->parts_at, c->depth + 1);
   l->pixels_at = wk_take_lines(&l->parts_at, runs);
   l->targets_at = wk_take_lines(&l->parts_at, runs);
-  l->band_at = wk_take_lines(&l->part_floats, (c->sources + 1) * l->plane);
+  l->band_at = wk_take_lines(&l->part_floats, (c->planes + 1) * l->plane);
   l->results_at = wk_take_lines(&l->part_floats,
                                 few_channels ? runs * l->run : wk_min(runs, PIXEL_BLOCK) * panel);
   return true;
@@ -102,11 +107,11 @@ static void fill_tables(const layout *l) {
   const wk_correlation *c = l->c;
   int32_t *tap = table_at(l, l->taps_at), *pixel = table_at(l, l->pixels_at);
   int32_t *target = table_at(l, l->targets_at);
-  for (int64_t s = 0; s < c->sources; s++)
+  for (int64_t s = 0; s < c->planes; s++)
     for (int64_t y = 0; y < c->y.taps; y++)
       for (int64_t x = 0; x < c->x.taps; x++)
         *tap++ = (int32_t)(s * l->plane + y * c->y.dilation * l->pitch + x * c->x.dilation);
-  *tap = (int32_t)(c->sources * l->plane); /* a plane of ones, whose weight is the bias */
+  *tap = (int32_t)(c->planes * l->plane); /* a plane of ones, whose weight is the bias */
   for (int64_t y = 0; y < l->band_rows; y++) {
     for (int64_t x = 0; x < c->x.results; x += l->run) {
       *pixel++ = (int32_t)(y * c->y.step * l->pitch + x * c->x.step);
@@ -116,30 +121,65 @@ static void fill_tables(const layout *l) {
   while (pixel < table_at(l, l->targets_at)) *pixel++ = 0;
 }
 
-/* The padding at the sides is zero already, and so is the rest when all bands are alike. */
-static void copy_band(const layout *l, const float *source, int64_t first_row, float *to) {
-  const wk_conv_axis *y = &l->c->y, *x = &l->c->x;
+/* The part of the source under a band, which is the same for every group. */
+typedef struct {
+  int64_t rows, top, bottom;         /* of the band */
+  int64_t height, width;             /* of what is not padding */
+  int64_t first_slice, area, volume; /* of the source */
+  int64_t source_at, band_at;        /* of the top left corner, in a slice and in a plane */
+} footprint;
+
+static footprint footprint_of(const layout *l, int64_t slice, int64_t first_row) {
+  const wk_conv_axis *z = &l->c->z, *y = &l->c->y, *x = &l->c->x;
   int64_t rows = span(y, l->band_rows), origin = first_row * y->step + y->origin;
-  int64_t top = wk_count_below(origin, 1, rows, 0);
-  int64_t bottom = wk_count_below(origin, 1, rows, y->source_size);
   int64_t left = wk_count_below(x->origin, 1, l->pitch, 0);
   int64_t right = wk_count_below(x->origin, 1, l->pitch, x->source_size);
-  for (int64_t s = 0; s < l->c->sources; s++, to += l->plane) {
-    if (l->bands > 1 && bottom - top < rows) {
-      memset(to, 0, top * l->pitch * sizeof(float));
-      memset(to + bottom * l->pitch, 0, (rows - bottom) * l->pitch * sizeof(float));
+  footprint f = {.rows = rows,
+                 .top = wk_count_below(origin, 1, rows, 0),
+                 .bottom = wk_count_below(origin, 1, rows, y->source_size),
+                 .first_slice = slice * z->step + z->origin};
+  f.area = y->source_size * x->source_size;
+  f.volume = z->source_size * f.area;
+  f.width = right - left;
+  f.height = f.width ? f.bottom - f.top : 0;
+  f.band_at = f.top * l->pitch + left;
+  if (f.height) f.source_at = (origin + f.top) * x->source_size + x->origin + left;
+  return f;
+}
+
+static void clear_rows(const layout *l, float *planes, int64_t first, int64_t end) {
+  for (int64_t s = 0; first < end && s < l->c->sources; s++)
+    memset(planes + s * l->c->z.taps * l->plane + first * l->pitch, 0,
+           (end - first) * l->pitch * sizeof(float));
+}
+
+/* The padding at the sides is zero already, and so is the rest when all bands are alike. */
+static void copy_band(const layout *l, const footprint *f, const float *source, float *planes) {
+  const wk_correlation *c = l->c;
+  int64_t step = c->z.taps * l->plane;
+  for (int64_t tap = 0; tap < c->z.taps; tap++, planes += l->plane) {
+    int64_t slice = f->first_slice + tap * c->z.dilation;
+    if (slice < 0 || slice >= c->z.source_size) {
+      clear_rows(l, planes, 0, f->rows);
+      continue;
     }
-    if (top == bottom || left == right) continue;
-    int64_t at = (s * y->source_size + origin + top) * x->source_size + x->origin + left;
-    l->c->cpu->gemm->copy(to + top * l->pitch + left, l->pitch, source + at, x->source_size, 1,
-                          bottom - top, right - left);
+    if (l->bands > 1) {
+      clear_rows(l, planes, 0, f->top);
+      clear_rows(l, planes, f->bottom, f->rows);
+    }
+    if (f->height == 0) continue;
+    const float *from = source + slice * f->area + f->source_at;
+    float *to = planes + f->band_at;
+    for (int64_t s = 0, count = c->sources; s < count; s++)
+      c->cpu->gemm->copy(to + s * step, l->pitch, from + s * f->volume, c->x.source_size, 1,
+                         f->height, f->width);
   }
 }
 
 static void correlate_panel(const layout *l, const band *b, const float *weights, int64_t count) {
   const wk_correlation *c = l->c;
   const wk_gemm_kernels *gemm = c->cpu->gemm;
-  int64_t pixels = b->rows * c->x.results, area = c->y.target_size * c->x.target_size;
+  int64_t pixels = b->rows * c->x.results, volume = l->target_volume;
   int64_t depth_block = wk_even_block(c->depth, DEPTH_BLOCK, 1);
   float *target = (float *)l->data->result + b->target_at;
   wk_gather_block block = {.columns = count, .a = b->source, .c = b->results};
@@ -155,19 +195,19 @@ static void correlate_panel(const layout *l, const band *b, const float *weights
       gemm->multiply_gathered(&block);
     }
     if (c->y.target_step == 1 && c->x.target_step == 1) {
-      gemm->copy(target + first, area, b->results, 1, l->width, count, block.rows);
+      gemm->copy(target + first, volume, b->results, 1, l->width, count, block.rows);
       continue;
     }
     const int32_t *target_at = table_at(l, l->targets_at) + first;
     for (int64_t t = 0; t < count; t++)
       for (int64_t i = 0; i < block.rows; i++)
-        target[t * area + target_at[i]] = b->results[i * l->width + t];
+        target[t * volume + target_at[i]] = b->results[i * l->width + t];
   }
 }
 
 static void sum_panel_gradient(const layout *l, const band *b, float *sums, int64_t count) {
   const wk_correlation *c = l->c;
-  int64_t pixels = b->rows * c->x.results, area = c->y.target_size * c->x.target_size;
+  int64_t pixels = b->rows * c->x.results, volume = l->target_volume;
   const float *gradient = (const float *)l->data->target_grad + b->target_at;
   wk_gather_block block = {.rows = c->depth + 1,
                            .columns = count,
@@ -179,7 +219,7 @@ static void sum_panel_gradient(const layout *l, const band *b, float *sums, int6
   for (int64_t first = 0; first < pixels; first += PIXEL_BLOCK) {
     block.depth = wk_min(PIXEL_BLOCK, pixels - first);
     block.depth_at = table_at(l, l->pixels_at) + first;
-    c->cpu->gemm->pack(b->results, gradient + first, 1, area, block.depth, count);
+    c->cpu->gemm->pack(b->results, gradient + first, 1, volume, block.depth, count);
     c->cpu->gemm->multiply_gathered(&block);
   }
 }
@@ -214,23 +254,24 @@ static void run_one_channel(const layout *l, const band *b, float *weights) {
 
 static void run_band(const layout *l, int64_t item, wk_range panels, float *weights, float *own) {
   const wk_correlation *c = l->c;
-  int64_t image = item / l->bands, first_row = item % l->bands * l->band_rows;
-  int64_t source_floats = c->sources * c->y.source_size * c->x.source_size;
-  int64_t target_row = first_row * c->y.target_step + c->y.target_origin;
+  int64_t image = item / l->bands / c->z.results, slice = item / l->bands % c->z.results;
+  int64_t first_row = item % l->bands * l->band_rows;
+  int64_t source_floats = c->sources * c->z.source_size * c->y.source_size * c->x.source_size;
+  int64_t target_row = (slice * c->z.target_step + c->z.target_origin) * c->y.target_size +
+                       first_row * c->y.target_step + c->y.target_origin;
+  int64_t corner = target_row * c->x.target_size + c->x.target_origin;
+  footprint under = footprint_of(l, slice, first_row);
   band b = {own + l->band_at, own + l->results_at, wk_min(l->band_rows, c->y.results - first_row),
             0};
-  int64_t panel = panels.begin;
+  int64_t panel = panels.begin, panel_floats = wk_conv_panel_floats(c, l->width);
   for (int64_t group = panel / l->panels; panel < panels.end; group++) {
     int64_t unit = image * c->groups + group;
-    copy_band(l, (const float *)l->data->source + unit * source_floats, first_row,
-              own + l->band_at);
+    copy_band(l, &under, (const float *)l->data->source + unit * source_floats, own + l->band_at);
     for (; panel < wk_min(panels.end, (group + 1) * l->panels); panel++) {
       int64_t first = (panel - group * l->panels) * l->width;
       int64_t count = wk_min(l->width, c->targets - first);
-      float *packed = weights + panel * wk_conv_panel_floats(c, l->width);
-      b.target_at =
-          ((unit * c->targets + first) * c->y.target_size + target_row) * c->x.target_size +
-          c->x.target_origin;
+      float *packed = weights + panel * panel_floats;
+      b.target_at = (unit * c->targets + first) * l->target_volume + corner;
       if (l->width == 1)
         run_one_channel(l, &b, packed);
       else if (c->pass == WK_CONV_WEIGHT_GRAD)
@@ -245,16 +286,16 @@ static void run_part(void *job, int part, int parts) {
   const layout *l = job;
   const wk_correlation *c = l->c;
   int item_cut = part / l->panel_cuts;
-  wk_range items = wk_share(c->batch * l->bands, item_cut, parts / l->panel_cuts);
+  wk_range items = wk_share(l->items, item_cut, parts / l->panel_cuts);
   wk_range panels = wk_share(c->groups * l->panels, part % l->panel_cuts, l->panel_cuts);
   float *weights = l->data->scratch, *own = weights + l->parts_at + part * l->part_floats;
-  memset(own + l->band_at, 0, c->sources * l->plane * sizeof(float));
+  memset(own + l->band_at, 0, c->planes * l->plane * sizeof(float));
   if (c->pass == WK_CONV_WEIGHT_GRAD) {
     int64_t floats = wk_conv_panel_floats(c, l->width);
     weights += item_cut * l->weights_floats;
     memset(weights + panels.begin * floats, 0,
            (panels.end - panels.begin) * floats * sizeof(float));
-    for (int64_t i = 0; i < l->plane; i++) own[l->band_at + c->sources * l->plane + i] = 1;
+    for (int64_t i = 0; i < l->plane; i++) own[l->band_at + c->planes * l->plane + i] = 1;
   }
   for (int64_t item = items.begin; item < items.end; item++)
     run_band(l, item, panels, weights, own);

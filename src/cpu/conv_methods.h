@@ -24,9 +24,10 @@ typedef struct wk_correlation {
   wk_conv_pass pass;
   int64_t batch, groups;
   int64_t sources, targets; /* channels in each group */
-  int64_t depth;            /* sources * y.taps * x.taps */
-  wk_conv_axis y, x;
-  int64_t kernel_width, kernel_area;
+  int64_t planes;           /* sources * z.taps, which one slice of the results reads */
+  int64_t depth;            /* planes * y.taps * x.taps */
+  wk_conv_axis z, y, x;
+  int64_t kernel_width, kernel_area, kernel_volume;
 } wk_correlation;
 
 /* What a pass writes is `result`, and `bias_grad` if given. */
@@ -35,6 +36,10 @@ typedef struct wk_conv_data {
   void *result, *bias_grad;
   void *scratch;
 } wk_conv_data;
+
+static inline int64_t wk_conv_input_count(const wk_conv_shape *shape) {
+  return shape->batch * shape->in_channels * shape->z.input * shape->y.input * shape->x.input;
+}
 
 /* conv_weights.c. Packed weights are, for each group and each panel of `width` target channels,
  * `depth` rows of weights and then a row of biases. Their gradients are summed in the same form. */
@@ -81,8 +86,8 @@ static inline int64_t wk_odd_lines(int64_t floats) {
 }
 
 static inline int wk_conv_parts(const wk_correlation *c) {
-  double results = (double)c->batch * (double)(c->groups * c->targets) * (double)c->y.results *
-                   (double)c->x.results;
+  double results = (double)c->batch * (double)(c->groups * c->targets) * (double)c->z.results *
+                   (double)c->y.results * (double)c->x.results;
   double work = results * ((double)c->depth + 16);
   return wk_parts(c->threads, work < 1e18 ? (int64_t)work : INT64_MAX, 1 << 19);
 }

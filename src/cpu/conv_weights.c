@@ -4,7 +4,7 @@
 #include "cpu/conv_methods.h"
 #include "cpu/gemm_kernels.h"
 
-enum { GRAIN = 1 << 15 };
+enum { GRAIN = 1 << 15, SOURCE_BLOCK = 16 };
 
 /* The target channels of one panel. */
 typedef struct {
@@ -19,14 +19,24 @@ static panel_channels channels_of(const wk_correlation *c, int64_t width, int64_
 /* Going backwards, the weight's first dimension is the source and its second the target. */
 static void pack_backwards(const wk_correlation *c, const float *weight, int64_t width,
                            int64_t count, float *packed) {
-  int64_t area = c->kernel_area;
+  int64_t volume = c->kernel_volume, taps = c->z.taps * c->y.taps * c->x.taps;
+  int64_t source_step = c->targets * volume, packed_step = taps * width;
   if (count < width) memset(packed, 0, c->depth * width * sizeof(float));
-  for (int64_t s = 0; s < c->sources; s++, weight += c->targets * area) {
-    for (int64_t y = 0; y < c->y.taps; y++) {
-      const float *row = weight + (c->y.first_tap + y * c->y.tap_step) * c->kernel_width;
-      for (int64_t x = 0; x < c->x.taps; x++, packed += width) {
-        const float *tap = row + c->x.first_tap + x * c->x.tap_step;
-        for (int64_t t = 0; t < count; t++) packed[t] = tap[t * area];
+  /* A few sources at a time stay in the cache while their taps are visited. */
+  for (int64_t first = 0; first < c->sources; first += SOURCE_BLOCK) {
+    int64_t sources = wk_min(SOURCE_BLOCK, c->sources - first);
+    float *rows = packed + first * packed_step;
+    for (int64_t z = 0; z < c->z.taps; z++) {
+      const float *slice =
+          weight + first * source_step + (c->z.first_tap + z * c->z.tap_step) * c->kernel_area;
+      for (int64_t y = 0; y < c->y.taps; y++) {
+        const float *row = slice + (c->y.first_tap + y * c->y.tap_step) * c->kernel_width;
+        for (int64_t x = 0; x < c->x.taps; x++, rows += width) {
+          const float *tap = row + c->x.first_tap + x * c->x.tap_step;
+          for (int64_t s = 0; s < sources; s++)
+            for (int64_t t = 0; t < count; t++)
+              rows[s * packed_step + t] = tap[s * source_step + t * volume];
+        }
       }
     }
   }
@@ -38,7 +48,8 @@ void wk_conv_pack_panel(const wk_correlation *c, const wk_conv_data *data, int64
   int64_t channel = part.group * c->targets + part.first;
   const float *weight = data->weight, *bias = data->bias;
   if (c->pass == WK_CONV_INPUT_GRAD)
-    pack_backwards(c, weight + (part.group * c->sources * c->targets + part.first) * c->kernel_area,
+    pack_backwards(c,
+                   weight + (part.group * c->sources * c->targets + part.first) * c->kernel_volume,
                    width, part.count, packed);
   else if (width == 1)
     memcpy(packed, weight + channel * c->depth, c->depth * sizeof(float));

@@ -37,6 +37,10 @@ static bool is_plain(const wk_conv_axis *axis) {
   return axis->taps == 3 && axis->step == 1 && axis->dilation == 1 && axis->target_step == 1;
 }
 
+static bool is_flat(const wk_conv_axis *axis) {
+  return axis->taps == 1 && axis->origin == 0 && axis->source_size == 1 && axis->target_size == 1;
+}
+
 static bool suits(int64_t channels, int64_t lanes) {
   return channels >= FEWEST_CHANNELS && channels <= MOST_CHANNELS && channels % lanes == 0;
 }
@@ -58,8 +62,9 @@ static void place_points(layout *l, image *im) {
 
 static bool lay_out(layout *l, const wk_correlation *c) {
   int64_t panel = c->cpu->gemm->panel;
-  if (c->groups != 1 || !is_plain(&c->y) || !is_plain(&c->x) || !suits(c->sources, panel / 2) ||
-      !suits(c->targets, panel / 2) || wk_max(c->x.results, c->x.source_size) > MOST_FLOATS)
+  if (c->groups != 1 || !is_flat(&c->z) || !is_plain(&c->y) || !is_plain(&c->x) ||
+      !suits(c->sources, panel / 2) || !suits(c->targets, panel / 2) ||
+      wk_max(c->x.results, c->x.source_size) > MOST_FLOATS)
     return false;
   /* The larger tile rounds worse, so it must win clearly. */
   int tile = cost_with(c, 4) < 0.8 * cost_with(c, 2) ? 4 : 2;

@@ -24,12 +24,24 @@ typedef struct {
   int64_t first, length, counted;
 } extent;
 
+static inline bool is_adaptive(wk_pool_kind kind) {
+  return kind == WK_POOL_ADAPTIVE_AVERAGE || kind == WK_POOL_ADAPTIVE_MAX;
+}
+
+static inline bool is_max(wk_pool_kind kind) {
+  return kind == WK_POOL_MAX || kind == WK_POOL_ADAPTIVE_MAX;
+}
+
+static inline wk_pool_taps adaptive_taps(const wk_window *window, int64_t output) {
+  return (wk_pool_taps){output * window->input / window->output,
+                        wk_ceil_div((output + 1) * window->input, window->output)};
+}
+
 static inline extent extent_of(const wk_pool_shape *shape, const wk_window *window,
                                int64_t output) {
   if (shape->kind == WK_POOL_ADAPTIVE_AVERAGE) {
-    int64_t first = output * window->input / window->output;
-    int64_t length = wk_ceil_div((output + 1) * window->input, window->output) - first;
-    return (extent){first, length, length};
+    wk_pool_taps taps = adaptive_taps(window, output);
+    return (extent){taps.first, taps.end - taps.first, taps.end - taps.first};
   }
   int64_t start = output * window->stride - window->padding;
   int64_t end = wk_min(start + window->kernel, window->input + window->padding);
@@ -53,7 +65,7 @@ static inline double divisor_of(const wk_pool_shape *shape, extent rows, extent 
 #include "cpu/pool_typed.h"
 
 static wk_status check_window(wk_pool_kind kind, const wk_window *window) {
-  if (kind == WK_POOL_ADAPTIVE_AVERAGE) {
+  if (is_adaptive(kind)) {
     WK_REQUIRE(window->input >= 0 && window->output >= 0, "sizes must not be negative");
     WK_REQUIRE((double)window->input * (double)window->output < 0x1p60,
                "the output size is too large");
@@ -73,9 +85,8 @@ static bool suits_vectors(const wk_pool_shape *shape) {
   const wk_window *x = &shape->x;
   double reach = (double)x->padding + (double)(x->output + 64) * (double)x->stride +
                  (double)x->kernel * (double)x->dilation;
-  return shape->dtype == WK_FLOAT32 && shape->kind != WK_POOL_ADAPTIVE_AVERAGE &&
-         x->output >= FEWEST_LANES && x->kernel <= 2 * x->input &&
-         (double)shape->y.input * (double)x->input + reach < 0x1p30;
+  return shape->dtype == WK_FLOAT32 && !is_adaptive(shape->kind) && x->output >= FEWEST_LANES &&
+         x->kernel <= 2 * x->input && (double)shape->y.input * (double)x->input + reach < 0x1p30;
 }
 
 wk_status wk_pool_prepare(wk_pool_plan *plan, const wk_pool_shape *shape, const wk_cpu *cpu,
@@ -86,6 +97,7 @@ wk_status wk_pool_prepare(wk_pool_plan *plan, const wk_pool_shape *shape, const 
   WK_TRY(check_window(shape->kind, &shape->x));
   *plan = (wk_pool_plan){.shape = *shape, .kernels = suits_vectors(shape) ? cpu->pool : NULL};
   if (shape->kind != WK_POOL_AVERAGE) plan->shape.divisor_override = 0;
+  if (is_adaptive(shape->kind)) plan->shape.y.dilation = plan->shape.x.dilation = 1;
   plan->halves = plan->kernels && is_halving(&shape->y) && is_halving(&shape->x) &&
                  !plan->shape.divisor_override;
   if (shape->planes == 0) return WK_OK;
@@ -116,7 +128,7 @@ static void pool_stripe(pool_job *job, wk_range planes, int64_t first, int64_t c
   bool single = shape->dtype == WK_FLOAT32;
   int64_t bytes = shape->y.input * shape->x.input * (single ? 4 : 8);
   extent columns[RUN_LENGTH];
-  for (int64_t o = 0; shape->kind != WK_POOL_MAX && o < count; o++)
+  for (int64_t o = 0; !is_max(shape->kind) && o < count; o++)
     columns[o] = extent_of(shape, &shape->x, first + o);
   for (int64_t plane = planes.begin; plane < planes.end; plane++) {
     if (job->backward && first == 0 && bytes) memset((char *)job->result + plane * bytes, 0, bytes);

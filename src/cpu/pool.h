@@ -12,6 +12,7 @@ typedef enum wk_pool_kind {
   WK_POOL_MAX,
   WK_POOL_AVERAGE,          /* dilation must be 1 */
   WK_POOL_ADAPTIVE_AVERAGE, /* reads only `input` and `output` of each window */
+  WK_POOL_ADAPTIVE_MAX,     /* likewise; only for wk_max_pool, with indices */
 } wk_pool_kind;
 
 /* input [planes][y.input][x.input] and output [planes][y.output][x.output]. Each must have a size

@@ -1,16 +1,13 @@
 /* The plain loops of pooling. pool.c includes this once for each REAL, with TYPED naming them. */
 
-static void TYPED(maxima)(const wk_pool_plan *plan, const REAL *input, wk_pool_run run,
-                          REAL *values, int64_t *indices) {
-  const wk_pool_shape *shape = &plan->shape;
-  if (plan->kernels) {
-    plan->kernels->reduce(shape, (const void *)input, run, (void *)values, indices);
-    return;
-  }
+/* Inlined, so that `taps_of` is too. */
+static inline __attribute__((always_inline)) void
+TYPED(scan)(const wk_pool_shape *shape, wk_pool_taps (*taps_of)(const wk_window *, int64_t),
+            const REAL *input, wk_pool_run run, REAL *values, int64_t *indices) {
   int64_t width = shape->x.input, plane_at = run.plane * shape->y.input * width;
-  wk_pool_taps rows = wk_pool_taps_of(&shape->y, run.row);
+  wk_pool_taps rows = taps_of(&shape->y, run.row);
   for (int64_t o = 0; o < run.count; o++) {
-    wk_pool_taps columns = wk_pool_taps_of(&shape->x, run.first + o);
+    wk_pool_taps columns = taps_of(&shape->x, run.first + o);
     REAL best = -INFINITY;
     int64_t found = 0;
     for (int64_t y = rows.first; y < rows.end; y += shape->y.dilation) {
@@ -25,6 +22,20 @@ static void TYPED(maxima)(const wk_pool_plan *plan, const REAL *input, wk_pool_r
     values[o] = best;
     if (indices) indices[o] = found;
   }
+}
+
+static void TYPED(maxima)(const wk_pool_plan *plan, const REAL *input, wk_pool_run run,
+                          REAL *values, int64_t *indices) {
+  if (plan->kernels)
+    plan->kernels->reduce(&plan->shape, (const void *)input, run, (void *)values, indices);
+  else
+    TYPED(scan)(&plan->shape, wk_pool_taps_of, input, run, values, indices);
+}
+
+static __attribute__((noinline)) void TYPED(adaptive_maxima)(const pool_job *job, wk_pool_run run,
+                                                             int64_t at) {
+  REAL *values = (REAL *)job->result + at;
+  TYPED(scan)(&job->plan->shape, adaptive_taps, job->input, run, values, job->indices + at);
 }
 
 /* Gives false for an index outside the plane. */
@@ -92,7 +103,10 @@ static void TYPED(spread)(const pool_job *job, wk_pool_run run, int64_t at, cons
 static bool TYPED(pool_run)(const pool_job *job, wk_pool_run run, int64_t at,
                             const extent *columns) {
   if (job->plan->shape.kind != WK_POOL_MAX) {
-    (job->backward ? TYPED(spread) : TYPED(average))(job, run, at, columns);
+    if (job->plan->shape.kind == WK_POOL_ADAPTIVE_MAX)
+      TYPED(adaptive_maxima)(job, run, at);
+    else
+      (job->backward ? TYPED(spread) : TYPED(average))(job, run, at, columns);
     return true;
   }
   if (!job->backward) {

@@ -21,20 +21,31 @@ static wk_window window(int64_t input, int64_t kernel, int64_t stride, int64_t p
   return (wk_window){input, room < 0 ? 0 : room / stride + 1, kernel, stride, padding, dilation};
 }
 
-static void visit_output(example *e, int64_t image, int64_t channel, int64_t row, int64_t column) {
+static const wk_window FLAT = {1, 1, 1, 1, 0, 1};
+
+/* The input under a tap of an output; negative in the padding. */
+static int64_t input_under(const wk_window *w, int64_t output, int64_t tap) {
+  int64_t at = output * w->stride - w->padding + tap * w->dilation;
+  return at < w->input ? at : -1;
+}
+
+static void visit_output(example *e, int64_t o) {
   const wk_conv_shape *s = &e->shape;
+  int64_t column = o % s->x.output, row = o / s->x.output % s->y.output;
+  int64_t slices = o / s->x.output / s->y.output, plane = slices / s->z.output;
+  int64_t image = plane / s->out_channels, channel = plane % s->out_channels;
   int64_t inputs = s->in_channels / s->groups, group = channel / (s->out_channels / s->groups);
-  int64_t o = ((image * s->out_channels + channel) * s->y.output + row) * s->x.output + column;
   double gradient = get(s->dtype, e->given[OUTPUT], o);
   double sum = e->biased ? get(s->dtype, e->given[BIAS], channel) : 0;
-  int64_t w = channel * inputs * s->y.kernel * s->x.kernel;
-  for (int64_t c = group * inputs; c < (group + 1) * inputs; c++) {
+  int64_t w = channel * inputs * s->z.kernel * s->y.kernel * s->x.kernel;
+  for (int64_t tap = 0; tap < inputs * s->z.kernel; tap++) {
+    int64_t c = image * s->in_channels + group * inputs + tap / s->z.kernel;
+    int64_t z = input_under(&s->z, slices % s->z.output, tap % s->z.kernel);
     for (int64_t p = 0; p < s->y.kernel; p++) {
       for (int64_t q = 0; q < s->x.kernel; q++, w++) {
-        int64_t y = row * s->y.stride - s->y.padding + p * s->y.dilation;
-        int64_t x = column * s->x.stride - s->x.padding + q * s->x.dilation;
-        if (y < 0 || y >= s->y.input || x < 0 || x >= s->x.input) continue;
-        int64_t i = ((image * s->in_channels + c) * s->y.input + y) * s->x.input + x;
+        int64_t y = input_under(&s->y, row, p), x = input_under(&s->x, column, q);
+        if (z < 0 || y < 0 || x < 0) continue;
+        int64_t i = ((c * s->z.input + z) * s->y.input + y) * s->x.input + x;
         double input = get(s->dtype, e->given[INPUT], i),
                weight = get(s->dtype, e->given[WEIGHT], w);
         sum += input * weight;
@@ -82,18 +93,16 @@ static void check_pass(const example *e, wk_conv_pass pass, wk_gemm_options opti
  * largest result. */
 static void check(wk_conv_shape s, double error) {
   example e = {.shape = s, .biased = draw(0, 3)};
-  e.count[INPUT] = s.batch * s.in_channels * s.y.input * s.x.input;
-  e.count[WEIGHT] = s.out_channels * s.in_channels / s.groups * s.y.kernel * s.x.kernel;
+  e.count[INPUT] = s.batch * s.in_channels * s.z.input * s.y.input * s.x.input;
+  e.count[WEIGHT] =
+      s.out_channels * s.in_channels / s.groups * s.z.kernel * s.y.kernel * s.x.kernel;
   e.count[BIAS] = s.out_channels;
-  e.count[OUTPUT] = s.batch * s.out_channels * s.y.output * s.x.output;
+  e.count[OUTPUT] = s.batch * s.out_channels * s.z.output * s.y.output * s.x.output;
   for (int t = 0; t < TENSORS; t++) {
     e.given[t] = whole_numbers(s.dtype, e.count[t]);
     e.expected[t] = calloc(e.count[t], sizeof(double));
   }
-  for (int64_t plane = 0; plane < s.batch * s.out_channels; plane++)
-    for (int64_t p = 0; p < s.y.output * s.x.output; p++)
-      visit_output(&e, plane / s.out_channels, plane % s.out_channels, p / s.x.output,
-                   p % s.x.output);
+  for (int64_t o = 0; o < e.count[OUTPUT]; o++) visit_output(&e, o);
   for (int isa = -1; isa < 0 || wk_cpu_available(isa); isa++) {
     for (wk_conv_pass pass = WK_CONV_FORWARD; pass <= WK_CONV_WEIGHT_GRAD; pass++) {
       wk_gemm_options options = {wk_cpu_available(isa < 0 ? 0 : isa), (int)draw(1, 4), isa < 0};
@@ -106,8 +115,8 @@ static void check(wk_conv_shape s, double error) {
   }
 }
 
-static wk_window any_window(void) {
-  int64_t input = draw(1, 19), kernel = draw(1, 4), stride = draw(1, 4), padding = draw(0, 4);
+static wk_window any_window(int longest) {
+  int64_t input = draw(1, longest), kernel = draw(1, 4), stride = draw(1, 4), padding = draw(0, 4);
   wk_window w = window(input, kernel, stride, padding, draw(1, 3));
   w.output += draw(0, 4) == 0; /* more padding at the far end */
   return w;
@@ -119,8 +128,10 @@ START_TEST(small_convolutions_match_plain_loops) {
     s.batch = draw(1, 2);
     s.in_channels = s.groups * draw(1, i % 2 ? 3 : 18);
     s.out_channels = s.groups * draw(1, i % 3 ? 18 : 3);
-    s.y = any_window();
-    s.x = any_window();
+    bool is_volume = i % 7 == 0;
+    s.z = is_volume ? any_window(5) : FLAT;
+    s.y = any_window(is_volume ? 7 : 19);
+    s.x = any_window(is_volume ? 7 : 19);
     check(s, 0);
   }
 }
@@ -133,7 +144,7 @@ typedef struct {
 static void check_layer(layer l, double error) {
   check((wk_conv_shape){WK_FLOAT32, l.batch, l.in_channels, l.out_channels, l.groups,
                         window(l.height, l.kernel, l.stride, l.padding, l.dilation),
-                        window(l.width, l.kernel, l.stride, l.padding, l.dilation)},
+                        window(l.width, l.kernel, l.stride, l.padding, l.dilation), FLAT},
         error);
 }
 
@@ -158,11 +169,20 @@ static const layer winograd_layers[] = {
 
 START_TEST(winograd_stays_close_to_plain_loops) { check_layer(winograd_layers[_i], 1e-5); }
 
+/* Several bands in a slice, several blocks of columns, and what only looks like an image. */
+START_TEST(large_volumes_match_plain_loops) {
+  wk_window wide = window(50, 3, 1, 1, 1), side = window(14, 3, 1, 1, 1);
+  check((wk_conv_shape){WK_FLOAT32, 1, 3, 17, 1, wide, wide, window(3, 3, 2, 1, 1)}, 0);
+  check((wk_conv_shape){WK_FLOAT32, 2, 4, 4, 4, wide, wide, window(4, 2, 1, 2, 2)}, 0);
+  check((wk_conv_shape){WK_FLOAT32, 3, 32, 32, 1, side, side, window(1, 3, 2, 1, 1)}, 1e-5);
+  check((wk_conv_shape){WK_FLOAT32, 3, 32, 32, 1, side, side, window(1, 1, 3, 1, 1)}, 1e-5);
+}
+
 /* The weight's gradient is the one result that threads add up together. */
 START_TEST(threaded_weight_gradients_repeat_bit_for_bit) {
   enum { BATCH = 8, CHANNELS = 32, SIDE = 16, IMAGES = BATCH * CHANNELS * SIDE * SIDE };
   wk_window w = window(SIDE, _i ? 3 : 5, 1, _i ? 1 : 2, 1);
-  wk_conv_shape shape = {WK_FLOAT32, BATCH, CHANNELS, CHANNELS, 1, w, w};
+  wk_conv_shape shape = {WK_FLOAT32, BATCH, CHANNELS, CHANNELS, 1, w, w, FLAT};
   wk_conv_plan plan;
   ASSERT_OK(wk_conv_prepare(&plan, &shape, WK_CONV_WEIGHT_GRAD, wk_gemm_defaults(4)));
   size_t bytes = bytes_of(WK_FLOAT32, w.kernel * w.kernel * CHANNELS * CHANNELS);
@@ -177,7 +197,7 @@ START_TEST(threaded_weight_gradients_repeat_bit_for_bit) {
 }
 
 START_TEST(impossible_options_are_refused) {
-  wk_conv_shape good = {WK_FLOAT32, 1, 4, 6, 2, window(5, 3, 1, 0, 1), window(5, 3, 1, 0, 1)};
+  wk_conv_shape good = {WK_FLOAT32, 1, 4, 6, 2, window(5, 3, 1, 0, 1), window(5, 3, 1, 0, 1), FLAT};
   wk_conv_shape bad[] = {good, good, good, good, good};
   const char *causes[] = {"float32", "groups", "positive", "negative", "too large"};
   bad[0].dtype = WK_INT64;
@@ -198,5 +218,6 @@ void add_tests(TCase *tests) {
   tcase_add_loop_test(tests, large_and_empty_convolutions_match_plain_loops, 0, WK_LENGTH(layers));
   tcase_add_loop_test(tests, winograd_stays_close_to_plain_loops, 0, WK_LENGTH(winograd_layers));
   tcase_add_loop_test(tests, threaded_weight_gradients_repeat_bit_for_bit, 0, 2);
+  tcase_add_test(tests, large_volumes_match_plain_loops);
   tcase_add_test(tests, impossible_options_are_refused);
 }

@@ -1,10 +1,10 @@
---- Convolution and pooling layers.
+--- Convolution layers.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 local layer = require "wick.nn.layer"
 local lazy = require "wick.nn.lazy"
 
-local FLAG, sizes = layer.FLAG, layer.sizes
+local sizes = layer.sizes
 
 local nn = {}
 
@@ -16,22 +16,22 @@ local function along(value, dim)
 end
 
 ---@param dims integer
----@return wick.nn.LayerSignature
-local function conv_signature(dims)
-  local amounts = sizes(0, dims)
-  local function is_padding(value) return value == "same" or value == "valid" or amounts[2](value) end
+---@return wick.nn.Rule
+local function padding_rule(dims)
+  local even, uneven = sizes(0, dims), sizes(0, 2 * dims)
   return {
-    "in_channels",
-    "out_channels",
-    "kernel_size",
-    "stride",
-    "padding",
-    "dilation",
-    "groups",
-    "bias",
-    "padding_mode",
-    "device",
-    "dtype",
+    ('"same", "valid", %s or %d'):format(even[1], 2 * dims),
+    function(value)
+      return value == "same" or value == "valid" or even[2](value) or uneven[2](value)
+    end,
+  }
+end
+
+---@param dims integer
+---@param transposed boolean
+---@return wick.nn.LayerSignature
+local function conv_signature(dims, transposed)
+  local signature = {
     required = 3,
     defaults = {
       stride = 1,
@@ -40,27 +40,37 @@ local function conv_signature(dims)
       groups = 1,
       bias = true,
       padding_mode = "zeros",
+      output_padding = transposed and 0 or nil,
     },
     rules = {
       in_channels = layer.whole(0),
       out_channels = layer.whole(0),
       kernel_size = sizes(1, dims),
       stride = sizes(1, dims),
-      padding = { '"same", "valid", ' .. amounts[1], is_padding },
+      padding = padding_rule(dims),
+      output_padding = sizes(0, dims),
       dilation = sizes(1, dims),
       groups = layer.whole(1),
-      bias = FLAG,
-      padding_mode = layer.choice "zeros",
+      bias = layer.FLAG,
+      padding_mode = transposed and layer.choice "zeros"
+        or layer.choice("zeros", "reflect", "replicate", "circular"),
     },
   }
+  local middle = transposed and "output_padding groups bias dilation" or "dilation groups bias"
+  local names = "in_channels out_channels kernel_size stride padding %s padding_mode device dtype"
+  for name in names:format(middle):gmatch "%S+" do
+    signature[#signature + 1] = name
+  end
+  return signature
 end
 
+--- A class that lacks only `forward`.
 ---@param name string
 ---@param dims integer
----@param convolve function
+---@param transposed boolean
 ---@return any
-local function conv_class(name, dims, convolve)
-  local signature = conv_signature(dims)
+local function filter_class(name, dims, transposed)
+  local signature = conv_signature(dims, transposed)
   local Conv = layer.class(name, signature)
 
   function Conv:init(...)
@@ -74,10 +84,11 @@ local function conv_class(name, dims, convolve)
         given[key]
       )
     end
-    local shape = { given.out_channels, given.in_channels / given.groups }
+    local shape = transposed and { given.in_channels, given.out_channels / given.groups }
+      or { given.out_channels, given.in_channels / given.groups }
     for dim = 1, dims do
       shape[2 + dim] = along(given.kernel_size, dim)
-      if given.padding == "same" and along(given.stride, dim) ~= 1 then
+      if not transposed and given.padding == "same" and along(given.stride, dim) ~= 1 then
         arguments.fail(name, 'padding "same" needs a stride of 1')
       end
     end
@@ -87,149 +98,153 @@ local function conv_class(name, dims, convolve)
   end
 
   Conv.reset_parameters = layer.reset_by_fan_in
+  return Conv
+end
+
+--- A layer's padding as `nn.pad` takes it.
+---@param self wick.nn.Module
+---@param dims integer
+---@return integer[]
+local function margins_of(self, dims)
+  local padding, margins = self.padding, {}
+  for dim = dims, 1, -1 do
+    local before, after
+    if padding == "same" then
+      local total = along(self.dilation, dim) * (along(self.kernel_size, dim) - 1)
+      before, after = math.floor(total / 2), math.ceil(total / 2)
+    elseif type(padding) == "table" and #padding == 2 * dims then
+      before, after = padding[2 * dim - 1], padding[2 * dim]
+    else
+      before = padding == "valid" and 0 or along(padding, dim)
+    end
+    table.insert(margins, before)
+    table.insert(margins, after or before)
+  end
+  return margins
+end
+
+---@param dims integer
+---@return any
+local function conv_class(dims)
+  local Conv = filter_class(("Conv%dd"):format(dims), dims, false)
+  local convolve = core.nn[("conv%dd"):format(dims)]
 
   function Conv:forward(input)
+    local padding = self.padding
+    if self.padding_mode ~= "zeros" then
+      input, padding = core.nn.pad(input, margins_of(self, dims), self.padding_mode), 0
+    end
+    return convolve(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+  end
+
+  return Conv
+end
+
+local TRANSPOSED_CALL = { "output_size", lists = { output_size = true } }
+
+---@param dims integer
+---@return any
+local function transposed_class(dims)
+  local name = ("ConvTranspose%dd"):format(dims)
+  local Conv = filter_class(name, dims, true)
+  local convolve = core.nn[("conv_transpose%dd"):format(dims)]
+
+  function Conv:forward(input, ...)
     return convolve(
       input,
       self.weight,
       self.bias,
       self.stride,
       self.padding,
-      self.dilation,
-      self.groups
+      self.output_padding,
+      self.groups,
+      {
+        dilation = self.dilation,
+        output_size = arguments.parse(name, TRANSPOSED_CALL, ...).output_size,
+      }
     )
   end
 
   return Conv
 end
 
---- `Conv1d(in_channels, out_channels, kernel_size, stride = 1, padding = 0, dilation = 1,
---- groups = 1, bias = true)` applies `nn.conv1d`.
----@class wick.nn.Conv1d: wick.nn.Module
-nn.Conv1d = conv_class("Conv1d", 1, core.nn.conv1d)
-
---- `Conv2d(in_channels, out_channels, kernel_size, stride = 1, padding = 0, dilation = 1,
---- groups = 1, bias = true)` applies `nn.conv2d`.
----@class wick.nn.Conv2d: wick.nn.Module
-nn.Conv2d = conv_class("Conv2d", 2, core.nn.conv2d)
-
+---@param name string of the ordinary layer
 ---@param dims integer
----@return wick.nn.Sizing
-local function conv_sizing(dims)
-  return {
-    signature = conv_signature(dims),
+---@param transposed boolean
+---@return any
+local function lazy_class(name, dims, transposed)
+  return lazy.class("Lazy" .. name, nn[name], {
+    signature = conv_signature(dims, transposed),
     input_dim = -dims - 1,
-    dims = { weight = 2 },
-    divisor = "groups",
-  }
+    dims = { weight = transposed and 1 or 2 },
+    divisor = not transposed and "groups" or nil,
+  })
 end
+
+--- `Conv1d(in_channels, out_channels, kernel_size, stride = 1, padding = 0, dilation = 1, groups =
+--- 1, bias = true, padding_mode = "zeros")` applies `nn.conv1d`. The other modes are those of
+--- `nn.pad`.
+---@class wick.nn.Conv1d: wick.nn.Module
+nn.Conv1d = conv_class(1)
+
+--- `Conv2d(in_channels, out_channels, kernel_size, stride = 1, padding = 0, dilation = 1, groups =
+--- 1, bias = true, padding_mode = "zeros")` applies `nn.conv2d`. The other modes are those of
+--- `nn.pad`.
+---@class wick.nn.Conv2d: wick.nn.Module
+nn.Conv2d = conv_class(2)
+
+--- `Conv3d(in_channels, out_channels, kernel_size, stride = 1, padding = 0, dilation = 1, groups =
+--- 1, bias = true, padding_mode = "zeros")` applies `nn.conv3d`. The other modes are those of
+--- `nn.pad`.
+---@class wick.nn.Conv3d: wick.nn.Module
+nn.Conv3d = conv_class(3)
+
+--- `ConvTranspose1d(in_channels, out_channels, kernel_size, stride = 1, padding = 0, output_padding
+--- = 0, groups = 1, bias = true, dilation = 1)` applies `nn.conv_transpose1d`. A call may give
+--- `output_size` after the input.
+---@class wick.nn.ConvTranspose1d: wick.nn.Module
+nn.ConvTranspose1d = transposed_class(1)
+
+--- `ConvTranspose2d(in_channels, out_channels, kernel_size, stride = 1, padding = 0, output_padding
+--- = 0, groups = 1, bias = true, dilation = 1)` applies `nn.conv_transpose2d`. A call may give
+--- `output_size` after the input.
+---@class wick.nn.ConvTranspose2d: wick.nn.Module
+nn.ConvTranspose2d = transposed_class(2)
+
+--- `ConvTranspose3d(in_channels, out_channels, kernel_size, stride = 1, padding = 0, output_padding
+--- = 0, groups = 1, bias = true, dilation = 1)` applies `nn.conv_transpose3d`. A call may give
+--- `output_size` after the input.
+---@class wick.nn.ConvTranspose3d: wick.nn.Module
+nn.ConvTranspose3d = transposed_class(3)
 
 --- `LazyConv1d(out_channels, kernel_size, ...)` is a `Conv1d` that finds `in_channels` as
 --- `LazyLinear` finds its size.
 ---@class wick.nn.LazyConv1d: wick.nn.Conv1d
-nn.LazyConv1d = lazy.class("LazyConv1d", nn.Conv1d, conv_sizing(1))
+nn.LazyConv1d = lazy_class("Conv1d", 1, false)
 
 --- `LazyConv2d(out_channels, kernel_size, ...)` is a `Conv2d` that finds `in_channels` as
 --- `LazyLinear` finds its size.
 ---@class wick.nn.LazyConv2d: wick.nn.Conv2d
-nn.LazyConv2d = lazy.class("LazyConv2d", nn.Conv2d, conv_sizing(2))
+nn.LazyConv2d = lazy_class("Conv2d", 2, false)
 
----@param name string
----@param dims integer
----@param pool function
----@return any
-local function max_pool_class(name, dims, pool)
-  local MaxPool = layer.class(name, {
-    "kernel_size",
-    "stride",
-    "padding",
-    "dilation",
-    "return_indices",
-    "ceil_mode",
-    required = 1,
-    defaults = { padding = 0, dilation = 1, return_indices = false, ceil_mode = false },
-    rules = {
-      kernel_size = sizes(1, dims),
-      stride = sizes(1, dims),
-      padding = sizes(0, dims),
-      dilation = sizes(1, dims),
-      return_indices = FLAG,
-      ceil_mode = FLAG,
-    },
-  })
+--- `LazyConv3d(out_channels, kernel_size, ...)` is a `Conv3d` that finds `in_channels` as
+--- `LazyLinear` finds its size.
+---@class wick.nn.LazyConv3d: wick.nn.Conv3d
+nn.LazyConv3d = lazy_class("Conv3d", 3, false)
 
-  function MaxPool:forward(input)
-    return pool(
-      input,
-      self.kernel_size,
-      self.stride,
-      self.padding,
-      self.dilation,
-      self.ceil_mode,
-      self.return_indices
-    )
-  end
+--- `LazyConvTranspose1d(out_channels, kernel_size, ...)` is a `ConvTranspose1d` that finds
+--- `in_channels` as `LazyLinear` finds its size.
+---@class wick.nn.LazyConvTranspose1d: wick.nn.ConvTranspose1d
+nn.LazyConvTranspose1d = lazy_class("ConvTranspose1d", 1, true)
 
-  return MaxPool
-end
+--- `LazyConvTranspose2d(out_channels, kernel_size, ...)` is a `ConvTranspose2d` that finds
+--- `in_channels` as `LazyLinear` finds its size.
+---@class wick.nn.LazyConvTranspose2d: wick.nn.ConvTranspose2d
+nn.LazyConvTranspose2d = lazy_class("ConvTranspose2d", 2, true)
 
---- `MaxPool1d(kernel_size, stride, padding = 0, dilation = 1, return_indices = false,
---- ceil_mode = false)` applies `nn.max_pool1d`.
----@class wick.nn.MaxPool1d: wick.nn.Module
-nn.MaxPool1d = max_pool_class("MaxPool1d", 1, core.nn.max_pool1d)
-
---- `MaxPool2d(kernel_size, stride, padding = 0, dilation = 1, return_indices = false,
---- ceil_mode = false)` applies `nn.max_pool2d`.
----@class wick.nn.MaxPool2d: wick.nn.Module
-nn.MaxPool2d = max_pool_class("MaxPool2d", 2, core.nn.max_pool2d)
-
---- `AvgPool2d(kernel_size, stride, padding = 0, ceil_mode = false, count_include_pad = true,
---- divisor_override)` applies `nn.avg_pool2d`.
----@class wick.nn.AvgPool2d: wick.nn.Module
-nn.AvgPool2d = layer.class("AvgPool2d", {
-  "kernel_size",
-  "stride",
-  "padding",
-  "ceil_mode",
-  "count_include_pad",
-  "divisor_override",
-  required = 1,
-  defaults = { padding = 0, ceil_mode = false, count_include_pad = true },
-  rules = {
-    kernel_size = sizes(1, 2),
-    stride = sizes(1, 2),
-    padding = sizes(0, 2),
-    ceil_mode = FLAG,
-    count_include_pad = FLAG,
-    divisor_override = layer.INTEGER,
-  },
-})
-
----@param input wick.Tensor
----@return wick.Tensor
-function nn.AvgPool2d:forward(input)
-  return core.nn.avg_pool2d(
-    input,
-    self.kernel_size,
-    self.stride,
-    self.padding,
-    self.ceil_mode,
-    self.count_include_pad,
-    self.divisor_override
-  )
-end
-
---- `AdaptiveAvgPool2d(output_size)` applies `nn.adaptive_avg_pool2d`.
----@class wick.nn.AdaptiveAvgPool2d: wick.nn.Module
-nn.AdaptiveAvgPool2d = layer.class(
-  "AdaptiveAvgPool2d",
-  { "output_size", required = 1, rules = { output_size = sizes(0, 2) } }
-)
-
----@param input wick.Tensor
----@return wick.Tensor
-function nn.AdaptiveAvgPool2d:forward(input)
-  return core.nn.adaptive_avg_pool2d(input, self.output_size)
-end
+--- `LazyConvTranspose3d(out_channels, kernel_size, ...)` is a `ConvTranspose3d` that finds
+--- `in_channels` as `LazyLinear` finds its size.
+---@class wick.nn.LazyConvTranspose3d: wick.nn.ConvTranspose3d
+nn.LazyConvTranspose3d = lazy_class("ConvTranspose3d", 3, true)
 
 return nn

@@ -24,9 +24,11 @@ for _, part in ipairs {
   "basic",
   "containers",
   "conv",
+  "conv_block",
   "embedding",
   "losses",
   "norm",
+  "pooling",
   "program_module",
 } do
   for name, value in pairs(require("wick.nn." .. part)) do

@@ -104,8 +104,12 @@ end
 ---@param value any
 ---@return string
 local function show(value)
-  if type(value) == "table" then return "{" .. table.concat(value, ", ") .. "}" end
-  return arguments.describe(value)
+  if type(value) ~= "table" then return arguments.describe(value) end
+  local items = {}
+  for i, item in ipairs(value) do
+    items[i] = show(item)
+  end
+  return "{" .. table.concat(items, ", ") .. "}"
 end
 
 --- A class whose `init` is `configure`, and which prints the options that are not the defaults.

@@ -84,9 +84,7 @@ describe("layers", function()
         nn.Conv2d(1, 1, { 1, 2, 3 })
       end,
       ['"same" needs a stride of 1'] = function() nn.Conv1d(1, 1, 3, 2, "same") end,
-      ['padding_mode must be "zeros"'] = function()
-        nn.Conv1d(1, 1, 3, { padding_mode = "reflect" })
-      end,
+      ['padding_mode must be "zeros"'] = function() nn.Conv1d(1, 1, 3, { padding_mode = "mirror" }) end,
       ["positions start at 1"] = function() nn.Embedding(3, 2, 0) end,
       ["padding_idx must be 1 to 3, got 4"] = function() nn.Embedding(3, 2, 4) end,
       ["p must be from 0 to 1"] = function() nn.Dropout(1.5) end,
