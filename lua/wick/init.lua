@@ -10,6 +10,7 @@ local PARTS = {
   (require "wick.extremes"),
   (require "wick.gradients"),
   (require "wick.overloads"),
+  (require "wick.sorting"),
   (require "wick.tensor"),
 }
 for _, part in ipairs(PARTS) do

@@ -39,6 +39,7 @@ lua_modules = files(
   'printing.lua',
   'progress.lua',
   'random.lua',
+  'sorting.lua',
   'static/analysis.lua',
   'static/array.lua',
   'static/attributes.lua',

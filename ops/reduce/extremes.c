@@ -1,6 +1,7 @@
 /* The largest and smallest elements, and where they are. NaN counts as both. */
 #include "generated/ops.h"
 #include "ops/reduce/reduction.h"
+#include "tensor/convert.h"
 
 static wk_status infer_extreme(wk_inference *inf, wk_dtype dtype) {
   WK_ARGS(amax, inf->args);
@@ -33,19 +34,36 @@ WK_OP(amin, "(Tensor input, Dim[]? dim, bool keepdim = false) -> Tensor",
       .infer = amax_infer, .prepare = wk_reduction_prepare, .grad = amax_grad,
       .reads = "input: input result", WK_REDUCES(WK_REDUCE_MIN));
 
-static wk_status argmax_infer(wk_inference *inf) {
-  WK_ARGS(argmax, inf->args);
-  if (!wk_given(a->dim)) wk_need(inf, &a->input, a->input.tensor->dtype, WK_CONTIGUOUS);
-  return infer_extreme(inf, WK_INT64);
+static wk_status aminmax_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(aminmax, args);
+  wk_emit(s, op_amin(s, a->input.tensor, a->dim, a->keepdim.flag));
+  return wk_emit(s, op_amax(s, a->input.tensor, a->dim, a->keepdim.flag));
 }
 
-WK_OP(argmax, "(Tensor input, Dim? dim, bool keepdim = false) -> Tensor",
-      "The position of the first largest value along `dim`, or in the flattened tensor.",
+WK_OP(aminmax, "(Tensor input, *, Dim[]? dim, bool keepdim = false) -> (Tensor min, Tensor max)",
+      "`amin` and `amax`.", .expand = aminmax_expand);
+
+static wk_status argmax_infer(wk_inference *inf) {
+  WK_ARGS(argmax, inf->args);
+  wk_dtype dtype = wk_dtype_or(a->dtype, WK_INT64);
+  WK_REQUIRE(wk_is_integer(dtype), "dtype must be an integer type, got %s", wk_dtype_name(dtype));
+  if (!wk_given(a->dim)) wk_need(inf, &a->input, a->input.tensor->dtype, WK_CONTIGUOUS);
+  WK_TRY(infer_extreme(inf, dtype));
+  int64_t count = wk_reduced_count(inf->op, inf->args);
+  WK_REQUIRE(!wk_known(count) || wk_check_fits(wk_int(count), dtype) == WK_OK,
+             "%s cannot hold positions up to %" PRId64, wk_dtype_name(dtype), count);
+  return WK_OK;
+}
+
+WK_OP(argmax, "(Tensor input, Dim? dim, bool keepdim = false, *, Dtype? dtype) -> Tensor",
+      "The position of the first largest value along `dim`, or in the flattened tensor; int64 "
+      "unless `dtype` is given.",
       .infer = argmax_infer, .prepare = wk_reduction_prepare,
       WK_REDUCES(WK_REDUCE_MAX, .gives_positions = true));
 
-WK_OP(argmin, "(Tensor input, Dim? dim, bool keepdim = false) -> Tensor",
-      "The position of the first smallest value along `dim`, or in the flattened tensor.",
+WK_OP(argmin, "(Tensor input, Dim? dim, bool keepdim = false, *, Dtype? dtype) -> Tensor",
+      "The position of the first smallest value along `dim`, or in the flattened tensor; int64 "
+      "unless `dtype` is given.",
       .infer = argmax_infer, .prepare = wk_reduction_prepare,
       WK_REDUCES(WK_REDUCE_MIN, .gives_positions = true));
 

@@ -54,7 +54,7 @@ wk_status wk_reduction_prepare(wk_call *call) {
 wk_status wk_reduction_kernel(const wk_call *call) {
   const wk_reduction_op *detail = call->op->detail;
   int count = call->op->schema->result_count;
-  int64_t *positions = detail->gives_positions ? call->out[--count]->data : NULL;
+  void *positions = detail->gives_positions ? call->out[--count]->data : NULL;
   void *values = count > 0 ? call->out[0]->data : NULL;
   wk_reduce_run(call->state, call->args[0].tensor->data, values, positions, call->scratch);
   return WK_OK;

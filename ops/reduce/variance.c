@@ -55,3 +55,27 @@ WK_OP(std,
       "The standard deviation: the square root of `var`.", .dtypes = WK_FLOATS, .infer = var_infer,
       .prepare = var_prepare, .grad = std_grad, .reads = "input: input result",
       WK_REDUCES(WK_REDUCE_STD));
+
+static wk_status emit_with_mean(wk_scope *s, const wk_op *spread, const wk_value *args) {
+  WK_ARGS(var, args);
+  wk_emit(s, wk_apply(s, spread, spread->schema->param_count, args, NULL));
+  return wk_emit(s, op_mean(s, a->input.tensor, a->dim, a->keepdim.flag, wk_none()));
+}
+
+static wk_status var_mean_expand(wk_scope *s, const wk_value *args) {
+  return emit_with_mean(s, &wk_op_var, args);
+}
+
+WK_OP(var_mean,
+      "(Tensor input, Dim[]? dim, bool? unbiased, bool keepdim = false, *, float? correction) -> "
+      "(Tensor var, Tensor mean)",
+      "`var` and `mean`.", .expand = var_mean_expand);
+
+static wk_status std_mean_expand(wk_scope *s, const wk_value *args) {
+  return emit_with_mean(s, &wk_op_std, args);
+}
+
+WK_OP(std_mean,
+      "(Tensor input, Dim[]? dim, bool? unbiased, bool keepdim = false, *, float? correction) -> "
+      "(Tensor std, Tensor mean)",
+      "`std` and `mean`.", .expand = std_mean_expand);

@@ -60,6 +60,7 @@ local FAMILY_OF_FILE = {
   init = "settings",
   io = "io",
   progress = "settings",
+  sorting = "sort",
   static = "static",
   tensor = "create",
 }

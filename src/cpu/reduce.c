@@ -5,7 +5,6 @@
 
 #include "base/threads.h"
 #include "cpu/cpu.h"
-#include "cpu/reduce_kernels.h"
 #include "tensor/convert.h"
 
 enum {
@@ -46,12 +45,24 @@ static wk_fold joining(wk_fold fold) {
   return fold == WK_FOLD_FIND ? WK_FOLD_MIN : fold > WK_FOLD_MIN ? WK_FOLD_SUM : fold;
 }
 
-static void start_totals(const tile *t, total *totals) {
+static void start_fold(wk_fold fold, wk_dtype compute, int64_t count, total *totals) {
   static const double REALS[] = {0, 1, -INFINITY, INFINITY};
   static const int64_t INTEGERS[] = {0, 1, INT64_MIN, INT64_MAX};
-  total start = {.real = REALS[joining(t->fold)]};
-  if (t->plan->what.compute == WK_INT64) start.integer = INTEGERS[joining(t->fold)];
-  for (int64_t i = 0; i < t->width; i++) totals[i] = start;
+  total start = {.real = REALS[joining(fold)]};
+  if (compute == WK_INT64) start.integer = INTEGERS[joining(fold)];
+  for (int64_t i = 0; i < count; i++) totals[i] = start;
+}
+
+static void start_totals(const tile *t, total *totals) {
+  start_fold(t->fold, t->plan->what.compute, t->width, totals);
+}
+
+void wk_fold_columns(wk_fold fold, wk_dtype compute, const void *elements, int64_t rows,
+                     int64_t columns, void *totals) {
+  wk_fold_block block = {elements, rows, columns, columns, .by_columns = true, .totals = totals};
+  if (columns == 1) block = (wk_fold_block){elements, 1, rows, .totals = totals};
+  start_fold(fold, compute, columns, totals);
+  loop_for(compute)(fold, &block);
 }
 
 static void join_totals(const tile *t, const total *partials, int count, total *totals) {
@@ -232,14 +243,14 @@ static void reduce_part(void *argument, int part, int parts) {
       if (job->values) store(&t, job->values, plan->what.result, first, values);
       if (!job->positions) continue;
       fold_tile(&t, WK_FOLD_FIND, values, spare);
-      store(&t, job->positions, WK_INT64, first, spare);
+      store(&t, job->positions, job->values ? WK_INT64 : plan->what.result, first, spare);
     }
   }
 }
 
-void wk_reduce_run(const wk_reduce_plan *plan, void *input, void *values, int64_t *positions,
+void wk_reduce_run(const wk_reduce_plan *plan, void *input, void *values, void *positions,
                    void *scratch) {
-  reduce_job job = {plan, input, values, (char *)positions, scratch};
+  reduce_job job = {plan, input, values, positions, scratch};
   wk_parallel(plan->parts, reduce_part, &job);
 }
 

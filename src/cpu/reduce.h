@@ -2,6 +2,7 @@
 #ifndef WK_CPU_REDUCE_H
 #define WK_CPU_REDUCE_H
 
+#include "cpu/reduce_kernels.h"
 #include "tensor/loop.h"
 
 typedef enum wk_reducer {
@@ -21,7 +22,7 @@ typedef struct wk_reduction {
   wk_reducer reducer;
   unsigned axes;     /* a bit for each one that is reduced */
   wk_dtype compute;  /* float32, float64 or int64: what elements are read as */
-  wk_dtype result;   /* of the values */
+  wk_dtype result;   /* of the values, or of positions that come alone; others are int64 */
   double correction; /* var and std divide by the count less this */
 } wk_reduction;
 
@@ -42,7 +43,12 @@ int64_t wk_reduce_prepare(wk_reduce_plan *plan, const wk_reduction *what, const 
 
 /* The results are contiguous, and either may be NULL. `positions` is for max and min: where the
  * first extreme lies among the reduced elements, counted from 1 in memory order. */
-void wk_reduce_run(const wk_reduce_plan *plan, void *input, void *values, int64_t *positions,
+void wk_reduce_run(const wk_reduce_plan *plan, void *input, void *values, void *positions,
                    void *scratch);
+
+/* The sum, product, max or min of each column of a packed matrix, on the calling thread. The totals
+ * are double for floats, and int64_t for integers. */
+void wk_fold_columns(wk_fold fold, wk_dtype compute, const void *elements, int64_t rows,
+                     int64_t columns, void *totals);
 
 #endif

@@ -9,7 +9,7 @@ typedef enum wk_scanner {
   WK_SCAN_SUM,
   WK_SCAN_PRODUCT,
   WK_SCAN_LOG_SUM, /* log(exp(total) + exp(x)); for floats only */
-  WK_SCAN_LINEAR,  /* factor * total + x; for floats only */
+  WK_SCAN_LINEAR,  /* factor * total + x, where a factor of 0 forgets even NaN; for floats only */
   WK_SCAN_ARGMAX,  /* these two give int64 positions, forwards and inclusive only */
   WK_SCAN_ARGMIN,
 } wk_scanner;

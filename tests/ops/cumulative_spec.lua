@@ -2,7 +2,10 @@ local expect = require "tests.support.expect"
 local testing = require "wick.testing"
 local wick = require "wick"
 
-require("tests.support.samples").describe("cumulative", { cumsum = "#cumsum" })
+require("tests.support.samples").describe(
+  "cumulative",
+  { cumsum = "#cumsum", cumprod = "#variance" }
+)
 
 describe("running totals", function()
   local threads = wick.get_num_threads()

@@ -2,7 +2,17 @@ local refused = require("tests.support.files").refused
 local testing = require "wick.testing"
 local wick = require "wick"
 
-require("tests.support.samples").describe("reduce", { logsumexp = "#logsumexp", norm = "#norm" })
+require("tests.support.samples").describe(
+  "reduce",
+  {
+    logsumexp = "#logsumexp",
+    norm = "#norm",
+    argmax = "#argmax_argmin",
+    argmin = "#argmax_argmin",
+    var = "#variance",
+    std = "#variance",
+  }
+)
 
 local close = testing.assert_close
 
@@ -102,7 +112,7 @@ describe("reductions", function()
     end
   end)
 
-  it("find a variance beside a large offset", function()
+  it("find a variance beside a large offset #variance", function()
     close(wick.tensor({ 4e6, 4e6 + 1, 4e6 + 2, 4e6 + 3 }):var():item(), 5 / 3)
     close((wick.arange(4):double() + 1e15):var():item(), 5 / 3)
   end)
@@ -165,6 +175,12 @@ describe("reductions", function()
     refused({ "var: ", "floating-point, got int64" }, wick.var, x:long())
     refused({ "std: ", "cannot both be given" }, wick.std, x, { unbiased = true, correction = 0 })
     refused({ "argmin: ", "nothing to pick from", "[2, 0]" }, wick.argmin, empty, 2)
+    refused(
+      { "argmax: ", "int8 cannot hold positions up to 128" },
+      wick.argmax,
+      wick.ones(128),
+      { dtype = "int8" }
+    )
     refused({ "max: ", "nothing to pick from" }, wick.max, empty, 2)
     refused({ "min: ", "a tensor with elements" }, wick.min, empty)
     refused({ "max: ", "do not go with a second tensor" }, wick.max, x, x, true)

@@ -5,7 +5,7 @@ VEC_INLINE TOTAL TYPED(advance)(wk_scanner scanner, TOTAL total, TOTAL x, TOTAL 
   switch (scanner) {
   case WK_SCAN_PRODUCT: return total * x;
   case WK_SCAN_LOG_SUM: return (TOTAL)log_add_exp((double)total, (double)x);
-  case WK_SCAN_LINEAR: return factor * total + x;
+  case WK_SCAN_LINEAR: return factor == 0 ? x : factor * total + x;
   default: return total + x;
   }
 }

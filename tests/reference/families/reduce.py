@@ -61,6 +61,10 @@ for name in ("amax", "amin"):
 for name in ("argmax", "argmin"):
     sample(name, cube).positions(1)
     sample(name, scalar, at(1)).positions(1)
+    for dtype in torch.int32, torch.uint8:
+        sample(name, x, 1, dtype=dtype).ref(
+            lambda x, name=name, dtype=dtype: getattr(x, name)(0).to(dtype)
+        ).positions(1)
     sample(name, x, keepdim=True).positions(1)
     sample(name, cube, at(2), True).positions(1)
     sample(name, long, -1).positions(1)
