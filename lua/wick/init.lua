@@ -91,6 +91,7 @@ local SUBMODULES = {
   autograd = true,
   data = true,
   io = true,
+  metrics = true,
   nn = true,
   optim = true,
   progress = true,

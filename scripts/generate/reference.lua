@@ -48,6 +48,7 @@ local PAGES = {
   { "wick", "Gradients and settings", autograd = "Gradients", settings = "Settings" },
   { "nn", "Layers and their functions" },
   { "optim", "Optimizers" },
+  { "metrics", "Metrics" },
   { "static", "Static programs", static = "Functions" },
   { "io", "Files and datasets", io = "Saving and loading" },
   { "testing", "Testing" },
@@ -276,6 +277,8 @@ add_module("nn", "nn", wick.nn, { classes = "Layers" })
 add_module("nn", "nn.init", wick.nn.init, { functions = "Initializers" })
 add_class("optim", "wick.optim.Optimizer", "optimizer")
 add_module("optim", "optim", wick.optim, { classes = "Algorithms" })
+add_class("metrics", "wick.metrics.Metric", "metric")
+add_module("metrics", "metrics", wick.metrics, { classes = "Metrics" })
 add_class("static", "wick.static.Program", "program")
 add_class("static", "wick.static.Node", "node")
 add_class("static", "wick.static.Value", "value")
