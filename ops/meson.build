@@ -63,6 +63,7 @@ op_sources = files(
   'random/multinomial.c',
   'reduce/counting.c',
   'reduce/cumulative.c',
+  'recurrent/recurrence.c',
   'reduce/extremes.c',
   'reduce/logical.c',
   'reduce/norm.c',

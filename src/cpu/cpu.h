@@ -9,6 +9,7 @@ typedef struct wk_cpu {
   const struct wk_bag_kernels *bag;
   const struct wk_conv_kernels *conv;
   const struct wk_distance_kernels *distance;
+  const struct wk_gate_kernels *gates;
   const struct wk_gemm_kernels *gemm;
   const struct wk_map_loops *map; /* one for each row of the elementwise table */
   const struct wk_norm_kernels *norm;

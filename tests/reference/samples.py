@@ -45,7 +45,7 @@ class Sample:
         return self
 
     def confirm(self, function: Callable[..., Any], **options: Any) -> "Sample":
-        """Has another oracle's function of the tensors, and of these options, vouch for the values."""
+        """Has another oracle vouch for the values, by a function of the tensors and the options."""
         self.witness = lambda *tensors: function(*tensors, **options)
         return self
 

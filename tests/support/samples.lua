@@ -21,6 +21,25 @@ function WORDS.const(record)
   return record
 end
 
+--- The module that `make` gives, with any tensors as the weights at these paths of fields.
+function WORDS.with_weights(make, paths, tensors)
+  local seed, draw = core.random_place()
+  local net = core.untraced(make)
+  core.set_random_place(seed, draw)
+  for i, path in ipairs(paths) do
+    local owner, name = net, path:match "[^.]+$"
+    for key in path:gmatch "([^.]+)%." do
+      owner = owner[tonumber(key) or key]
+    end
+    assert(
+      core.is_tracing() or core.describe(owner[name]:to(tensors[i])) == core.describe(tensors[i]),
+      path
+    )
+    owner[require("wick.class").FIELDS][name] = tensors[i]
+  end
+  return net
+end
+
 local function path_of(family) return shell.root .. "/tests/reference/data/" .. family .. ".txt" end
 
 --- The functions' names in order, and for each name and input where its lines start. The text stays

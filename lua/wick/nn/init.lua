@@ -22,6 +22,8 @@ end
 for _, part in ipairs {
   "activations",
   "basic",
+  "cell_wrappers",
+  "cells",
   "containers",
   "conv",
   "conv_block",
@@ -30,6 +32,7 @@ for _, part in ipairs {
   "norm",
   "pooling",
   "program_module",
+  "recurrent",
 } do
   for name, value in pairs(require("wick.nn." .. part)) do
     nn[name] = value

@@ -2,6 +2,7 @@
 local arguments = require "wick.arguments"
 local check_options = require "wick.static.options"
 local core = require "wick.core"
+local probing = require "wick.static.probing"
 local programs = require "wick.static.program"
 local spec = require "wick.static.spec"
 local tree = require "wick.static.tree"
@@ -143,13 +144,16 @@ function trace.trace(fn, inputs, options)
   for i, example in ipairs(specs) do
     if core.is_tensor(example) then specs[i] = spec.spec(paths[i], example) end
   end
-  local program = trace.record("trace", fn, templates, specs, checked)
+  local answers = {}
+  local is_traced, program =
+    probing.pcall(answers, trace.record, "trace", fn, templates, specs, checked)
+  if not is_traced then error(program, 0) end
   if require("wick.nn.tree").is_module(fn) then name_weights(program, fn) end
   for _, size in ipairs(PROBED_SIZES) do
     local fixed = with_free_sizes(specs, size)
     if not fixed then break end
     -- A size that the function rejects says nothing about the others.
-    local ok, other = pcall(trace.record, "trace", fn, templates, fixed, checked)
+    local ok, other = probing.pcall(answers, trace.record, "trace", fn, templates, fixed, checked)
     local op, place = nil, nil
     if ok then
       op, place = core.program_difference(program._handle, other._handle)

@@ -7,6 +7,7 @@
 #include "cpu/norm.h"
 #include "cpu/pool_kernels.h"
 #include "cpu/random_kernels.h"
+#include "cpu/recurrence.h"
 #include "cpu/reduce_kernels.h"
 #include "cpu/scan.h"
 #include "cpu/softmax.h"
@@ -19,6 +20,7 @@ extern const wk_map_loops WK_ISA_SYMBOL(wk_approximate_table)[];
 extern const wk_bag_kernels WK_ISA_SYMBOL(wk_bag_kernels);
 extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_distance_kernels WK_ISA_SYMBOL(wk_distance_kernels);
+extern const wk_gate_kernels WK_ISA_SYMBOL(wk_gate_kernels);
 extern const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels);
 extern const wk_map_loops WK_ISA_SYMBOL(wk_map_table)[];
 extern const wk_norm_kernels WK_ISA_SYMBOL(wk_norm_kernels);
@@ -35,6 +37,7 @@ const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .bag = &WK_ISA_SYMBOL(wk_bag_kernels),
     .conv = &WK_ISA_SYMBOL(wk_conv_kernels),
     .distance = &WK_ISA_SYMBOL(wk_distance_kernels),
+    .gates = &WK_ISA_SYMBOL(wk_gate_kernels),
     .gemm = &WK_ISA_SYMBOL(wk_gemm_kernels),
     .map = WK_ISA_SYMBOL(wk_map_table),
     .norm = &WK_ISA_SYMBOL(wk_norm_kernels),

@@ -1,0 +1,53 @@
+/* The time loop of a recurrent layer, in one direction, over contiguous floats. */
+#ifndef WK_CPU_RECURRENCE_H
+#define WK_CPU_RECURRENCE_H
+
+#include "base/threads.h"
+#include "cpu/gemm.h"
+
+typedef enum wk_cell { WK_CELL_TANH, WK_CELL_RELU, WK_CELL_LSTM, WK_CELL_GRU } wk_cell;
+
+/* Both in units of the hidden size. An LSTM keeps its gates i, f, g and o; a GRU keeps r, z, n and
+ * the hidden part of n. */
+static inline int wk_gate_count(wk_cell cell) {
+  return cell == WK_CELL_LSTM ? 4 : cell == WK_CELL_GRU ? 3 : 1;
+}
+static inline int wk_kept_count(wk_cell cell) { return cell >= WK_CELL_LSTM ? 4 : 0; }
+
+typedef struct wk_recurrence {
+  wk_cell cell;
+  wk_dtype dtype; /* float32 or float64 */
+  bool reverse;
+  int64_t steps, batch, hidden;
+  int threads;
+  wk_gemm_plan product;
+} wk_recurrence;
+
+/* One step of all samples, or the start of all steps. `states` and `cells` have one step more: the
+ * initial one, which comes first, or last in reverse. Only an LSTM has cells. */
+typedef struct wk_recurrence_data {
+  const void *weight, *bias;
+  const void *inputs; /* the input's part of the gates */
+  void *states, *cells, *kept;
+
+  const void *grad_states, *grad_cells;  /* may be NULL */
+  void *grad_inputs, *grad_hidden_gates; /* the second only for a GRU, where they differ */
+  void *carried_state, *carried_cell;    /* end as the gradients of the initial ones */
+} wk_recurrence_data;
+
+wk_status wk_recurrence_prepare(wk_recurrence *r, bool backward);
+
+/* The initial state and cell must be in place. `scratch` is the product's. */
+void wk_recurrence_forward(const wk_recurrence *r, const wk_recurrence_data *data, void *scratch);
+void wk_recurrence_backward(const wk_recurrence *r, const wk_recurrence_data *data, void *scratch);
+
+/* Does some samples of one step. `earlier` leads from its state or cell to the one before, in
+ * elements. */
+typedef void wk_gate_loop(const wk_recurrence *r, const wk_recurrence_data *step, int64_t earlier,
+                          wk_range samples);
+
+typedef struct wk_gate_kernels {
+  wk_gate_loop *forward_f32, *forward_f64, *backward_f32, *backward_f64;
+} wk_gate_kernels;
+
+#endif
