@@ -61,9 +61,9 @@ local function dense_classes(name, kind, signature)
     local inputs = core.nn.linear(input, self.weight_ih, self.bias_ih)
     local mode = input.ndim == 2 and gates.fused_mode(self, kind)
     if not mode then return gates.steps[kind](self, self, core.nn.linear, -1, inputs, h, c) end
-    h, c = select(2, gates.run_fused(mode, self, inputs:unsqueeze(1), h, c, false))
-    if c then return h, c end
-    return h
+    local _, new_h, new_c = gates.run_fused(mode, self, inputs:unsqueeze(1), h, c, false)
+    if new_c then return new_h, new_c end
+    return new_h
   end
 
   local sizing = { signature = signature, input_dim = -1, dims = { weight_ih = 2 } }

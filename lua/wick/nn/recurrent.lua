@@ -103,7 +103,7 @@ local function cell_with(self, kind, weights)
   for name, tensor in pairs(weights) do
     cell[name] = tensor
   end
-  return cell
+  return cell --[[@as wick.nn.Cell]]
 end
 
 ---@param name string
