@@ -21,6 +21,12 @@ local function checked(self, what, cell)
   return cell
 end
 
+---@param self wick.nn.Module
+---@param input any
+local function expect_input(self, input)
+  arguments.expect(core.is_tensor(input), class.name_of(self), "input", "a tensor", input)
+end
+
 --- The parts of a wrapper's state; none if there is no state yet.
 ---@param self wick.nn.Module
 ---@param state any
@@ -63,6 +69,7 @@ end
 local function call_module(module, value) return module(value) end
 
 function nn.SequentialCell:begin_state(input)
+  expect_input(self, input)
   local output, state = pass_through(self, input, nil, function(cell, value)
     local own, like = cell:begin_state(value)
     return like, own
@@ -144,6 +151,7 @@ local function add_input(self, input, dim, output, state)
 end
 
 function nn.ResidualCell:forward(input, state)
+  expect_input(self, input)
   return add_input(self, input, math.min(2, input.ndim), self.cell:step(input, state))
 end
 
@@ -245,6 +253,7 @@ function nn.VariationalDropoutCell:reset(state)
 end
 
 function nn.VariationalDropoutCell:forward(input, state)
+  expect_input(self, input)
   local old = parts_of(self, state or self:begin_state(input), 2)
   local masks = parts_of(self, old[2], 3)
   local inner = with_first(old[1], function(first) return first * masks[2] end)

@@ -51,6 +51,13 @@ local function dense_classes(name, kind, signature)
   end
 
   function Cell:begin_state(input)
+    arguments.expect(
+      core.is_tensor(input) and input.ndim > 0,
+      "begin_state",
+      "input",
+      "a step's input",
+      input
+    )
     local h, c = state_for(self, input)
     return c and { h, c } or h, h
   end

@@ -313,7 +313,7 @@ def conv_cell(kind, sizes, kernel, padding):
 conv_cell("RNN", [3], [2], 1)
 conv_cell("LSTM", [3, 2], [2, 1], 0)
 conv_cell("GRU", [4], [2], 0)
-for kind in ("RNN", "LSTM", "GRU")[:0]:
+for kind in ("RNN", "LSTM", "GRU"):
     conv_cell(kind, [2, 1, 2], [1, 1, 2], 0)
 
 # Saturated gates, a NaN that must reach its own sample and no other, and no samples at all.
