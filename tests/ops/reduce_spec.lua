@@ -93,6 +93,17 @@ describe("reductions", function()
     end
   end)
 
+  it("find a lone extreme at any place of a row or column", function()
+    for _, value in ipairs { 0 / 0, math.huge, -math.huge } do
+      local x = wick.zeros(139, 139):masked_fill(wick.eye(139):bool(), value)
+      for dim = 1, 2 do
+        local values, positions = (value < 0 and wick.min or wick.max)(x, dim)
+        close(values, wick.full({ 139 }, value), { equal_nan = true })
+        same(positions, wick.arange(1, 140))
+      end
+    end
+  end)
+
   it("keep the precision of long sums along any dim", function()
     local length = 2 ^ 25
     same(wick.ones(1, 2):expand(length, 2):mean(1):totable(), { 1, 1 })

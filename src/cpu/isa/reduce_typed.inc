@@ -6,6 +6,7 @@ VEC_INLINE TOTALS TYPED(splat)(TOTAL x) { return x - (TOTALS){0}; }
 
 /* `count` is LANES or 1. */
 VEC_INLINE TOTALS TYPED(widen)(const T *from, int count) {
+  if (sizeof(T) < sizeof(TOTAL) && count == LANES) return (TOTALS)widen_floats((const float *)from);
   TOTALS v = {0};
   for (int i = 0; i < LANES; i++) v[i] = from[count == 1 ? 0 : i];
   return v;
@@ -53,6 +54,7 @@ VEC_INLINE TOTALS TYPED(fold_blocks)(wk_fold fold, const T *x, int64_t count, TO
   for (int i = 0; i < LANES; i++) position[i] += i;
   for (int j = 0; j < DEPTH; j++, x += LANES, position += LANES)
     chains[j] = TYPED(term)(fold, TYPED(widen)(x, LANES), centre, position);
+#pragma GCC unroll 2
   for (int64_t done = BLOCK; done < count; done += BLOCK) {
     for (int j = 0; j < DEPTH; j++, x += LANES) {
       TOTALS term = TYPED(term)(fold, TYPED(widen)(x, LANES), centre, position + j * LANES);
