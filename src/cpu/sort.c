@@ -3,7 +3,7 @@
 
 #include "tensor/convert.h"
 
-enum { FEW = 24, DIGIT_BITS = 9, CHUNK = 256 };
+enum { FEW = 24, DIGIT_BITS = 9, CHUNK = 256, GLANCE = 16 };
 
 static void insertion_sort(wk_item *items, int64_t count) {
   for (int64_t i = 1; i < count; i++) {
@@ -46,33 +46,57 @@ void wk_order_items(wk_item *items, wk_item *spare, int64_t count, wk_range want
     order_many(items, spare, count, wanted);
 }
 
-/* The keys of up to CHUNK elements from `first`. Returns how many. */
-static int load_keys(const wk_line *line, int64_t first, uint64_t *keys) {
+static bool is_packed_floats(const wk_line *line) {
+  return line->dtype == WK_FLOAT32 && line->step == sizeof(float);
+}
+
+/* The keys of up to `most` elements from `first`, which is at most CHUNK. Returns how many. */
+static int load_keys(const wk_line *line, int64_t first, int most, uint64_t *keys) {
   union {
     double reals[CHUNK];
     int64_t integers[CHUNK];
   } wide;
-  int count = (int)wk_min(CHUNK, line->count - first);
-  bool is_float = wk_is_float(line->dtype);
+  int count = (int)wk_min(most, line->count - first);
+  const char *from = line->data + first * line->step;
   uint64_t flip = line->descending ? UINT64_MAX : 0;
-  wk_convert(&wide, is_float ? WK_FLOAT64 : WK_INT64, sizeof(double),
-             line->data + first * line->step, line->dtype, line->step, count);
-  if (is_float)
+  if (is_packed_floats(line)) {
+    for (int i = 0; i < count; i++) keys[i] = wk_key_at(from, WK_FLOAT32, i) ^ flip;
+  } else if (wk_is_float(line->dtype)) {
+    wk_convert(wide.reals, WK_FLOAT64, sizeof(double), from, line->dtype, line->step, count);
     for (int i = 0; i < count; i++) keys[i] = wk_key_at(wide.reals, WK_FLOAT64, i) ^ flip;
-  else
+  } else {
+    wk_convert(wide.integers, WK_INT64, sizeof(int64_t), from, line->dtype, line->step, count);
     for (int i = 0; i < count; i++) keys[i] = wk_key_at(wide.integers, WK_INT64, i) ^ flip;
+  }
   return count;
 }
 
 void wk_load_items(const wk_line *line, wk_item *items) {
   uint64_t keys[CHUNK];
   for (int64_t first = 0; first < line->count; first += CHUNK) {
-    int count = load_keys(line, first, keys);
+    int count = load_keys(line, first, CHUNK, keys);
     for (int i = 0; i < count; i++) items[first + i] = (wk_item){keys[i], first + i};
   }
 }
 
 int64_t wk_room_for_first(int64_t count, int64_t k) { return wk_min(count, 2 * k + 2 * FEW); }
+
+/* Passes over packed floats that cannot come before the element at `bar`, without making keys. */
+static int64_t skip_losers(const wk_line *line, int64_t first, int64_t bar) {
+  const float *x = (const float *)line->data;
+  float sign = line->descending ? -1 : 1, limit = sign * x[bar];
+  for (; first + GLANCE <= line->count; first += GLANCE) {
+    int losers = 0;
+    for (int i = 0; i < GLANCE; i++) losers += sign * x[first + i] >= limit;
+    if (losers < GLANCE) break;
+  }
+  return first;
+}
+
+static wk_item keep_first(wk_item *items, wk_item *spare, int64_t count, int64_t k) {
+  wk_order_items(items, spare, count, (wk_range){k - 1, k});
+  return items[k - 1];
+}
 
 /* Whenever the room is full the best `k` stay, and the last of them is the bar for the rest. */
 void wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spare) {
@@ -80,18 +104,19 @@ void wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spar
   wk_line start = *line;
   start.count = room;
   wk_load_items(&start, items);
-  uint64_t keys[CHUNK], bar = UINT64_MAX;
-  for (int64_t first = room; first < line->count; first += CHUNK) {
-    int count = load_keys(line, first, keys);
+  wk_item bar = {0};
+  if (room < line->count) bar = keep_first(items, spare, room, k), held = k;
+  bool glances = is_packed_floats(line);
+  uint64_t keys[CHUNK];
+  for (int64_t first = room; first < line->count;) {
+    if (glances) first = skip_losers(line, first, bar.index);
+    int count = load_keys(line, first, glances ? GLANCE : CHUNK, keys);
     for (int i = 0; i < count; i++) {
-      if (keys[i] >= bar) continue;
-      if (held == room) {
-        wk_order_items(items, spare, held, (wk_range){k - 1, k});
-        held = k;
-        bar = items[k - 1].key;
-      }
+      if (keys[i] >= bar.key) continue;
       items[held++] = (wk_item){keys[i], first + i};
+      if (held == room) bar = keep_first(items, spare, room, k), held = k;
     }
+    first += count;
   }
   wk_order_items(items, spare, held, (wk_range){0, k});
 }

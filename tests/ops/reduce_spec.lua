@@ -2,17 +2,14 @@ local refused = require("tests.support.files").refused
 local testing = require "wick.testing"
 local wick = require "wick"
 
-require("tests.support.samples").describe(
-  "reduce",
-  {
-    logsumexp = "#logsumexp",
-    norm = "#norm",
-    argmax = "#argmax_argmin",
-    argmin = "#argmax_argmin",
-    var = "#variance",
-    std = "#variance",
-  }
-)
+require("tests.support.samples").describe("reduce", {
+  logsumexp = "#logsumexp",
+  norm = "#norm",
+  argmax = "#argmax_argmin",
+  argmin = "#argmax_argmin",
+  var = "#variance",
+  std = "#variance",
+})
 
 local close = testing.assert_close
 

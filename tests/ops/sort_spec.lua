@@ -30,6 +30,7 @@ describe("sorting", function()
     for _, x in ipairs {
       wick.randn(1500),
       wick.randn(1500):log():half(),
+      (wick.randn(1500) + 2):log():round(),
       wick.randint(-3, 3, { 1500 }):to "int8",
       wick.randint(-2 ^ 52, 2 ^ 52, { 1500 }),
       wick.pow(2, steps:double() - 750),

@@ -79,14 +79,16 @@ VEC_INLINE void extremes_of_rows(wk_fold fold, const wk_fold_block *block) {
     const float *last = x + block->columns - SPAN;
     vec_int nans = {0};
     vec best = extreme_of_group(fold, last, VEC_LANES, &nans);
-    for (; x < last; x += SPAN) best = extreme(fold, best, extreme_of_group(fold, x, VEC_LANES, &nans));
+    for (; x < last; x += SPAN)
+      best = extreme(fold, best, extreme_of_group(fold, x, VEC_LANES, &nans));
     double found = fold == WK_FOLD_MAX ? vec_max_lane(best) : -vec_max_lane(-best);
     double *total = (double *)block->totals + row;
     *total = join_f32(fold, splat_f32(*total), splat_f32(vec_any(nans) ? NAN : found))[0];
   }
 }
 
-/* There are at least GROUP rows, and from VEC_LANES to STRIP columns. Again the last may overlap. */
+/* There are at least GROUP rows, and from VEC_LANES to STRIP columns. Again the last may overlap.
+ */
 VEC_INLINE void extremes_of_columns(wk_fold fold, const wk_fold_block *block) {
   int64_t rows = block->rows, columns = block->columns, stride = block->stride;
   float best[STRIP];
@@ -129,8 +131,12 @@ static void find_in_rows(const wk_fold_block *block) {
     const double *centre = (const double *)block->centres + row;
     int64_t at = 0;
     while (at + SPAN < block->columns && !span_has(x + at, (float)*centre)) at += SPAN;
-    wk_fold_block span = {x + at, 1, wk_min(SPAN, block->columns - at), .position = block->position + at,
-                          .totals = (double *)block->totals + row, .centres = centre};
+    wk_fold_block span = {x + at,
+                          1,
+                          wk_min(SPAN, block->columns - at),
+                          .position = block->position + at,
+                          .totals = (double *)block->totals + row,
+                          .centres = centre};
     fold_rows_f32(WK_FOLD_FIND, &span);
   }
 }
