@@ -1,6 +1,7 @@
 op_sources = files(
   'autograd/autograd.c',
   'autograd/hooks.c',
+  'autograd/recompute.c',
   'autograd/track.c',
   'control/array.c',
   'control/block.c',

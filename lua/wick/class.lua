@@ -6,6 +6,7 @@ local class = {}
 --- The private keys under which an object has its table of fields and its class, and a class its name.
 class.FIELDS, class.CLASS, class.NAME = {}, {}, {}
 local FIELDS, CLASS, NAME = class.FIELDS, class.CLASS, class.NAME
+local METATABLE = {}
 
 ---@param value any
 ---@return boolean
@@ -53,6 +54,33 @@ function class.root(name, metatable, first_fields)
   end
 
   return root
+end
+
+--- A root whose objects hold their fields themselves, where no compiled function watches them.
+---@param name string
+---@return any
+function class.plain_root(name)
+  local metatable = { __index = function(self, key) return self[CLASS][key] end }
+  local root = class.root(name, metatable, function() return {} end)
+  root[METATABLE] = metatable
+  return root
+end
+
+--- Guards the methods that such a root has so far, and those that override them.
+---@param root table
+---@param object string what to call an object
+function class.guard_methods(root, object) arguments.guard_all(root, object, root[METATABLE]) end
+
+--- Whether a value is an object of a class, or of one that extends it.
+---@param value any
+---@param wanted table
+---@return boolean
+function class.is_a(value, wanted)
+  local of = type(value) == "table" and rawget(value, CLASS)
+  while of and of ~= wanted do
+    of = getmetatable(of).__index
+  end
+  return of == wanted
 end
 
 --- The name of an object's class.

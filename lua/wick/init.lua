@@ -7,6 +7,7 @@ local wick = { version = core.version }
 
 local PARTS = {
   core.functions,
+  require("wick.clipping").functions,
   (require "wick.extremes"),
   (require "wick.gradients"),
   (require "wick.overloads"),

@@ -29,6 +29,13 @@ wk_tensor **wk_run_block(wk_scope *s, wk_program *block, int count, wk_tensor *c
   return s->status == WK_OK ? results : NULL;
 }
 
+bool wk_can_plan_inline(const wk_program *block) {
+  for (int i = 0; i < block->nodes.count; i++)
+    if (block->nodes.items[i]->needs_data || block->nodes.items[i]->op->flags & WK_OP_EFFECT)
+      return false;
+  return !block->uses_grads;
+}
+
 wk_status wk_read_test(const wk_tensor *test, bool *holds) {
   WK_REQUIRE(wk_sizes_agree(test->numel, 1), "the test must have one element, got shape %s",
              WK_SHAPE_OF(test));

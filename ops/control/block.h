@@ -22,4 +22,8 @@ wk_status wk_read_test(const wk_tensor *test, bool *holds);
 wk_status wk_emit_foreseen(wk_scope *s, const wk_layout *like, bool differentiable,
                            wk_value operands);
 
+/* Whether its ops can join the plan in hand, which can neither wait for values nor change a .grad.
+ */
+bool wk_can_plan_inline(const wk_program *block);
+
 #endif

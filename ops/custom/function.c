@@ -2,6 +2,7 @@
  * Its backward is a Lua function eagerly, and a block in a program. */
 #include "generated/ops.h"
 #include "graph/program.h"
+#include "ops/control/block.h"
 #include "ops/custom/node.h"
 
 static wk_status call_backward(wk_scope *s, const wk_custom_step *step, wk_tensors *gradients) {
@@ -31,18 +32,10 @@ WK_OP(attach_backward,
 
 enum { BLOCK, TARGETS, FAILURE };
 
-/* A plan's backward steps can neither wait for values nor change a .grad. */
-static bool can_be_planned(const wk_program *block) {
-  for (int i = 0; i < block->nodes.count; i++)
-    if (block->nodes.items[i]->needs_data || block->nodes.items[i]->op->flags & WK_OP_EFFECT)
-      return false;
-  return !block->uses_grads;
-}
-
 static wk_status replay_block(wk_context *ctx, const wk_custom_step *step, wk_tensors *results) {
   wk_program *block = step->details[BLOCK].block;
   bool is_planned = ctx->stage == WK_STAGE_PLAN, keeps_tape = ctx->keeps_tape;
-  if (is_planned && !can_be_planned(block))
+  if (is_planned && !wk_can_plan_inline(block))
     return wk_fail(WK_ERR_UNSUPPORTED, "a plan cannot have this backward function");
   uint64_t versions = wk_sum_versions(1, &step->saved);
   /* Its ops join the plan in hand, or the tape of a second derivative, one by one. */

@@ -56,6 +56,7 @@ local PAGES = {
 -- The family of a function in `wick` that is written in Lua, by its file.
 local FAMILY_OF_FILE = {
   autograd = "autograd",
+  clipping = "autograd",
   extremes = "reduce",
   gradients = "autograd",
   init = "settings",
@@ -276,9 +277,17 @@ add_class("nn", "wick.nn.Module", "module")
 add_module("nn", "nn", wick.nn, { classes = "Layers" })
 add_module("nn", "nn.init", wick.nn.init, { functions = "Initializers" })
 add_class("optim", "wick.optim.Optimizer", "optimizer")
-add_module("optim", "optim", wick.optim, { classes = "Algorithms" })
 add_class("metrics", "wick.metrics.Metric", "metric")
 add_module("metrics", "metrics", wick.metrics, { classes = "Metrics" })
+add_module(
+  "optim",
+  "optim",
+  wick.optim,
+  { classes = "In `wick.optim`", functions = "In `wick.optim`" }
+)
+add_class("optim", "wick.optim.Average", "average")
+add_class("optim", "wick.optim.lr_scheduler.LRScheduler", "scheduler")
+add_module("optim", "optim.lr_scheduler", wick.optim.lr_scheduler, { classes = "Schedules" })
 add_class("static", "wick.static.Program", "program")
 add_class("static", "wick.static.Node", "node")
 add_class("static", "wick.static.Value", "value")

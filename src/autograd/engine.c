@@ -58,6 +58,10 @@ static bool is_excluded(const engine *e, wk_edge edge) {
   return false;
 }
 
+static bool ends_pass(const engine *e, const wk_tape_node *node) {
+  return e->request && wk_is_before(node, e->request->since);
+}
+
 static wk_status find_nodes(engine *e, int root_count, wk_tensor *const *roots) {
   for (int i = 0; i < root_count; i++) {
     wk_edge edge;
@@ -74,6 +78,7 @@ static wk_status find_nodes(engine *e, int root_count, wk_tensor *const *roots) 
     WK_TRY(WK_PUSH(e->ctx->heap, e->visits, (visit){.node = node, .first_slot = e->slot_count}));
     atomic_fetch_add_explicit(&node->history.refs, 1, memory_order_relaxed);
     e->slot_count += node->output_count;
+    if (ends_pass(e, node)) continue;
     e->most_edges = (int)wk_max(e->most_edges, node->edge_count);
     e->leaves_program |= node->class == &wk_outside_class || node->class->lead_out;
     for (int i = 0; i < node->edge_count; i++)
@@ -119,7 +124,7 @@ static wk_status mark_wanted(engine *e) {
     if (request->target_count == 0 && leaf) v->has_target = leaf->requires_grad;
     /* Whether a hook fires must not depend on when its leaves are collected. */
     if (request->target_count == 0 && !leaf) v->is_watched = wk_is_hooked(v->node);
-    for (int j = 0; j < v->node->edge_count && !v->runs; j++)
+    for (int j = 0; j < v->node->edge_count && !v->runs && !ends_pass(e, v->node); j++)
       v->runs = is_wanted(e, v->node->edges[j]);
   }
   return WK_OK;
@@ -257,6 +262,7 @@ static wk_status run_nodes(engine *e) {
     WK_TRY(plant_seed(e, request->roots[i], request->seeds ? request->seeds[i] : NULL));
   for (int i = 0; i < e->visits.count; i++) {
     const visit *v = &e->visits.items[i];
+    if (ends_pass(e, v->node)) continue;
     if (wk_is_hooked(v->node) && is_reached(v)) WK_TRY(run_hooks(e, v));
     if (e->ctx->planner) e->ctx->planner->forward_node = v->node->origin;
     wk_status status = v->runs ? run_node(e, v) : WK_OK;
@@ -281,7 +287,7 @@ static wk_status foresee_gradient(engine *e, const wk_tensor *target, wk_tensor 
 static wk_status hand_over(engine *e, wk_tensor *target, wk_tensors *results) {
   WK_TRY(wk_await(e->ctx, WK_USES_GRAD, target));
   const visit *v = visit_of(e, (const wk_tape_node *)target->history);
-  if (v && v->node->class->check_target)
+  if (v && v->node->class->check_target && !ends_pass(e, v->node))
     WK_TRY(v->node->class->check_target(v->node, target->history_output, &e->slots[v->first_slot]));
   wk_tensor **slot = v ? &e->slots[v->first_slot + target->history_output] : NULL, *gradient = NULL;
   if (e->ctx->stage == WK_STAGE_SHAPES) {
@@ -384,6 +390,37 @@ wk_status wk_find_inner_roots(wk_context *ctx, int count, wk_tensor *const *root
     is_inner[i] = is_used[slot_of(&e, roots[i]->history, roots[i]->history_output)];
   if (status == WK_OK && !is_used) status = WK_ERR_MEMORY;
   wk_free(is_used);
+  close_engine(&e);
+  return status;
+}
+
+static wk_status add_exits(const engine *e, bool *is_added, wk_edges *exits) {
+  for (int i = 0; i < e->visits.count; i++) {
+    const wk_tape_node *node = e->visits.items[i].node;
+    for (int j = 0; j < node->edge_count && !ends_pass(e, node); j++) {
+      wk_edge edge = node->edges[j];
+      if (!edge.node || !ends_pass(e, edge.node)) continue;
+      bool *flag = &is_added[slot_of(e, edge.node, edge.output)];
+      if (!*flag) WK_TRY(WK_PUSH(e->ctx->heap, *exits, edge));
+      *flag = true;
+    }
+  }
+  return WK_OK;
+}
+
+wk_status wk_find_exits(wk_context *ctx, int count, wk_tensor *const *tensors, uint64_t since,
+                        wk_edges *exits) {
+  engine e = {.ctx = ctx, .request = &(wk_backward_request){.since = since}};
+  wk_status status = WK_OK;
+  for (int i = 0; status == WK_OK && i < count; i++) {
+    wk_edge edge = {NULL, 0};
+    if (tensors[i]) status = wk_tape_edge(ctx, tensors[i], &edge);
+    if (status == WK_OK) status = enqueue(&e, edge.node);
+  }
+  if (status == WK_OK) status = find_nodes(&e, 0, NULL);
+  bool *is_added = status == WK_OK ? wk_alloc_zeroed(ctx->heap, e.slot_count, 1) : NULL;
+  if (status == WK_OK) status = is_added ? add_exits(&e, is_added, exits) : WK_ERR_MEMORY;
+  wk_free(is_added);
   close_engine(&e);
   return status;
 }

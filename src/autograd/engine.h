@@ -15,6 +15,9 @@ typedef struct wk_backward_request {
   int excluded_count; /* no gradient reaches these, or passes through them */
   wk_tensor *const *excluded;
 
+  uint64_t
+      since; /* the pass ends at nodes before this sequence number, and runs no hook of theirs */
+
   bool accumulate; /* into .grad; otherwise each target's gradient, or NULL, is a result */
   bool retain_graph, create_graph;
   bool expects_all;     /* while tracing, take it that every target gets a gradient */
@@ -24,6 +27,18 @@ typedef struct wk_backward_request {
 /* In the shapes stage this only finds out which targets get a gradient. In the plan stage it gives
  * WK_ERR_UNSUPPORTED if the pass leads out of the program. */
 wk_status wk_run_backward(wk_context *ctx, const wk_backward_request *request, wk_tensors *results);
+
+/* A leaf's node is made at its first use, but the leaf was there before. */
+static inline bool wk_is_before(const wk_tape_node *node, uint64_t since) {
+  return since > 0 && (node->sequence < since || node->class == &wk_leaf_class);
+}
+
+typedef WK_ARRAY(wk_edge) wk_edges;
+
+/* Adds each edge by which the histories of some tensors, which may be NULL, go back before `since`.
+ */
+wk_status wk_find_exits(wk_context *ctx, int count, wk_tensor *const *tensors, uint64_t since,
+                        wk_edges *exits);
 
 /* Whether a backward pass from this tensor would meet saved values that are gone. */
 wk_status wk_history_is_spent(wk_context *ctx, wk_tensor *tensor, bool *spent);

@@ -221,6 +221,7 @@ static wk_status plan_backward(builder *b) {
   bool *is_inner = wk_scope_alloc(s, b->roots.count, sizeof *is_inner);
   if (!seeds || !targets || !is_inner) return s->status;
   b->hook.node = NULL;
+  b->hook.draws = NULL;
   s->ctx->modes.grad = false;
   WK_TRY(wk_find_inner_roots(s->ctx, b->roots.count, b->roots.items, is_inner));
   for (int i = 0; i < b->roots.count; i++) b->plan->roots.items[i].feeds_another = is_inner[i];
@@ -284,7 +285,8 @@ static wk_plan *blank_plan(wk_heap *heap, const wk_segment *segment, int binding
 /* Releases the plan on failure. */
 static wk_status fill_plan(wk_context *ctx, const wk_program_options *options, wk_plan *plan,
                            wk_tensor *const *seeded) {
-  builder b = {.hook.add_step = add_step, .plan = plan, .seeded = seeded};
+  builder b = {
+      .hook = {.add_step = add_step, .draws = &plan->draws}, .plan = plan, .seeded = seeded};
   wk_modes modes = ctx->modes;
   int threads = ctx->threads;
   wk_scope_open(&b.scope, ctx, NULL);

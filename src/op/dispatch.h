@@ -35,6 +35,7 @@ typedef struct wk_planner {
   wk_status (*add_step)(wk_context *ctx, const wk_call *call);
   const struct wk_program_node *node;         /* that is being replayed */
   const struct wk_program_node *forward_node; /* whose gradient is being taken */
+  uint64_t *draws; /* so far; NULL for steps that run apart from those before them */
 } wk_planner;
 
 /* The node whose stream and priority a kernel call gets, if there is one. */

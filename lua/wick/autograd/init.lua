@@ -4,7 +4,10 @@ local core = require "wick.core"
 
 local unpack = table.unpack or unpack
 
-local autograd = { Function = require "wick.autograd.function" }
+local autograd = {
+  Function = require "wick.autograd.function",
+  checkpoint = require("wick.autograd.checkpoint").checkpoint,
+}
 
 local BACKWARD = {
   "tensors",

@@ -1,6 +1,7 @@
 --- Layers, and the functions that they apply.
 local arguments = require "wick.arguments"
 local class = require "wick.class"
+local clipping = require("wick.clipping").nn
 local core = require "wick.core"
 local tree = require "wick.nn.tree"
 
@@ -38,6 +39,9 @@ for _, part in ipairs {
     nn[name] = value
   end
 end
+
+nn.clip_grad_norm_ = clipping.clip_grad_norm_
+nn.clip_grad_value_ = clipping.clip_grad_value_
 
 for _, value in pairs(nn) do
   if class.is_class(value) then arguments.guard_all(value, "module", tree.metatable) end

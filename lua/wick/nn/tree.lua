@@ -18,6 +18,10 @@ tree.metatable = {}
 ---@type table<any, boolean>
 tree.parameters = setmetatable({}, { __mode = "k" })
 
+--- The name under which a module last listed each parameter, for optimizers to save state by.
+---@type table<any, string>
+tree.listed_names = setmetatable({}, { __mode = "k" })
+
 --- The set of tensors that wait for a lazy layer to learn its size.
 ---@type table<any, boolean>
 tree.unsized = setmetatable({}, { __mode = "k" })
@@ -147,6 +151,7 @@ function tree.distinct(members, kind)
     if member.kind == kind and not seen[member.value] then
       tree.expect_sized(kind .. "s", member.name, member.value)
       seen[member.value] = true
+      if kind == "parameter" then tree.listed_names[member.value] = member.name end
       values[#values + 1], names[#names + 1] = member.value, member.name
     end
   end

@@ -2,49 +2,58 @@
 --- sees a new rate without tracing again; a change to another option makes it trace again.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local options = require "wick.optim.options"
 local watch = require "wick.watch"
 
 local groups = {}
 
-local OPTIONS, RATE, OWNER = {}, {}, {}
+local OPTIONS, RATE, OWNER, KINDS = {}, {}, {}, {}
 
----@param value any
----@return boolean
-local function is_amount(value) return type(value) == "number" and value >= 0 and value < math.huge end
-
----@param value any
----@return boolean
-local function is_betas(value)
-  if type(value) ~= "table" or #value ~= 2 then return false end
-  return is_amount(value[1]) and is_amount(value[2]) and value[1] < 1 and value[2] < 1
-end
-
-local AMOUNT = { "a finite number of at least 0", is_amount }
-local FLAG = { "true or false", function(value) return type(value) == "boolean" end }
-local RULES = {
-  lr = AMOUNT,
-  eps = AMOUNT,
-  momentum = AMOUNT,
-  dampening = AMOUNT,
-  weight_decay = AMOUNT,
-  betas = { "two numbers from 0 up to but without 1", is_betas },
-  amsgrad = FLAG,
-  maximize = FLAG,
-  nesterov = FLAG,
+--- The options that every built-in optimizer has, as for `options.parser`.
+groups.COMMON = {
+  { "maximize", options.FLAG, false },
+  { "lr_mult", options.MULTIPLIER, 1 },
+  { "wd_mult", options.MULTIPLIER, 1 },
+  { "rescale_grad", options.AMOUNT, 1 },
+  { "clip_gradient", options.LIMIT, false },
+  { "regularizer", options.REGULARIZER, false },
+  { "ignore_stale_grad", options.FLAG, true },
 }
 
----@param name string
+-- For an optimizer that a user wrote.
+local USUAL_KINDS = {
+  lr = options.AMOUNT,
+  eps = options.AMOUNT,
+  momentum = options.MOMENTUM,
+  dampening = options.AMOUNT,
+  weight_decay = options.AMOUNT,
+  betas = options.BETAS,
+  amsgrad = options.FLAG,
+  maximize = options.FLAG,
+  nesterov = options.FLAG,
+}
+
+---@param group table
 ---@param key any
 ---@param value any
 ---@return any value to keep
-local function checked(name, key, value)
+local function checked(group, key, value)
   if key == "lr" and core.is_tensor(value) then
     if core.is_tracing() then return value end
     value = value:item()
   end
-  local rule = RULES[key]
-  if rule then arguments.expect(rule[2](value), name, key, rule[1], value) end
+  local kind = key == "initial_lr" and options.AMOUNT or group[KINDS][key]
+  if kind then options.expect(group[OWNER], key, kind, value) end
   return key == "betas" and { value[1], value[2] } or value
+end
+
+--- An option as plain values, which a tensor among them does not change later.
+---@param key any
+---@param value any
+---@return any
+local function plain(key, value)
+  if key == "betas" then return { options.number_in(value[1]), options.number_in(value[2]) } end
+  return key == "momentum" and options.number_in(value) or value
 end
 
 local metatable = {}
@@ -59,18 +68,23 @@ function metatable.__newindex(group, key, value)
   local name = group[OWNER]
   if key == "params" then arguments.fail(name, "params cannot be replaced; use add_param_group") end
   if key == "lr" then
-    group[RATE]:fill_(checked(name, key, value))
+    group[RATE]:fill_(checked(group, key, value))
   else
-    watch.set(group[OPTIONS], key, checked(name, key, value))
+    watch.set(group[OPTIONS], key, checked(group, key, value))
   end
 end
 
 function metatable.__tostring(group)
-  local parts = {}
+  local parts, usual = {}, {}
+  for _, option in ipairs(groups.COMMON) do
+    usual[option[1]] = option[3]
+  end
   for key, value in pairs(group[OPTIONS]) do
-    local text = key == "betas" and "{" .. table.concat(value, ", ") .. "}"
-      or arguments.describe(value)
-    if key ~= "params" then parts[#parts + 1] = tostring(key) .. " = " .. text end
+    local text = key == "betas" and "{" .. table.concat(plain(key, value), ", ") .. "}"
+      or arguments.describe(plain(key, value))
+    if key ~= "params" and value ~= usual[key] then
+      parts[#parts + 1] = tostring(key) .. " = " .. text
+    end
   end
   table.sort(parts)
   table.insert(parts, 1, "lr = " .. tostring(core.untraced(metatable.__index, group, "lr")))
@@ -88,11 +102,12 @@ function groups.check_list(name, list)
   end
 end
 
+--- A checked copy of a list of parameters, none of which may be in the other groups.
 ---@param name string
 ---@param given any
 ---@param others table[]
 ---@return wick.Tensor[]
-local function parameters_of(name, given, others)
+function groups.parameters_of(name, given, others)
   if core.is_tensor(given) then given = { given } end
   local is_list = arguments.is_plain(given)
   arguments.expect(is_list, name, "params of a group", "a list of parameters", given)
@@ -117,24 +132,88 @@ end
 ---@param given any
 ---@param defaults table<string, any>
 ---@param others table[] the groups so far
+---@param kinds table<string, wick.optim.Kind>?
 ---@return table
-function groups.new(name, given, defaults, others)
+function groups.new(name, given, defaults, others, kinds)
   arguments.expect(arguments.is_options(given), name, "a group", "a table with params", given)
-  local options, names =
-    { params = parameters_of(name, given.params, others) }, { "params", "name" }
+  local values = { params = groups.parameters_of(name, given.params, others) }
+  local group = { [OPTIONS] = values, [OWNER] = name, [KINDS] = kinds or USUAL_KINDS }
+  local names = { "params", "name", "initial_lr" }
   for key, default in pairs(defaults) do
-    options[key], names[#names + 1] = checked(name, key, default), key
+    values[key], names[#names + 1] = checked(group, key, default), key
   end
   table.sort(names)
   for key, value in pairs(given) do
-    if options[key] == nil and key ~= "name" then
+    if values[key] == nil and key ~= "name" and key ~= "initial_lr" then
       core.unknown_option(name, tostring(key), names)
     end
-    if key ~= "params" then options[key] = checked(name, key, value) end
+    if key ~= "params" then values[key] = checked(group, key, value) end
   end
-  local rate = core.functions.full({}, checked(name, "lr", options.lr), { dtype = "float64" })
-  options.lr = nil
-  return setmetatable({ [OPTIONS] = options, [RATE] = rate, [OWNER] = name }, metatable)
+  group[RATE] = core.functions.full({}, checked(group, "lr", values.lr), { dtype = "float64" })
+  values.lr = nil
+  return setmetatable(group, metatable)
+end
+
+--- A group's options but for the rate, in a table that is quicker to read unless a trace must watch.
+---@param group table
+---@return table
+function groups.options_of(group) return core.is_tracing() and group or group[OPTIONS] end
+
+---@param value any
+---@return boolean
+local function is_data(value)
+  if arguments.is_plain(value) then
+    for _, item in pairs(value) do
+      if type(item) ~= "number" then return false end
+    end
+    return true
+  end
+  return type(value) == "number" or type(value) == "string" or type(value) == "boolean"
+end
+
+--- Adds the options to a saved group. Functions and regularizers stay with the program that made them.
+---@param group table
+---@param saved table
+function groups.save(group, saved)
+  for key, value in pairs(group[OPTIONS]) do
+    value = plain(key, value)
+    if key ~= "params" and key ~= "regularizer" and is_data(value) then saved[key] = value end
+  end
+  saved.lr = group.lr
+end
+
+--- An option that is a tensor stays that tensor.
+---@param held any
+---@param value any
+---@return any
+local function refilled(held, value)
+  if not core.is_tensor(held) or type(value) ~= "number" then return value end
+  held:detach():fill_(value)
+  return held
+end
+
+--- Checks a saved group's options and changes nothing. Gives the function that then loads them.
+---@param group table
+---@param saved table
+---@return fun()
+function groups.stage(group, saved)
+  local staged, values = {}, group[OPTIONS]
+  local loader = { [KINDS] = group[KINDS], [OWNER] = "load_state_dict" }
+  for key, value in pairs(saved) do
+    if key ~= "params" and type(values[key]) ~= "function" then
+      staged[key] = checked(loader, key, value)
+    end
+  end
+  return function()
+    for key, value in pairs(staged) do
+      local held = values[key]
+      if key == "betas" and held then
+        value = { refilled(held[1], value[1]), refilled(held[2], value[2]) }
+        if value[1] == held[1] and value[2] == held[2] then value = held end
+      end
+      if value ~= held then group[key] = refilled(held, value) end
+    end
+  end
 end
 
 --- The tensor that holds a group's learning rate.
