@@ -35,7 +35,7 @@ function wick.clip_by_norm(input, ...)
   local name = "clip_by_norm"
   local given = arguments.parse(name, BY_NORM, input, ...)
   local x, limit = given.input, given.max_norm
-  if not core.is_tensor(x) then x = ops.tensor(x) end
+  if not core.is_tensor(x) then x = require("wick.tensor").tensor(x) end
   arguments.expect(x:is_floating_point(), name, "input", "floating-point", x)
   expect_limit(name, "max_norm", limit)
   local norm = norm_of(x, 2)

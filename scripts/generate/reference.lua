@@ -277,6 +277,7 @@ add_class("nn", "wick.nn.Module", "module")
 add_module("nn", "nn", wick.nn, { classes = "Layers" })
 add_module("nn", "nn.init", wick.nn.init, { functions = "Initializers" })
 add_class("optim", "wick.optim.Optimizer", "optimizer")
+add_class("optim", "wick.optim.Trainer", "trainer")
 add_class("metrics", "wick.metrics.Metric", "metric")
 add_module("metrics", "metrics", wick.metrics, { classes = "Metrics" })
 add_module(

@@ -54,7 +54,7 @@ local function update_group(self, definition, group)
       if limit then grad = grad:clamp(-limit, limit) end
       if penalty then
         local sign = o.maximize and definition.is_fused and -1 or 1
-        grad = grad:add(penalty.slope(param), { alpha = sign * wd_mult * penalty.coeff })
+        grad = grad:add(penalty._slope(param), { alpha = sign * wd_mult * penalty.coeff })
       end
       if not definition.is_fused then
         wide = param:to(grad.dtype)

@@ -11,7 +11,14 @@ local optim = {
   lr_scheduler = require "wick.optim.lr_scheduler",
 }
 
-for _, part in ipairs { "algorithms", "averages", "checkpoints", "more_algorithms", "wrappers" } do
+for _, part in ipairs {
+  "algorithms",
+  "averages",
+  "checkpoints",
+  "more_algorithms",
+  "trainer",
+  "wrappers",
+} do
   for name, value in pairs(require("wick.optim." .. part)) do
     optim[name] = value
   end

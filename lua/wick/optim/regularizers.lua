@@ -20,11 +20,11 @@ end
 --- `coeff * param:abs():sum()` to the loss.
 ---@class wick.optim.L1Decay
 regularizers.L1Decay = Regularizer:extend "L1Decay"
-regularizers.L1Decay.slope = function(param) return param:sign() end
+regularizers.L1Decay._slope = function(param) return param:sign() end
 
 --- `L2Decay(coeff)` has that of adding `coeff / 2 * param:square():sum()`.
 ---@class wick.optim.L2Decay
 regularizers.L2Decay = Regularizer:extend "L2Decay"
-regularizers.L2Decay.slope = function(param) return param end
+regularizers.L2Decay._slope = function(param) return param end
 
 return regularizers
