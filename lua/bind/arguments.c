@@ -157,6 +157,11 @@ static void read_positional(wk_lua_call *call, int count) {
     if (i == schema->param_count || param->named_only)
       wk_lua_fail(call->L, call->function, "takes at most %d arguments by position, got %d", i,
                   count);
+    if (param->spread && param->type == WK_PARAM_TENSORS &&
+        (count > i + 1 || !lua_istable(call->L, i + 1))) {
+      call->args[i] = read_tensor_list(call, param, (list){i + 1, count - i, true});
+      return;
+    }
     if (param->spread && count > i + 1 && !lua_istable(call->L, i + 1)) {
       call->args[i] = read_integer_list(call, param, (list){i + 1, count - i, true});
       return;

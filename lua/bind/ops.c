@@ -147,19 +147,27 @@ static const char *push_op(lua_State *L, wk_lua_state *state, const wk_op *op, b
   return form->function;
 }
 
-static const char *home_of(const wk_op *op) {
-  return op->flags & WK_OP_INTERNAL ? "internal" : op->flags & WK_OP_NN ? "nn" : "functions";
+/* The table of the core that has the op. A name such as "linalg.inv" starts with its own. */
+static void push_home(lua_State *L, const wk_op *op) {
+  const char *dot = strchr(op->name, '.');
+  if (op->flags & WK_OP_INTERNAL)
+    lua_pushliteral(L, "internal");
+  else if (dot)
+    lua_pushlstring(L, op->name, dot - op->name);
+  else
+    lua_pushstring(L, op->flags & WK_OP_NN ? "nn" : "functions");
 }
 
 static bool is_method(const wk_op *op) {
-  return !(op->flags & (WK_OP_INTERNAL | WK_OP_NN)) &&
+  return !(op->flags & (WK_OP_INTERNAL | WK_OP_NN)) && !strchr(op->name, '.') &&
          op->schema->params[0].type == WK_PARAM_TENSOR;
 }
 
 static void add_op(lua_State *L, wk_lua_state *state, const wk_op *op, bool in_place) {
   int core = lua_gettop(L);
   const char *name = push_op(L, state, op, in_place, INT32_MAX);
-  const char *tables[] = {home_of(op), is_method(op) ? "methods" : NULL};
+  push_home(L, op);
+  const char *tables[] = {lua_tostring(L, -1), is_method(op) ? "methods" : NULL};
   for (int i = 0; i < WK_LENGTH(tables) && tables[i]; i++) {
     luaL_getsubtable(L, core, tables[i]);
     lua_pushvalue(L, core + 1);
@@ -196,7 +204,8 @@ static int list_ops(lua_State *L) {
     wk_lua_set_text(L, "signature", op->signature);
     wk_lua_set_text(L, "doc", op->doc);
     wk_lua_set_text(L, "family", op->schema->family);
-    wk_lua_set_text(L, "home", home_of(op));
+    push_home(L, op);
+    lua_setfield(L, -2, "home");
     wk_lua_set_flag(L, "method", is_method(op));
     wk_lua_set_flag(L, "in_place", op->flags & WK_OP_IN_PLACE);
     wk_lua_set_flag(L, "random", op->flags & WK_OP_RANDOM);

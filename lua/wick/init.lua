@@ -11,6 +11,7 @@ local PARTS = {
   (require "wick.extremes"),
   (require "wick.gradients"),
   (require "wick.overloads"),
+  (require "wick.products"),
   (require "wick.sorting"),
   (require "wick.tensor"),
 }
@@ -91,7 +92,9 @@ end
 local SUBMODULES = {
   autograd = true,
   data = true,
+  fft = true,
   io = true,
+  linalg = true,
   metrics = true,
   nn = true,
   optim = true,

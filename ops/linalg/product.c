@@ -15,7 +15,7 @@ typedef struct product {
 static product product_of(const wk_op *op, const wk_value *args) {
   product p = {{args[0].tensor, false}, {args[1].tensor, op == &wk_op_linear}, NULL};
   if (op == &wk_op_linear && wk_given(args[2])) p.bias = args[2].tensor;
-  if (op == &wk_op_matmul_transposed) {
+  if (op != &wk_op_linear) {
     p.left.transposed = args[2].flag;
     p.right.transposed = args[3].flag;
   }
@@ -158,29 +158,42 @@ static void product_grad(wk_scope *s, wk_backward *b) {
 
 /* ---- The ops ---- */
 
-/* For the dtypes that the kernel lacks, and a bias that is not one row. */
-static wk_status emit_widened(wk_scope *s, product p) {
+/* For the dtypes that the kernel lacks, a bias that is not one row, and a scale. */
+static wk_status emit_widened(wk_scope *s, product p, wk_value alpha) {
   wk_dtype dtype = p.left.tensor->dtype, wide = wk_compute_type(dtype);
   p.left.tensor = op_to_dtype(s, p.left.tensor, wide);
   p.right.tensor = op_to_dtype(s, p.right.tensor, wide);
   wk_tensor *result = multiply(s, p.left, p.right);
+  if (wk_as_real(alpha) != 1) result = op_mul(s, result, wk_number(s, alpha));
   if (p.bias) result = op_add(s, result, p.bias, wk_int(1));
   return wk_emit(s, op_to_dtype(s, result, dtype));
 }
 
-static wk_status matmul_expand(wk_scope *s, const wk_value *args) {
-  return emit_widened(s, product_of(&wk_op_matmul, args));
+static wk_status matmul_infer(wk_inference *inf) {
+  WK_ARGS(matmul, inf->args);
+  WK_TRY(product_infer(inf));
+  if (wk_as_real(a->alpha) == 1) return WK_OK;
+  WK_REQUIRE(wk_is_float(inf->out[0].dtype) || a->alpha.kind == WK_INT,
+             "alpha must be an integer for %s tensors", wk_dtype_name(inf->out[0].dtype));
+  return wk_decline(inf);
 }
 
-WK_OP(matmul, "(Tensor input, Tensor other) -> Tensor",
+static wk_status matmul_expand(wk_scope *s, const wk_value *args) {
+  return emit_widened(s, product_of(&wk_op_matmul, args), args[4]);
+}
+
+WK_OP(matmul,
+      "(Tensor input, Tensor other, **, bool transpose_a = false, bool transpose_b = false, "
+      "Scalar alpha = 1) -> Tensor",
       "The matrix product. A vector is a row on the left and a column on the right, and dims "
-      "before the last two are a batch that broadcasts.",
-      .dtypes = WK_NUMBERS, .infer = product_infer, .prepare = product_prepare,
+      "before the last two are a batch that broadcasts. The options transpose either matrix, and "
+      "scale the result.",
+      .dtypes = WK_NUMBERS, .infer = matmul_infer, .prepare = product_prepare,
       .state_size = WK_STATE_OF(wk_gemm_plan), .kernel = product_kernel, .grad = product_grad,
       .reads = "input: other, other: input", .expand = matmul_expand);
 
 static wk_status matmul_transposed_expand(wk_scope *s, const wk_value *args) {
-  return emit_widened(s, product_of(&wk_op_matmul_transposed, args));
+  return emit_widened(s, product_of(&wk_op_matmul_transposed, args), wk_int(1));
 }
 
 WK_OP(matmul_transposed,
@@ -209,7 +222,7 @@ static wk_status linear_infer(wk_inference *inf) {
 }
 
 static wk_status linear_expand(wk_scope *s, const wk_value *args) {
-  return emit_widened(s, product_of(&wk_op_linear, args));
+  return emit_widened(s, product_of(&wk_op_linear, args), wk_int(1));
 }
 
 WK_OP(linear, "(Tensor input, Tensor weight, Tensor? bias) -> Tensor",

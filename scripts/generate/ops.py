@@ -31,6 +31,13 @@ NATIVE = {
 }
 SWITCHES = ("required", "named_only", "written", "positions", "holes", "spread")
 
+# The op linalg_inv is named "linalg.inv", and so lives in wick.linalg.
+MODULE_PREFIX = re.compile(r"^(fft|linalg)_")
+
+
+def public_name(op: Schema) -> str:
+    return MODULE_PREFIX.sub(r"\1.", op.name)
+
 
 def joined(literals: str) -> str:
     return "".join(re.findall(r'"((?:[^"\\]|\\.)*)"', literals))
@@ -98,8 +105,8 @@ def wrappers(op: Schema) -> str:
         return ""
     taken = [wrapper_param(param) for param in op.params if param.in_wrapper]
     declarations, values = zip(*taken, strict=True)
-    params = f"(wk_scope *s, {', '.join(declarations)})"
-    call = f"s, &wk_op_{op.name}, {len(values)}, (wk_value[]){{{', '.join(values)}}}"
+    params = f"(wk_scope *in_scope, {', '.join(declarations)})"
+    call = f"in_scope, &wk_op_{op.name}, {len(values)}, (wk_value[]){{{', '.join(values)}}}"
     if len(op.results) > 1:
         results, count = f"wk_{op.name}_results", len(op.results)
         items = ", ".join(f"made[{i}]" for i in range(count))
@@ -120,6 +127,7 @@ def wrappers(op: Schema) -> str:
 def declarations(op: Schema) -> str:
     names = ", ".join(param.name for param in op.params)
     return (
+        f'#define WK_NAME_{op.name} "{public_name(op)}"\n'
         f"extern const wk_op wk_op_{op.name};\nextern const wk_schema wk_schema_{op.name};\n"
         f"typedef struct __attribute__((may_alias)) {{ wk_value {names}; }} wk_{op.name}_args;\n"
         f"{wrappers(op)}"
@@ -152,7 +160,7 @@ def main() -> None:
     ops = schemas_in(row_ops, table.parent.name)
     for source in sources:
         ops += schemas_in(source.read_text(), source.parent.name)
-    ops.sort(key=lambda op: op.name)
+    ops.sort(key=public_name)
     write_if_changed(folder / "ops.h", header(ops))
     write_if_changed(folder / "registry.c", registry(ops))
     write_if_changed(folder / "row_ops.c", row_ops)

@@ -27,7 +27,7 @@ and run that again.
 | `Tensor` | a tensor, or a Lua number or nested table in its place |
 | `Index` | a tensor of positions, which count from 1 |
 | `Dim` | a dim, from 1, or from the end if negative |
-| `integer...` | a list, or its items as separate arguments |
+| `integer...`, `Tensor...` | a list, or its items as separate arguments |
 | `Dtype`, `Device` | a string, such as `"float32"` or `"cpu"` |
 ]]
 
@@ -45,6 +45,8 @@ local PAGES = {
     linalg = "Products",
     nn = "Softmax",
   },
+  { "linalg", "Linear algebra" },
+  { "fft", "Fourier transforms" },
   { "wick", "Gradients and settings", autograd = "Gradients", settings = "Settings" },
   { "nn", "Layers and their functions" },
   { "optim", "Optimizers" },
@@ -273,6 +275,10 @@ add_module(
 )
 add_class("wick", "wick.autograd.Context", "ctx")
 add_class("wick", "wick.ProgressBar", "bar")
+for _, module in ipairs { "linalg", "fft" } do
+  add(module, "Functions", nil, "The [guide](../linalg.md) says what these share.")
+  add_module(module, module, wick[module], {})
+end
 add_class("nn", "wick.nn.Module", "module")
 add_module("nn", "nn", wick.nn, { classes = "Layers" })
 add_module("nn", "nn.init", wick.nn.init, { functions = "Initializers" })

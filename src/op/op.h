@@ -151,7 +151,7 @@ struct wk_op {
 
 /* The build reads these from the sources, and generates wk_NAME_args and the op_NAME wrappers. */
 #define WK_OP(op_name, op_signature, op_doc, ...)                                                  \
-  const wk_op wk_op_##op_name = {.name = #op_name,                                                 \
+  const wk_op wk_op_##op_name = {.name = WK_NAME_##op_name,                                        \
                                  .signature = op_signature,                                        \
                                  .doc = op_doc,                                                    \
                                  .schema = &wk_schema_##op_name,                                   \

@@ -21,7 +21,8 @@ local function sampled_names()
     local is_run = "grep -Eqrz 'describe[( [:space:]]+\"%s\"' tests"
     assert(shell.run(is_run:format(family), shell.root).status == 0, "no spec runs " .. family)
     for _, name in ipairs((samples.index(family))) do
-      sampled[name:match "[^.:]+$"] = true
+      local module = name:match "^(%a+)%."
+      sampled[core[module] and core[module][name] and name or name:match "[^.:]+$"] = true
     end
   end
   return sampled

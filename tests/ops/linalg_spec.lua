@@ -3,7 +3,7 @@ local wick = require "wick"
 
 local nn, ones = wick.nn, wick.ones
 
-require("tests.support.samples").describe("linalg", { addmm = "#addmm" })
+require("tests.support.samples").describe("linalg", { addmm = "#addmm", matmul = "#matmul" })
 
 describe("matrix products", function()
   it("name the shapes that do not fit", function()

@@ -210,7 +210,8 @@ local function repeat_call(call, value_of)
     named[param] = map(call.args[i], value_of)
   end
   if call.name == "as_strided" then named.input = laid_out(named.input, call.args[1]) end
-  return (core.internal[call.name] or core.functions[call.name] or core.nn[call.name])(named)
+  local home = core[call.name:match "^(%a+)%." or "functions"]
+  return (core.internal[call.name] or home[call.name] or core.nn[call.name])(named)
 end
 
 --- Makes the recorded calls again, on other inputs.

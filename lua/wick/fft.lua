@@ -1,0 +1,2 @@
+--- Fourier transforms.
+return require "wick.op_module" "fft"
