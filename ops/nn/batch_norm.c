@@ -3,9 +3,7 @@
 
 static wk_status find_channels(const wk_value *args, int *axis) {
   WK_ARGS(batch_norm_train, args);
-  const wk_tensor *x = a->input.tensor;
-  WK_REQUIRE(x->ndim >= 2, "input must have shape [batch, channels, ...], got %s", WK_SHAPE_OF(x));
-  return wk_axis(a->dim.integer, x->ndim, axis);
+  return wk_channel_axis(a->input.tensor, a->dim, axis);
 }
 
 /* Every tensor but the input and `grad` has a value for each channel. */
@@ -138,12 +136,6 @@ static wk_status backward_kernel(const wk_call *call) {
   return WK_OK;
 }
 
-static wk_tensor *along_axis(wk_scope *s, wk_value values, int axis, int ndim) {
-  wk_tensor *t = values.tensor;
-  for (int i = axis + 1; i < ndim; i++) t = op_unsqueeze(s, t, -1);
-  return t;
-}
-
 static wk_status backward_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(batch_norm_backward, args);
   wk_tensor *x = a->input.tensor, *grad = a->grad.tensor;
@@ -152,11 +144,12 @@ static wk_status backward_expand(wk_scope *s, const wk_value *args) {
   int64_t others[WK_MAX_DIMS];
   for (int i = 0; i < ndim - 1; i++) others[i] = i + 1 + (i >= axis);
   wk_value dims = wk_ints(ndim - 1, others);
-  wk_standardised z = a->training.flag ? wk_standardise_over(s, x, dims, a->eps)
-                                       : wk_standardise(s, x, along_axis(s, a->mean, axis, ndim),
-                                                        along_axis(s, a->var, axis, ndim), a->eps);
+  wk_standardised z = a->training.flag
+                          ? wk_standardise_over(s, x, dims, a->eps)
+                          : wk_standardise(s, x, wk_along_axis(s, a->mean, axis, ndim),
+                                           wk_along_axis(s, a->var, axis, ndim), a->eps);
   wk_tensor *scaled =
-      wk_given(a->weight) ? op_mul(s, grad, along_axis(s, a->weight, axis, ndim)) : grad;
+      wk_given(a->weight) ? op_mul(s, grad, wk_along_axis(s, a->weight, axis, ndim)) : grad;
   wk_emit(s, a->training.flag ? wk_standardise_backward(s, z, scaled, dims)
                               : op_mul(s, scaled, z.scale));
   wk_emit(s, op_sum(s, op_mul(s, grad, z.values), dims, false, wk_none()));
@@ -172,41 +165,19 @@ WK_OP(batch_norm_backward,
 
 /* ---- The public op ---- */
 
-static int64_t values_per_channel(const wk_tensor *x) {
-  return wk_size_mul(x->shape[0], wk_size_product(x->ndim - 2, x->shape + 2));
+static int64_t values_per_channel(const wk_tensor *x, int axis) {
+  return wk_size_mul(wk_size_product(axis, x->shape),
+                     wk_size_product(x->ndim - axis - 1, x->shape + axis + 1));
 }
 
-static wk_status check_running(const wk_batch_norm_args *a, const char *name, wk_value moment) {
-  WK_REQUIRE(wk_given(moment) || a->training.flag, "%s must be given unless training", name);
-  WK_TRY(wk_check_per_channel(name, moment, 1, &a->input.tensor->shape[1]));
-  WK_REQUIRE(!wk_given(moment) || !wk_requires_grad(moment.tensor),
-             "%s cannot have a gradient; detach it", name);
-  return WK_OK;
-}
-
-static wk_status check_batch(const wk_batch_norm_args *a) {
+static wk_status check_batch(const wk_batch_norm_args *a, int *axis) {
   const wk_tensor *x = a->input.tensor;
-  WK_REQUIRE(x->ndim >= 2, "input must have shape [batch, channels, ...], got %s", WK_SHAPE_OF(x));
-  WK_REQUIRE(!a->training.flag || values_per_channel(x) != 1,
+  WK_TRY(wk_channel_axis(x, a->dim, axis));
+  WK_REQUIRE(!a->training.flag || values_per_channel(x, *axis) != 1,
              "training needs more than one value for each channel, but input has shape %s",
              WK_SHAPE_OF(x));
-  WK_REQUIRE(wk_given(a->running_mean) == wk_given(a->running_var),
-             "running_mean and running_var must be given together");
-  WK_TRY(check_running(a, "running_mean", a->running_mean));
-  return check_running(a, "running_var", a->running_var);
-}
-
-static void update_running(wk_scope *s, const wk_batch_norm_args *a,
-                           wk_batch_norm_train_results batch) {
-  double count = (double)values_per_channel(a->input.tensor);
-  if (!wk_given(a->running_mean) || count == 0) return;
-  bool grad = s->ctx->modes.grad;
-  s->ctx->modes.grad = false;
-  wk_tensor *momentum = wk_number(s, a->momentum);
-  wk_tensor *unbiased = op_mul(s, batch.var, wk_constant(s, count / (count - 1)));
-  op_lerp_(s, a->running_mean.tensor, batch.mean, momentum);
-  op_lerp_(s, a->running_var.tensor, unbiased, momentum);
-  s->ctx->modes.grad = grad;
+  return wk_check_running(a->running_mean, a->running_var, &x->shape[*axis],
+                          a->training.flag ? NULL : "unless training");
 }
 
 static bool has_channels_last(const wk_tensor *x) {
@@ -215,40 +186,35 @@ static bool has_channels_last(const wk_tensor *x) {
   return !wk_is_contiguous(x) && wk_same_strides(&x->layout, &last);
 }
 
-/* A view with dim `from` moved to `to`. */
-static wk_tensor *move_dim(wk_scope *s, wk_tensor *x, int from, int to) {
-  int64_t order[WK_MAX_DIMS];
-  for (int dim = 1, next = 1; dim <= x->ndim; dim++) {
-    next += next == from;
-    order[dim - 1] = dim == to ? from : next++;
-  }
-  return op_permute(s, x, wk_ints(x->ndim, order));
-}
-
 static wk_status batch_norm_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(batch_norm, args);
-  WK_TRY(check_batch(a));
+  int axis;
+  WK_TRY(check_batch(a, &axis));
   const wk_tensor *input = a->input.tensor;
   wk_tensor *weight = wk_optional_tensor(a->weight), *bias = wk_optional_tensor(a->bias);
   /* Widening every argument would leave the running moments as they were. */
   wk_tensor *x = op_to_dtype(s, a->input.tensor, wk_compute_type(input->dtype));
-  int dim = s->ctx->stage != WK_STAGE_SHAPES && has_channels_last(input) ? input->ndim : 2;
-  if (dim != 2) x = move_dim(s, x, 2, dim);
+  bool is_moved = axis == 1 && s->ctx->stage != WK_STAGE_SHAPES && has_channels_last(input);
+  int dim = is_moved ? input->ndim : axis + 1;
+  x = wk_move_dim(s, x, axis + 1, dim);
   wk_batch_norm_train_results batch = {.output = NULL};
   if (a->training.flag) batch = op_batch_norm_train(s, x, dim, a->eps.real, weight, bias);
   wk_tensor *y = a->training.flag
                      ? batch.output
                      : op_batch_norm_eval(s, x, dim, a->eps.real, weight, bias,
                                           a->running_mean.tensor, a->running_var.tensor);
-  y = op_to_dtype(s, dim == 2 ? y : move_dim(s, y, dim, 2), input->dtype);
-  if (a->training.flag) update_running(s, a, batch);
+  y = op_to_dtype(s, wk_move_dim(s, y, dim, axis + 1), input->dtype);
+  double count = (double)values_per_channel(input, axis);
+  if (a->training.flag && wk_given(a->running_mean) && count != 0)
+    wk_move_running(s, a->running_mean, a->running_var, a->momentum, batch.mean, batch.var, count);
   return wk_emit(s, y);
 }
 
-WK_OP(batch_norm,
-      "(Tensor input, Tensor? running_mean, Tensor? running_var, Tensor? weight, Tensor? bias, "
-      "bool training = false, float momentum = 0.1, float eps = 1e-5) -> Tensor",
-      "Gives each channel (dim 2) mean 0 and variance 1, and then applies `weight` and `bias`. "
-      "Training uses the moments of the batch, and moves the running ones toward them by "
-      "`momentum`, in place; otherwise the running ones are used.",
-      .flags = WK_OP_NN | WK_OP_UPDATES, .dtypes = WK_FLOATS, .expand = batch_norm_expand);
+WK_OP(
+    batch_norm,
+    "(Tensor input, Tensor? running_mean, Tensor? running_var, Tensor? weight, Tensor? bias, "
+    "bool training = false, float momentum = 0.1, float eps = 1e-5, *, Dim dim = 2) -> Tensor",
+    "Gives each channel (along `dim`) mean 0 and variance 1, and then applies `weight` and `bias`. "
+    "Training uses the moments of the batch, and moves the running ones toward them by "
+    "`momentum`, in place; otherwise the running ones are used.",
+    .flags = WK_OP_NN | WK_OP_UPDATES, .dtypes = WK_FLOATS, .expand = batch_norm_expand);

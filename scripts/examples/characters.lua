@@ -95,7 +95,8 @@ function Corpus:sample(predict, count, temperature)
   for i = 2, count do
     local scores = wick.no_grad(predict, ids) / temperature
     -- With Gumbel noise added, the largest score is a draw from their softmax.
-    ids[i] = (scores - (-wick.rand_like(scores):log()):log()):argmax():item()
+    local noise = -wick.rand_like(scores):log():neg():log()
+    ids[i] = (scores + noise):argmax():item()
     written[i] = self.alphabet[ids[i]]
   end
   return table.concat(written)

@@ -1,4 +1,5 @@
 core_sources += files(
+  'attention.c',
   'bag.c',
   'conv.c',
   'conv_columns.c',

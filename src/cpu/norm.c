@@ -15,12 +15,20 @@ typedef struct norm_job {
 static int64_t channel_group(const wk_norm *norm) { return norm->inner == 1 ? CACHE_LINE : 1; }
 
 static int64_t sums_per_part(const wk_norm *norm) {
-  return wk_round_up(2 * norm->channels, CACHE_LINE);
+  return wk_round_up(4 * norm->channels, CACHE_LINE);
+}
+
+static bool has_rows(const wk_norm *norm) {
+  return norm->kind == WK_NORM_LAYER || norm->kind == WK_NORM_RMS;
+}
+
+static int64_t row_count(const wk_norm *norm) {
+  return norm->channels > 0 && norm->inner > 0 ? norm->outer * norm->groups : 0;
 }
 
 static int parts_for(const wk_norm *norm, int threads) {
   int64_t most =
-      norm->kind == WK_NORM_LAYER ? norm->outer : wk_ceil_div(norm->channels, channel_group(norm));
+      has_rows(norm) ? row_count(norm) : wk_ceil_div(norm->channels, channel_group(norm));
   return (int)wk_min(wk_max(1, most),
                      wk_parts(threads, norm->outer * norm->channels * norm->inner, GRAIN));
 }
@@ -41,7 +49,7 @@ static void rows_part(void *argument, int part, int parts) {
   const norm_job *job = argument;
   int64_t count = sums_per_part(job->norm);
   double *sums = job->norm->grad ? memset(job->sums + part * count, 0, count * sizeof *sums) : NULL;
-  job->loops->rows(job->norm, wk_share(job->norm->outer, part, parts), sums);
+  job->loops->rows(job->norm, wk_share(row_count(job->norm), part, parts), sums);
 }
 
 static void store_sums(const wk_norm *norm, double *sums, int parts) {
@@ -49,6 +57,7 @@ static void store_sums(const wk_norm *norm, double *sums, int parts) {
   for (int part = 1; part < parts; part++)
     for (int64_t i = 0; i < 2 * channels; i++) sums[i] += sums[part * sums_per_part(norm) + i];
   wk_convert(norm->grad_weight, norm->dtype, size, sums, WK_FLOAT64, sizeof *sums, channels);
+  if (!norm->grad_bias) return;
   wk_convert(norm->grad_bias, norm->dtype, size, sums + channels, WK_FLOAT64, sizeof *sums,
              channels);
 }
@@ -57,6 +66,6 @@ void wk_norm_run(const wk_norm *norm, int threads, void *scratch) {
   const wk_norm_kernels *kernels = wk_cpu_kernels()->norm;
   norm_job job = {norm, norm->dtype == WK_FLOAT32 ? &kernels->f32 : &kernels->f64, scratch};
   int parts = parts_for(norm, threads);
-  wk_parallel(parts, norm->kind == WK_NORM_LAYER ? rows_part : channels_part, &job);
-  if (norm->kind == WK_NORM_LAYER && norm->grad) store_sums(norm, scratch, parts);
+  wk_parallel(parts, has_rows(norm) ? rows_part : channels_part, &job);
+  if (has_rows(norm) && norm->grad) store_sums(norm, scratch, parts);
 }

@@ -33,6 +33,21 @@ function nn.Identity.init() end
 ---@return any ...
 function nn.Identity.forward(_, ...) return ... end
 
+--- `Lambda(fn)` calls a function, or the one of that name in `wick` or `wick.nn`.
+---@class wick.nn.Lambda: wick.nn.Module
+nn.Lambda = Module:extend "Lambda"
+
+---@param fn function|string
+function nn.Lambda:init(fn)
+  self.fn = type(fn) == "string" and (wick[fn] or wick.nn[fn]) or fn
+  local expected = "a function, or the name of one in wick"
+  arguments.expect(arguments.is_callable(self.fn), "Lambda", "fn", expected, fn)
+end
+
+---@param ... any
+---@return any ...
+function nn.Lambda:forward(...) return self.fn(...) end
+
 --- `Flatten(start_dim = 2, end_dim = -1)` merges a range of dims; by default, all but the batch.
 ---@class wick.nn.Flatten: wick.nn.Module
 nn.Flatten = layer.class("Flatten", {
@@ -54,12 +69,15 @@ local LINEAR = {
   "bias",
   "device",
   "dtype",
+  "*",
+  "start_dim",
   required = 2,
   defaults = { bias = true },
-  rules = { in_features = SIZE, out_features = SIZE, bias = FLAG },
+  rules = { in_features = SIZE, out_features = SIZE, bias = FLAG, start_dim = INTEGER },
 }
 
---- `Linear(in_features, out_features, bias = true)` applies `nn.linear` to the last dim.
+--- `Linear(in_features, out_features, bias = true)` applies `nn.linear` to the last dim. With
+--- `{start_dim = n}`, it first merges the dims from there on.
 ---@class wick.nn.Linear: wick.nn.Module
 nn.Linear = layer.class("Linear", LINEAR)
 
@@ -76,30 +94,55 @@ function nn.Linear:reset_parameters() layer.reset_by_fan_in(self) end
 
 ---@param input wick.Tensor
 ---@return wick.Tensor
-function nn.Linear:forward(input) return core.nn.linear(input, self.weight, self.bias) end
+function nn.Linear:forward(input)
+  if self.start_dim then input = core.functions.flatten(input, self.start_dim) end
+  return core.nn.linear(input, self.weight, self.bias)
+end
 
 --- `LazyLinear(out_features, bias = true)` is a `Linear` that takes `in_features` from its first
 --- input, or from a state that is loaded. Until then, asking for its parameters is an error.
 ---@class wick.nn.LazyLinear: wick.nn.Linear
-nn.LazyLinear =
-  lazy.class("LazyLinear", nn.Linear, { signature = LINEAR, input_dim = -1, dims = { weight = 2 } })
-
---- `Dropout(p = 0.5, inplace = false)` applies `nn.dropout` while training.
----@class wick.nn.Dropout: wick.nn.Module
-nn.Dropout = layer.class("Dropout", {
-  "p",
-  "inplace",
-  defaults = { p = 0.5, inplace = false },
-  rules = {
-    p = { "from 0 to 1", function(p) return type(p) == "number" and p >= 0 and p <= 1 end },
-    inplace = FLAG,
-  },
+nn.LazyLinear = lazy.class("LazyLinear", nn.Linear, {
+  signature = LINEAR,
+  input_dim = -1,
+  dim_field = "start_dim",
+  merges = true,
+  dims = { weight = 2 },
 })
 
----@param input wick.Tensor
+local BILINEAR = {
+  "in1_features",
+  "in2_features",
+  "out_features",
+  "bias",
+  "device",
+  "dtype",
+  required = 3,
+  defaults = { bias = true },
+  rules = { in1_features = SIZE, in2_features = SIZE, out_features = SIZE, bias = FLAG },
+}
+
+--- `Bilinear(in1_features, in2_features, out_features, bias = true)` applies `nn.bilinear`.
+---@class wick.nn.Bilinear: wick.nn.Module
+nn.Bilinear = layer.class("Bilinear", BILINEAR)
+
+---@param ... any
+function nn.Bilinear:init(...)
+  local given = layer.configure(self, BILINEAR, ...)
+  self.weight =
+    layer.parameter({ given.out_features, given.in1_features, given.in2_features }, 0, given)
+  if given.bias then self.bias = layer.parameter({ given.out_features }, 0, given) end
+  self:reset_parameters()
+end
+
+--- Draws the weight and the bias afresh.
+function nn.Bilinear:reset_parameters() layer.reset_by_fan_in(self, self.in1_features) end
+
+---@param input1 wick.Tensor
+---@param input2 wick.Tensor
 ---@return wick.Tensor
-function nn.Dropout:forward(input)
-  return core.nn.dropout(input, self.p, self.training, self.inplace)
+function nn.Bilinear:forward(input1, input2)
+  return core.nn.bilinear(input1, input2, self.weight, self.bias)
 end
 
 return nn

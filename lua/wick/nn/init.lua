@@ -22,18 +22,23 @@ end
 
 for _, part in ipairs {
   "activations",
+  "attention",
   "basic",
+  "batch_norm",
   "cell_wrappers",
   "cells",
   "containers",
   "conv",
   "conv_block",
+  "dropout",
   "embedding",
   "losses",
   "norm",
   "pooling",
   "program_module",
   "recurrent",
+  "transformer",
+  "weight_norm",
 } do
   for name, value in pairs(require("wick.nn." .. part)) do
     nn[name] = value

@@ -76,11 +76,40 @@ layer.NUMBER = { "a number", function(value) return type(value) == "number" and 
 ---@type wick.nn.Rule
 layer.INTEGER = { "a whole number", function(value) return is_whole(value, -math.huge) end }
 
+---@type wick.nn.Rule
+layer.PROBABILITY =
+  { "from 0 to 1", function(p) return type(p) == "number" and p >= 0 and p <= 1 end }
+
+---@type wick.nn.Rule
+layer.MODULE = { "a module", tree.is_module }
+
+--- Calls `fn(...)`, which a program's copy for testing then leaves out.
+---@param fn function
+---@param ... any
+function layer.training_only(fn, ...)
+  if not core.is_tracing() then return fn(...) end
+  require("wick.static.attributes").attribute_scope({ training_only = true }, fn, ...)
+end
+
 ---@class wick.nn.LayerSignature: wick.Signature
 ---@field rules? table<string, wick.nn.Rule>
 
 -- Arguments that say which tensors to make, and so do not become fields.
 local NOT_FIELDS = { ["*"] = true, bias = true, weight = true, device = true, dtype = true }
+
+--- Checks arguments against a signature's rules, and gives them by name.
+---@param name string the function to blame
+---@param signature wick.nn.LayerSignature
+---@param ... any
+---@return table<string, any>
+function layer.parse(name, signature, ...)
+  local given = arguments.parse(name, signature, ...)
+  for _, key in ipairs(signature) do
+    local rule, value = signature.rules and signature.rules[key], given[key]
+    if rule and value ~= nil then arguments.expect(rule[2](value), name, key, rule[1], value) end
+  end
+  return given
+end
 
 --- Checks a layer's arguments, stores its options as fields, and gives all the arguments.
 ---@param self wick.nn.Module
@@ -88,11 +117,9 @@ local NOT_FIELDS = { ["*"] = true, bias = true, weight = true, device = true, dt
 ---@param ... any
 ---@return table<string, any>
 function layer.configure(self, signature, ...)
-  local name = class.name_of(self)
-  local given = arguments.parse(name, signature, ...)
+  local given = layer.parse(class.name_of(self), signature, ...)
   for _, key in ipairs(signature) do
-    local rule, value = signature.rules and signature.rules[key], given[key]
-    if rule and value ~= nil then arguments.expect(rule[2](value), name, key, rule[1], value) end
+    local value = given[key]
     -- A list is copied, since the caller may go on to change it.
     if not NOT_FIELDS[key] then
       self[key] = type(value) == "table" and { unpack(value) } or value
@@ -158,13 +185,36 @@ end
 
 --- Draws the weight and the bias uniformly within 1 / sqrt(inputs of one output).
 ---@param self wick.nn.Module
-function layer.reset_by_fan_in(self)
-  local fan_in = self.weight:numel() / math.max(self.weight:size(1), 1)
+---@param fan_in number? that count, unless the weight's shape tells it
+function layer.reset_by_fan_in(self, fan_in)
+  fan_in = fan_in or self.weight:numel() / math.max(self.weight:size(1), 1)
   local bound = fan_in > 0 and 1 / math.sqrt(fan_in) or 0
   wick.no_grad(function()
     self.weight:uniform_(-bound, bound)
     if self.bias then self.bias:uniform_(-bound, bound) end
   end)
+end
+
+--- Sets a norm's weight to ones and its bias to zeros.
+---@param self wick.nn.Module
+function layer.reset_affine(self)
+  wick.no_grad(function()
+    if self.weight then self.weight:fill_(1) end
+    if self.bias then self.bias:zero_() end
+  end)
+end
+
+--- Gives a norm its weight, and its bias if that is asked for.
+---@param self wick.nn.Module
+---@param shape integer[]
+---@param given table<string, any>
+function layer.add_affine(self, shape, given)
+  if given.fixed_scale then
+    self:register_buffer("weight", layer.filled(shape, 1, given))
+  else
+    self.weight = layer.parameter(shape, 1, given)
+  end
+  if given.bias then self.bias = layer.parameter(shape, 0, given) end
 end
 
 return layer

@@ -17,6 +17,8 @@ local lazy = {}
 ---@field signature wick.nn.LayerSignature of the ordinary layer
 ---@field input_dim integer the dim of the input that has the size
 ---@field dims table<string, integer> for each tensor with a dim that follows the size, that dim
+---@field dim_field? string an option that, if it is set, takes the place of `input_dim`
+---@field merges? boolean the size is the product of all from that dim on
 ---@field divisor? string the field by which those dims are smaller
 
 --- The layers that wait. This is no field, or a compiled function would see it change.
@@ -78,8 +80,9 @@ function lazy.settle(self, size) watch.record(core.untraced, wick.no_grad, grow,
 ---@param input any
 ---@return integer
 local function size_from_input(self, input)
-  local name, dim = class.name_of(self), waiting[self].input_dim
-  local field = waiting[self].signature[1]
+  local name, sizing = class.name_of(self), waiting[self]
+  local dim, field =
+    sizing.dim_field and self[sizing.dim_field] or sizing.input_dim, sizing.signature[1]
   if type(input) == "table" then input = wick.tensor(input) end
   local fits = core.is_tensor(input) and input.ndim >= math.abs(dim)
   arguments.expect(
@@ -90,6 +93,9 @@ local function size_from_input(self, input)
     input
   )
   local size = input:size(dim)
+  for later = dim + 1, sizing.merges and (dim < 0 and -1 or input.ndim) or dim do
+    size = size * input:size(later)
+  end
   if type(size) ~= "number" then
     arguments.fail(name, "it takes %s from dim %d of its input, which must not be free", field, dim)
   end

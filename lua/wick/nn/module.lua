@@ -3,12 +3,14 @@ local arguments = require "wick.arguments"
 local class = require "wick.class"
 local core = require "wick.core"
 local drafts = require "wick.static.drafts"
+local hooks = require "wick.nn.module_hooks"
 local state = require "wick.nn.state"
 local tree = require "wick.nn.tree"
 local watch = require "wick.watch"
 local wick = require "wick"
 
 local FIELDS, CLASS, REVISION, BUFFERS = class.FIELDS, class.CLASS, tree.REVISION, tree.BUFFERS
+local DERIVED, LABELS, HOOKS = tree.DERIVED, tree.LABELS, hooks.FIELD
 local get, set, unguarded = watch.get, watch.set, arguments.unguarded
 
 local metatable = tree.metatable
@@ -42,20 +44,38 @@ local function position(self, key)
 end
 
 function metatable.__index(self, key)
-  local value = get(self[FIELDS], type(key) == "number" and position(self, key) or key)
+  local fields = self[FIELDS]
+  local value = get(fields, type(key) == "number" and position(self, key) or key)
   if value ~= nil then return value end
-  return self[CLASS][key]
+  value = self[CLASS][key]
+  if value ~= nil then return value end
+  local derived = fields[DERIVED] and fields[DERIVED][key]
+  return derived and derived.read(self, key)
+end
+
+--- Whether a value that replaces a layer or a parameter is surely a slip.
+---@param value any
+---@return boolean
+local function is_plain_value(value)
+  return type(value) == "number" or type(value) == "string" or core.is_tensor(value)
 end
 
 function metatable.__newindex(self, key, value)
-  if type(key) == "number" then key = position(self, key) end
   local fields = self[FIELDS]
+  if type(key) == "number" then
+    key = position(self, key)
+  elseif fields[DERIVED] and fields[DERIVED][key] then
+    key = fields[LABELS] and fields[LABELS][key]
+      or arguments.fail(class.name_of(self), "%s is computed by %s", key, fields[DERIVED][key].by)
+  end
   local old = fields[key]
   if watch.is_same(old, value) then return set(fields, key, value) end
   local was, is = tree.kind_of(fields, key, old), tree.kind_of(fields, key, value)
   if was == "parameter" and not is and core.is_tensor(value) then
     local hint = "%s is a parameter; wrap its replacement in nn.Parameter, or use copy_"
     arguments.fail(class.name_of(self), hint, key)
+  elseif (was == "parameter" or was == "module") and not is and is_plain_value(value) then
+    arguments.expect(false, class.name_of(self), key, "a " .. was .. " or nil", value)
   elseif is == "buffer" then
     arguments.expect(core.is_tensor(value), class.name_of(self), key, "a tensor or nil", value)
   end
@@ -64,7 +84,8 @@ function metatable.__newindex(self, key, value)
 end
 
 function metatable.__call(self, ...)
-  local forward = self.forward
+  local fields = self[FIELDS]
+  local forward = get(fields, HOOKS) and hooks.call or get(fields, "forward") or self[CLASS].forward
   if next(drafts.open) then
     return require("wick.static.building").call_module(forward, self, ...)
   end
@@ -82,7 +103,7 @@ function metatable.__pairs(self)
   return function(_, key)
     repeat
       key = next(fields, key)
-    until key ~= REVISION and key ~= BUFFERS
+    until type(key) ~= "table" and key ~= HOOKS
     if key ~= nil then return key, get(fields, key) end
   end
 end
@@ -124,76 +145,13 @@ end
 ---@return string
 function Module:extra_repr() return "" end -- luacheck: no self
 
--- Members
+-- Members and hooks
 
---- Keeps a tensor that is saved and converted with the module, but not trained.
----@param name string
----@param tensor wick.Tensor?
-function Module:register_buffer(name, tensor)
-  local is_name = type(name) == "string" and name:find "^[^.]+$"
-  arguments.expect(is_name, "register_buffer", "name", "a string without dots", name)
-  local fits = tensor == nil or core.is_tensor(tensor)
-  arguments.expect(fits, "register_buffer", "tensor", "a tensor or nil", tensor)
-  local buffers = self[FIELDS][BUFFERS]
-  if self[name] ~= nil and not buffers[name] then
-    arguments.fail("register_buffer", "the name %s is taken", name)
-  end
-  buffers[name] = true
-  self[name] = tensor
-end
-
----@param values any[]
----@param names string[]
----@return fun(): string?, any
-local function by_name(values, names)
-  local i = 0
-  return function()
-    i = i + 1
-    return names[i], values[i]
+for _, methods in ipairs { require "wick.nn.members", hooks.methods } do
+  for name, method in pairs(methods) do
+    Module[name] = method
   end
 end
-
---- The parameters at any depth, in order of name; a tied one comes once.
----@return wick.Tensor[]
-function Module:parameters() return (tree.distinct(tree.descendants(self), "parameter")) end
-
---- Walks the parameters: `for name, parameter in net:named_parameters() do`.
----@return fun(): string?, wick.Tensor
-function Module:named_parameters()
-  return by_name(tree.distinct(tree.descendants(self), "parameter"))
-end
-
---- The buffers at any depth, in order of name.
----@return wick.Tensor[]
-function Module:buffers() return (tree.distinct(tree.descendants(self), "buffer")) end
-
---- Walks the buffers with their names.
----@return fun(): string?, wick.Tensor
-function Module:named_buffers() return by_name(tree.distinct(tree.descendants(self), "buffer")) end
-
---- The modules directly inside this one, in order of name.
----@return wick.nn.Module[]
-function Module:children() return (tree.distinct(tree.members(self), "module")) end
-
---- Walks the children with their names.
----@return fun(): string?, wick.nn.Module
-function Module:named_children() return by_name(tree.distinct(tree.members(self), "module")) end
-
----@param self wick.nn.Module
----@return wick.nn.Module[], string[]
-local function all_modules(self)
-  local members = tree.descendants(self)
-  table.insert(members, 1, { name = "", kind = "module", value = self })
-  return tree.distinct(members, "module")
-end
-
---- This module, then those inside it at any depth.
----@return wick.nn.Module[]
-function Module:modules() return (all_modules(self)) end
-
---- Walks the modules with their names; this one's is "".
----@return fun(): string?, wick.nn.Module
-function Module:named_modules() return by_name(all_modules(self)) end
 
 ---@param self wick.nn.Module
 ---@return wick.nn.Module[]
@@ -290,10 +248,33 @@ function Module:to(...)
   return self
 end
 
+--- The same as `to("float32")`.
+---@return wick.nn.Module self
+function Module:float() return self[CLASS].to(self, "float32") end
+
+--- The same as `to("float64")`.
+---@return wick.nn.Module self
+function Module:double() return self[CLASS].to(self, "float64") end
+
+--- The same as `to("float16")`.
+---@return wick.nn.Module self
+function Module:half() return self[CLASS].to(self, "float16") end
+
+--- A deep copy, without gradients. What is tied in the original is tied in the copy.
+---@return wick.nn.Module
+function Module:clone() return state.clone(self) end
+
+local READ = { "*", "prefix", "keep_vars", defaults = { prefix = "", keep_vars = false } }
+
 --- The parameters and buffers by their dotted names, which are PyTorch's. The tensors are detached
 --- but share memory with the module's; clone them to keep a snapshot.
+---@param ... any by name, a `prefix` for the names, and `keep_vars` for the tensors themselves
 ---@return table<string, wick.Tensor>
-function Module:state_dict() return state.read(self) end
+function Module:state_dict(...)
+  local given = arguments.parse("state_dict", READ, ...)
+  arguments.expect(type(given.prefix) == "string", "state_dict", "prefix", "a string", given.prefix)
+  return state.read(self, given.prefix, given.keep_vars)
+end
 
 local LOAD = { "strict", defaults = { strict = true } }
 

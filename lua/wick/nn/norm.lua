@@ -1,148 +1,11 @@
---- Normalisation layers.
+--- Normalisation layers that keep no moments.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 local layer = require "wick.nn.layer"
-local lazy = require "wick.nn.lazy"
-local wick = require "wick"
 
 local FLAG, NUMBER = layer.FLAG, layer.NUMBER
 
 local nn = {}
-
---- A program's copy for testing leaves out a node with this attribute.
----@param count wick.Tensor
-local function count_batch(count)
-  if not core.is_tracing() then return count:add_(1) end
-  require("wick.static.attributes").attribute_scope({ training_only = true }, count.add_, count, 1)
-end
-
----@param self wick.nn.Module
-local function reset_affine(self)
-  wick.no_grad(function()
-    if self.weight then self.weight:fill_(1) end
-    if self.bias then self.bias:zero_() end
-  end)
-end
-
-local BATCH_NORM = {
-  "num_features",
-  "eps",
-  "momentum",
-  "affine",
-  "track_running_stats",
-  "device",
-  "dtype",
-  required = 1,
-  defaults = { eps = 1e-5, momentum = 0.1, affine = true, track_running_stats = true },
-  rules = {
-    num_features = layer.whole(0),
-    eps = NUMBER,
-    momentum = { "a number or false", function(value) return not value or NUMBER[2](value) end },
-    affine = FLAG,
-    track_running_stats = FLAG,
-  },
-}
-
----@param name string
----@param ranks table<integer, boolean>
----@param expected string
----@return any
-local function batch_norm_class(name, ranks, expected)
-  local BatchNorm = layer.class(name, BATCH_NORM)
-
-  function BatchNorm:init(...)
-    local given = layer.configure(self, BATCH_NORM, ...)
-    local shape = { given.num_features }
-    if given.affine then
-      self.weight, self.bias = layer.parameter(shape, 1, given), layer.parameter(shape, 0, given)
-    end
-    if given.track_running_stats then
-      self:register_buffer("running_mean", layer.filled(shape, 0, given))
-      self:register_buffer("running_var", layer.filled(shape, 1, given))
-      self:register_buffer(
-        "num_batches_tracked",
-        layer.filled({}, 0, { dtype = "int64", device = given.device })
-      )
-    end
-  end
-
-  function BatchNorm:reset_running_stats()
-    if not self.running_mean then return end
-    self.running_mean:zero_()
-    self.running_var:fill_(1)
-    self.num_batches_tracked:zero_()
-  end
-
-  function BatchNorm:reset_parameters()
-    self:reset_running_stats()
-    reset_affine(self)
-  end
-
-  function BatchNorm:forward(input)
-    if not core.is_tensor(input) then input = wick.tensor(input) end
-    arguments.expect(ranks[input.ndim], name, "input", expected, input)
-    local mean, var, training, momentum =
-      self.running_mean, self.running_var, self.training, self.momentum
-    local count = training and self.track_running_stats and self.num_batches_tracked
-    if training and not count then
-      mean, var = nil, nil
-    end
-    if not momentum then momentum = count and 1 / (count:double() + 1) or 0 end
-    local output = core.nn.batch_norm(
-      input,
-      mean,
-      var,
-      self.weight,
-      self.bias,
-      training or not mean,
-      momentum,
-      self.eps
-    )
-    if count then count_batch(count) end
-    return output
-  end
-
-  return BatchNorm
-end
-
---- `BatchNorm1d(num_features, eps = 1e-5, momentum = 0.1, affine = true, track_running_stats =
---- true)` applies `nn.batch_norm`. With `momentum = false`, all batches count equally.
----@class wick.nn.BatchNorm1d: wick.nn.Module
-nn.BatchNorm1d = batch_norm_class(
-  "BatchNorm1d",
-  { [2] = true, [3] = true },
-  "[batch, channels] or [batch, channels, length]"
-)
-
---- Like `BatchNorm1d`, for batches of images.
----@class wick.nn.BatchNorm2d: wick.nn.Module
-nn.BatchNorm2d = batch_norm_class("BatchNorm2d", { [4] = true }, "[batch, channels, height, width]")
-
---- Like `BatchNorm1d`, for batches of volumes.
----@class wick.nn.BatchNorm3d: wick.nn.Module
-nn.BatchNorm3d =
-  batch_norm_class("BatchNorm3d", { [5] = true }, "[batch, channels, depth, height, width]")
-
-local BY_CHANNELS = {
-  signature = BATCH_NORM,
-  input_dim = 2,
-  dims = { weight = 1, bias = 1, running_mean = 1, running_var = 1 },
-}
-
---- `LazyBatchNorm1d(eps, ...)` is a `BatchNorm1d` that finds `num_features` as `LazyLinear` finds its
---- size.
----@class wick.nn.LazyBatchNorm1d: wick.nn.BatchNorm1d
-nn.LazyBatchNorm1d = lazy.class("LazyBatchNorm1d", nn.BatchNorm1d, BY_CHANNELS)
-
---- `LazyBatchNorm2d(eps, ...)` is a `BatchNorm2d` that finds `num_features` as `LazyLinear` finds its
---- size.
----@class wick.nn.LazyBatchNorm2d: wick.nn.BatchNorm2d
-nn.LazyBatchNorm2d = lazy.class("LazyBatchNorm2d", nn.BatchNorm2d, BY_CHANNELS)
-
---- `LazyBatchNorm3d(eps, ...)` is a `BatchNorm3d` that finds `num_features` as `LazyLinear` finds its
---- size.
----@class wick.nn.LazyBatchNorm3d: wick.nn.BatchNorm3d
-nn.LazyBatchNorm3d = lazy.class("LazyBatchNorm3d", nn.BatchNorm3d, BY_CHANNELS)
 
 local LAYER_NORM = {
   "normalized_shape",
@@ -151,6 +14,8 @@ local LAYER_NORM = {
   "bias",
   "device",
   "dtype",
+  "*",
+  "dim",
   required = 1,
   defaults = { eps = 1e-5, elementwise_affine = true, bias = true },
   rules = {
@@ -158,32 +23,150 @@ local LAYER_NORM = {
     eps = NUMBER,
     elementwise_affine = FLAG,
     bias = FLAG,
+    dim = layer.INTEGER,
   },
 }
 
+--- The `init` of the layers over the last dims.
+---@param self wick.nn.Module
+---@param signature wick.nn.LayerSignature
+---@param ... any
+local function init_for_shape(self, signature, ...)
+  local given = layer.configure(self, signature, ...)
+  if type(given.normalized_shape) == "number" then
+    self.normalized_shape = { given.normalized_shape }
+  end
+  if given.elementwise_affine then layer.add_affine(self, self.normalized_shape, given) end
+end
+
 --- `LayerNorm(normalized_shape, eps = 1e-5, elementwise_affine = true, bias = true)` applies
---- `nn.layer_norm`.
+--- `nn.layer_norm`, whose `dim` it takes by name.
 ---@class wick.nn.LayerNorm: wick.nn.Module
 nn.LayerNorm = layer.class("LayerNorm", LAYER_NORM)
 
 ---@param ... any
-function nn.LayerNorm:init(...)
-  local given = layer.configure(self, LAYER_NORM, ...)
-  if type(given.normalized_shape) == "number" then
-    self.normalized_shape = { given.normalized_shape }
-  end
-  if not given.elementwise_affine then return end
-  self.weight = layer.parameter(self.normalized_shape, 1, given)
-  if given.bias then self.bias = layer.parameter(self.normalized_shape, 0, given) end
-end
+function nn.LayerNorm:init(...) init_for_shape(self, LAYER_NORM, ...) end
 
 --- Sets the weight to ones and the bias to zeros.
-function nn.LayerNorm:reset_parameters() reset_affine(self) end
+function nn.LayerNorm:reset_parameters() layer.reset_affine(self) end
 
 ---@param input wick.Tensor
 ---@return wick.Tensor
 function nn.LayerNorm:forward(input)
-  return core.nn.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+  local options = self.dim and { dim = self.dim }
+  return core.nn.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps, options)
+end
+
+local RMS_NORM = {
+  "normalized_shape",
+  "eps",
+  "elementwise_affine",
+  "device",
+  "dtype",
+  required = 1,
+  defaults = { elementwise_affine = true },
+  rules = LAYER_NORM.rules,
+}
+
+--- `RMSNorm(normalized_shape, eps, elementwise_affine = true)` applies `nn.rms_norm`.
+---@class wick.nn.RMSNorm: wick.nn.Module
+nn.RMSNorm = layer.class("RMSNorm", RMS_NORM)
+
+---@param ... any
+function nn.RMSNorm:init(...) init_for_shape(self, RMS_NORM, ...) end
+
+--- Sets the weight to ones.
+function nn.RMSNorm:reset_parameters() layer.reset_affine(self) end
+
+---@param input wick.Tensor
+---@return wick.Tensor
+function nn.RMSNorm:forward(input)
+  return core.nn.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+end
+
+local GROUP_NORM = {
+  "num_groups",
+  "num_channels",
+  "eps",
+  "affine",
+  "device",
+  "dtype",
+  "*",
+  "bias",
+  "dim",
+  required = 2,
+  defaults = { eps = 1e-5, affine = true, bias = true, dim = 2 },
+  rules = {
+    num_groups = layer.whole(1),
+    num_channels = layer.whole(0),
+    eps = NUMBER,
+    affine = FLAG,
+    bias = FLAG,
+    dim = layer.INTEGER,
+  },
+}
+
+--- `GroupNorm(num_groups, num_channels, eps = 1e-5, affine = true)` applies `nn.group_norm`. By name,
+--- it also takes `bias = false` and the `dim` of the channels.
+---@class wick.nn.GroupNorm: wick.nn.Module
+nn.GroupNorm = layer.class("GroupNorm", GROUP_NORM)
+
+---@param ... any
+function nn.GroupNorm:init(...)
+  local given = layer.configure(self, GROUP_NORM, ...)
+  local groups, channels = given.num_groups, given.num_channels
+  arguments.expect(
+    channels % groups == 0,
+    "GroupNorm",
+    "num_channels",
+    "a multiple of " .. groups,
+    channels
+  )
+  if given.affine then layer.add_affine(self, { channels }, given) end
+end
+
+--- Sets the weight to ones and the bias to zeros.
+function nn.GroupNorm:reset_parameters() layer.reset_affine(self) end
+
+---@param input wick.Tensor
+---@return wick.Tensor
+function nn.GroupNorm:forward(input)
+  return core.nn.group_norm(
+    input,
+    self.num_groups,
+    self.weight,
+    self.bias,
+    self.eps,
+    { dim = self.dim }
+  )
+end
+
+--- `LocalResponseNorm(size, alpha = 1e-4, beta = 0.75, k = 1)` applies `nn.local_response_norm`, whose
+--- `dim` it takes by name.
+---@class wick.nn.LocalResponseNorm: wick.nn.Module
+nn.LocalResponseNorm = layer.class("LocalResponseNorm", {
+  "size",
+  "alpha",
+  "beta",
+  "k",
+  "*",
+  "dim",
+  required = 1,
+  defaults = { alpha = 1e-4, beta = 0.75, k = 1, dim = 2 },
+  rules = { size = layer.whole(1), alpha = NUMBER, beta = NUMBER, k = NUMBER, dim = layer.INTEGER },
+})
+
+---@param input wick.Tensor
+---@return wick.Tensor
+function nn.LocalResponseNorm:forward(input)
+  return core.nn.local_response_norm(
+    input,
+    self.size,
+    self.alpha,
+    self.beta,
+    self.k,
+    { dim = self.dim }
+  )
 end
 
 return nn

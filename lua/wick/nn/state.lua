@@ -1,5 +1,6 @@
---- A module's parameters and buffers as a flat table by name.
+--- A module's parameters and buffers as a flat table by name, and copies of modules.
 local arguments = require "wick.arguments"
+local class = require "wick.class"
 local core = require "wick.core"
 local lazy = require "wick.nn.lazy"
 local tree = require "wick.nn.tree"
@@ -12,7 +13,7 @@ local state = {}
 local function tensors_of(module)
   local tensors, names = {}, {}
   for _, member in ipairs(tree.descendants(module)) do
-    if member.kind ~= "module" then
+    if member.kind ~= "module" and not member.is_unsaved then
       if tensors[member.name] then
         arguments.fail("state_dict", "two tensors have the name %s", member.name)
       end
@@ -23,14 +24,17 @@ local function tensors_of(module)
 end
 
 ---@param module wick.nn.Module
+---@param prefix string
+---@param keep_vars boolean
 ---@return table<string, wick.Tensor>
-function state.read(module)
+function state.read(module, prefix, keep_vars)
   local tensors, names = tensors_of(module)
+  local found = {}
   for _, name in ipairs(names) do
     tree.expect_sized("state_dict", name, tensors[name])
-    tensors[name] = tensors[name]:detach()
+    found[prefix .. name] = keep_vars and tensors[name] or tensors[name]:detach()
   end
-  return tensors
+  return found
 end
 
 ---@param shape integer[]
@@ -111,6 +115,35 @@ function state.load(module, sources, strict)
     end
   end)
   return missing, unexpected
+end
+
+--- A copy of a module, in which tensors and submodules are tied as they are in the original.
+---@param module wick.nn.Module
+---@return wick.nn.Module
+function state.clone(module)
+  for _, member in ipairs(tree.descendants(module)) do
+    tree.expect_sized("clone", member.name, member.value)
+  end
+  local copies = {}
+  -- Under a private key, a tensor is only a note of what something was made from.
+  local function copy(value, is_private)
+    if core.is_tensor(value) and not is_private then
+      if copies[value] then return copies[value] end
+      local tensor = value:detach():clone():requires_grad_(value.requires_grad)
+      copies[value], tree.parameters[tensor] = tensor, tree.parameters[value]
+      return tensor
+    elseif tree.is_module(value) and not copies[value] then
+      copies[value] = setmetatable({ [class.CLASS] = value[class.CLASS] }, tree.metatable)
+      rawset(copies[value], class.FIELDS, copy(value[class.FIELDS], false))
+    elseif arguments.is_plain(value) and not copies[value] then
+      copies[value] = {}
+      for key, item in pairs(value) do
+        copies[value][key] = copy(item, is_private or type(key) == "table")
+      end
+    end
+    return type(value) == "table" and copies[value] or value
+  end
+  return copy(module, false)
 end
 
 return state

@@ -11,6 +11,10 @@ local tree = {}
 tree.REVISION, tree.BUFFERS = {}, {}
 local REVISION, BUFFERS = tree.REVISION, tree.BUFFERS
 
+--- More such keys, which few modules have. The set of buffers that are not saved; the fields that
+--- are computed when read; and for a list whose items have names, each name by position and back.
+tree.UNSAVED, tree.DERIVED, tree.LABELS = {}, {}, {}
+
 --- The metatable of all modules.
 tree.metatable = {}
 
@@ -74,6 +78,9 @@ end
 ---@field name string dotted; items of lists count from 0 there, as in PyTorch's checkpoints
 ---@field kind wick.nn.Kind
 ---@field value any
+---@field is_unsaved? boolean
+
+local NONE = {}
 
 --- Plain tables are looked into, so that a Lua list of layers works like a ModuleList.
 ---@param members wick.nn.Member[]
@@ -81,7 +88,7 @@ end
 ---@param prefix string
 ---@param entered table<table, boolean>
 local function add_members(members, fields, prefix, entered)
-  local keys = {}
+  local keys, labels, unsaved = {}, fields[tree.LABELS] or NONE, fields[tree.UNSAVED] or NONE
   for key, value in pairs(fields) do
     if tree.kind_of(fields, key, value) then keys[#keys + 1] = key end
   end
@@ -89,9 +96,9 @@ local function add_members(members, fields, prefix, entered)
   for _, key in ipairs(keys) do
     local value = fields[key]
     local kind = tree.kind_of(fields, key, value)
-    local name = prefix .. (type(key) == "number" and key - 1 or key)
+    local name = prefix .. (type(key) == "number" and (labels[key] or key - 1) or key)
     if kind ~= "table" then
-      members[#members + 1] = { name = name, kind = kind, value = value }
+      members[#members + 1] = { name = name, kind = kind, value = value, is_unsaved = unsaved[key] }
     elseif not entered[value] then
       entered[value] = true
       local before = #members
@@ -144,18 +151,41 @@ end
 --- The values of one kind, each once, and the first name of each.
 ---@param members wick.nn.Member[]
 ---@param kind wick.nn.Kind
+---@param keeps_repeats boolean?
 ---@return any[] values, string[] names
-function tree.distinct(members, kind)
+function tree.distinct(members, kind, keeps_repeats)
   local values, names, seen = {}, {}, {}
   for _, member in ipairs(members) do
     if member.kind == kind and not seen[member.value] then
       tree.expect_sized(kind .. "s", member.name, member.value)
-      seen[member.value] = true
+      seen[member.value] = not keeps_repeats
       if kind == "parameter" then tree.listed_names[member.value] = member.name end
       values[#values + 1], names[#names + 1] = member.value, member.name
     end
   end
   return values, names
+end
+
+--- An iterator over names and their values.
+---@param values any[]
+---@param names string[]
+---@return fun(): string?, any
+function tree.by_name(values, names)
+  local i = 0
+  return function()
+    i = i + 1
+    return names[i], values[i]
+  end
+end
+
+--- Raises unless a new member of a module can have this name.
+---@param caller string the function to blame
+---@param module wick.nn.Module
+---@param name any
+function tree.expect_free_name(caller, module, name)
+  local is_name = type(name) == "string" and name:find "^[^.]+$"
+  arguments.expect(is_name, caller, "name", "a string without dots", name)
+  if module[name] ~= nil then arguments.fail(caller, "the name %s is taken", name) end
 end
 
 return tree

@@ -1,12 +1,13 @@
-/* The loops of batch and layer normalisation, for each instruction set. */
+/* The loops of normalisation, for each instruction set. */
 #include "cpu/norm.h"
 
 #include <math.h>
 
 #include "cpu/cpu.h"
 #include "cpu/vec.h"
+#include "tensor/sizes.h"
 
-enum { TILE = 256, CACHED = 1 << 12 };
+enum { TILE = 256, CACHED = 1 << 12, ROWS_AT_ONCE = 8, RUN = 1024 };
 
 #define T float
 #define TYPED(name) name##_f32

@@ -4,8 +4,6 @@
  * them. So a large common offset cancels exactly. */
 #include "cpu/isa/rows_typed.inc"
 
-/* ---- Over channels ---- */
-
 /* Neighbouring channels, each of which becomes (x - centre) * slope + grad * gain + shift. */
 typedef struct TYPED(tile) {
   int64_t first, width;
@@ -125,62 +123,7 @@ static void TYPED(normalise_channels)(const wk_norm *norm, wk_range channels) {
   }
 }
 
-/* ---- Over rows, each of which is read from memory once ---- */
-
-/* A normalised element is (x - centre) * scale + shift. */
-typedef struct TYPED(moments) {
-  T centre, scale, shift;
-} TYPED(moments);
-
-static inline TYPED(moments) TYPED(row_moments)(const T *x, int64_t size, double eps) {
-  double share = 1 / (double)size;
-  double offset = TYPED(sum_row)(TERM_DEVIATION, x, x, x[0], size) * share;
-  T centre = (T)(x[0] + offset);
-  double rounding = offset - ((double)centre - x[0]);
-  double variance = TYPED(sum_row)(TERM_SQUARE, x, x, centre, size) * share - rounding * rounding;
-  double scale = 1 / sqrt((variance < 0 ? 0 : variance) + eps);
-  return (TYPED(moments)){centre, (T)scale, (T)(-rounding * scale)};
-}
-
-static inline void TYPED(forward_row)(const wk_norm *norm, T *restrict out, const T *restrict x) {
-  const T *restrict weight = norm->weight, *restrict bias = norm->bias;
-  int64_t size = norm->channels;
-  TYPED(moments) m = TYPED(row_moments)(x, size, norm->eps);
-  for (int64_t i = 0; i < size; i++) {
-    T y = (x[i] - m.centre) * m.scale + m.shift;
-    y = weight ? y * weight[i] : y;
-    out[i] = bias ? y + bias[i] : y;
-  }
-}
-
-static inline void TYPED(backward_row)(const wk_norm *norm, T *restrict out, const T *restrict x,
-                                       const T *restrict grad, double *restrict sums) {
-  const T *restrict weight = norm->weight;
-  int64_t size = norm->channels;
-  TYPED(moments) m = TYPED(row_moments)(x, size, norm->eps);
-  for (int64_t i = 0; i < size; i++) {
-    sums[i] += grad[i] * ((x[i] - m.centre) * m.scale + m.shift);
-    sums[size + i] += grad[i];
-    out[i] = weight ? grad[i] * weight[i] : grad[i];
-  }
-  T mean = (T)(TYPED(sum_row)(TERM_DEVIATION, out, out, 0, size) / (double)size);
-  T product = (T)(TYPED(sum_row)(TERM_PRODUCT, x, out, m.centre, size) / (double)size);
-  T slope = product * m.scale + mean * m.shift;
-  for (int64_t i = 0; i < size; i++)
-    out[i] = (out[i] - mean - ((x[i] - m.centre) * m.scale + m.shift) * slope) * m.scale;
-}
-
-static void TYPED(normalise_rows)(const wk_norm *norm, wk_range rows, double *sums) {
-  const T *x = norm->input, *grad = norm->grad;
-  T *out = norm->output;
-  for (int64_t at = rows.begin * norm->channels; at < rows.end * norm->channels;
-       at += norm->channels) {
-    if (grad)
-      TYPED(backward_row)(norm, out + at, x + at, grad + at, sums);
-    else
-      TYPED(forward_row)(norm, out + at, x + at);
-  }
-}
+#include "cpu/isa/norm_rows_typed.inc"
 
 #undef T
 #undef TYPED

@@ -1,0 +1,16 @@
+require("tests.support.samples").describe("layers", {
+  BatchNorm = "#batch_norm",
+  Bilinear = "#bilinear",
+  DecoderLayer = "#modern_layers",
+  EncoderLayer = "#modern_layers",
+  GroupNorm = "#group_norm",
+  InstanceNorm = "#instance_norm",
+  LayerNorm = "#layer_norm",
+  Linear = "#linear",
+  LocalResponseNorm = "#local_response_norm",
+  MultiheadAttention = "#multihead_attention",
+  RMSNorm = "#modern_layers",
+  spectral_norm = "#spectral_norm",
+  spectral_weight = "#spectral_norm",
+  weight_norm = "#weight_norm",
+})
