@@ -120,7 +120,7 @@ static wk_status lstsq_expand(wk_scope *s, const wk_value *args) {
   WK_TRY(wk_check_system(matrix, b, true));
   WK_REQUIRE(plain || (wk_known(wk_rows(matrix)) && wk_known(wk_columns(matrix))),
              "only the driver \"gelsy\" takes a free dimension in the matrices of A");
-  pseudoinverse p = {NULL};
+  pseudoinverse p = {0};
   if (wk_is(a->driver, "gels")) {
     x = solve_by_qr(s, matrix, b);
   } else {
