@@ -15,6 +15,7 @@ op_sources = files(
   'conv/conv_transpose.c',
   'conv/feature_maps.c',
   'conv/filters.c',
+  'conv/lp_pool.c',
   'conv/max_pool.c',
   'conv/pool_dims.c',
   'conv/pooling.c',

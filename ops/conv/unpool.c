@@ -55,7 +55,9 @@ WK_OP(max_unpool2d,
       "(Tensor input, Index indices, int[2] kernel_size, int[2]? stride, int[2] padding = 0, "
       "int[]? output_size) -> Tensor",
       "An image of zeros, with the results of `max_pool2d` back at their `indices`. `output_size` "
-      "chooses among the sizes that pool to that of `input`.",
+      "chooses among the sizes that pool to that of `input`. Of values with one index, the last "
+      "stays "
+      "and alone gets the gradient.",
       .flags = WK_OP_NN, .expand = expand);
 
 WK_OP(max_unpool3d,

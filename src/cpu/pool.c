@@ -7,7 +7,7 @@
 #include "base/threads.h"
 #include "cpu/pool_kernels.h"
 
-enum { GRAIN = 1 << 15, RUN_LENGTH = 256, FEWEST_LANES = 3 };
+enum { GRAIN = 1 << 15, RUN_LENGTH = 256, FEWEST_LANES = 3, LONGEST_FLOAT_SUM = 128 };
 
 typedef struct {
   const wk_pool_plan *plan;
@@ -80,11 +80,15 @@ static bool is_halving(const wk_window *w) {
          w->input == 2 * w->output;
 }
 
-/* Long kernels are left to the plain loops, which skip the padding instead of masking it. */
+/* Long kernels are left to the plain loops, which skip the padding instead of masking it,
+ * and sum in float64. */
 static bool suits_vectors(const wk_pool_shape *shape) {
   const wk_window *x = &shape->x;
   double reach = (double)x->padding + (double)(x->output + 64) * (double)x->stride +
                  (double)x->kernel * (double)x->dilation;
+  /* The vectors sum each column, and then the columns. */
+  if (shape->kind == WK_POOL_AVERAGE && wk_max(x->kernel, shape->y.kernel) > LONGEST_FLOAT_SUM)
+    return false;
   return shape->dtype == WK_FLOAT32 && !is_adaptive(shape->kind) && x->output >= FEWEST_LANES &&
          x->kernel <= 2 * x->input && (double)shape->y.input * (double)x->input + reach < 0x1p30;
 }

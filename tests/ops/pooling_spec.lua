@@ -42,6 +42,13 @@ describe("pooling", function()
     expect.equal(nn.avg_pool3d(big, { 2, 4, 4 }, { divisor_override = 32 }):item(), 60000)
   end)
 
+  it("averages long windows without drifting", function()
+    local tenths = wick.full({ 1, 300000 }, 0.1)
+    wick.testing.assert_close(nn.avg_pool1d(tenths, 100000), wick.full({ 1, 3 }, 0.1))
+    local tall = nn.avg_pool2d(tenths:reshape(1, -1, 3), { 100000, 1 })
+    wick.testing.assert_close(tall, wick.full({ 1, 1, 3 }, 0.1))
+  end)
+
   it("gives nothing for an output_size of 0", function()
     for _, size in ipairs { { 0, 2, 2 }, { 3, 0, 2 } } do
       local shape = { 2, table.unpack(size) }
@@ -78,6 +85,7 @@ describe("pooling", function()
       expect.error(function() pool(ones(4), 2) end, "input must be [batch, channels, ")
     end
     expect.error(function() nn.avg_pool2d(x, 2, { divisor_override = 0 }) end, "must not be 0")
+    expect.error(function() nn.lp_pool2d(x, 0, 2) end, "norm_type must not be 0")
     expect.error(function() nn.adaptive_avg_pool2d(x, -1) end, "output_size must be at least 0")
     expect.error(function() nn.adaptive_avg_pool2d(ones(1, 0, 2), 1) end, "may be empty")
   end)
@@ -99,6 +107,15 @@ describe("unpooling", function()
         text
       )
     end
+  end)
+
+  it("gives a maximum that two windows share its gradient once", function()
+    local x = wick.tensor({ { 1, 5, 2 } }, { requires_grad = true })
+    local values, indices = nn.max_pool1d(x, 2, 1, { return_indices = true })
+    expect.equal(
+      wick.grad(nn.max_unpool1d(values, indices, 2, 1):sum(), x):totable(),
+      { { 0, 1, 0 } }
+    )
   end)
 
   it("has layers #max_unpool", function()

@@ -21,6 +21,7 @@ local function window_rules(dims)
     ceil_mode = FLAG,
     count_include_pad = FLAG,
     divisor_override = layer.INTEGER,
+    norm_type = layer.NUMBER,
   }
 end
 
@@ -84,6 +85,27 @@ local function avg_pool_class(dims)
   end
 
   return AvgPool
+end
+
+---@param dims integer
+---@return any
+local function lp_pool_class(dims)
+  local pool = core.nn[("lp_pool%dd"):format(dims)]
+  local LPPool = layer.class(("LPPool%dd"):format(dims), {
+    "norm_type",
+    "kernel_size",
+    "stride",
+    "ceil_mode",
+    required = 2,
+    defaults = { ceil_mode = false },
+    rules = window_rules(dims),
+  })
+
+  function LPPool:forward(input)
+    return pool(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+  end
+
+  return LPPool
 end
 
 --- A list of sizes with each `false` replaced by what `size_of` gives for its dim, counted from the end.
@@ -195,6 +217,18 @@ nn.AvgPool2d = avg_pool_class(2)
 --- divisor_override)` applies `nn.avg_pool3d`.
 ---@class wick.nn.AvgPool3d: wick.nn.Module
 nn.AvgPool3d = avg_pool_class(3)
+
+--- `LPPool1d(norm_type, kernel_size, stride, ceil_mode = false)` applies `nn.lp_pool1d`.
+---@class wick.nn.LPPool1d: wick.nn.Module
+nn.LPPool1d = lp_pool_class(1)
+
+--- `LPPool2d(norm_type, kernel_size, stride, ceil_mode = false)` applies `nn.lp_pool2d`.
+---@class wick.nn.LPPool2d: wick.nn.Module
+nn.LPPool2d = lp_pool_class(2)
+
+--- `LPPool3d(norm_type, kernel_size, stride, ceil_mode = false)` applies `nn.lp_pool3d`.
+---@class wick.nn.LPPool3d: wick.nn.Module
+nn.LPPool3d = lp_pool_class(3)
 
 --- `AdaptiveAvgPool1d(output_size)` applies `nn.adaptive_avg_pool1d`.
 ---@class wick.nn.AdaptiveAvgPool1d: wick.nn.Module

@@ -104,6 +104,7 @@ layer("LazyConvTranspose3d", volume, 1, 1, (2, 1, 1), call=([6, 2, 2],))
 for dims, x in ((1, line), (2, image), (3, volume)):
     layer(f"MaxPool{dims}d", x, 2, 2, 1, ceil_mode=True)
     layer(f"AvgPool{dims}d", x, 2, 2, 1, True, False)
+    layer(f"LPPool{dims}d", x, 2, 2, 1)
     layer(f"AdaptiveAvgPool{dims}d", x, (3, None, 1)[:dims])
     layer(f"AdaptiveMaxPool{dims}d", x, (2, 1, None)[:dims])
 

@@ -44,6 +44,15 @@ sample("nn.avg_pool3d", volume, 2, padding="same").ref(
     lambda x: F.avg_pool3d(F.pad(x, (0, 0, 0, 1, 0, 1)), 2)
 )
 
+sample("nn.lp_pool1d", line, 2, 3, 2)
+sample("nn.lp_pool1d", line, inf, 2, ceil_mode=True)
+sample("nn.lp_pool1d", line, -inf, 3)
+sample("nn.lp_pool2d", image.abs(), 1.5, [2, 3], ceil_mode=True)
+sample("nn.lp_pool2d", image[0], -2, 2)
+# The slope jumps at a window of zeros.
+sample("nn.lp_pool2d", tensor([[[0, 0, 3, 4]]]), 2, [1, 2]).skip("second")
+sample("nn.lp_pool3d", volume, 4, 2, [1, 2, 2])
+
 for dims, x, sizes in (
     (1, line, (1, 3, 9)),
     (2, image, (1, [3, 3], [7, 2], [1, 4])),
