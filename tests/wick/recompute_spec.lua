@@ -116,6 +116,25 @@ describe("autograd.checkpoint", function()
     expect.equal({ calls, w.grad == nil }, { 2, true })
   end)
 
+  it("takes free sizes, branches, compiled functions, and calls that need no gradient", function()
+    local inner = wick.compile(function(a) return a:sin() end)
+    local function fn(x)
+      local n = x:size(1)
+      local y = checkpoint(function(a, size) return inner(a):reshape(size, 1) * n end, x, n)
+      local z = checkpoint(function(a)
+        return wick.cond(a:sum():gt(0), function() return a:exp() end, function() return -a end)
+      end, x)
+      return y + z + checkpoint(wick.ones, 1)
+    end
+    local function reference(x) return x:sin():unsqueeze(2) * #x + x:exp() + 1 end
+    local inputs =
+      { { wick.rand(2, { dtype = "float64" }) }, { wick.rand(3, { dtype = "float64" }) } }
+    testing.check(fn, { inputs = inputs, reference = reference, grad = 1 })
+    local x = inputs[2][1]:requires_grad_()
+    local program = wick.static.trace(fn, { wick.spec("x", { "n" }, "float64") })
+    testing.assert_close(wick.grad(program(x):sum(), x), wick.grad(reference(x):sum(), x))
+  end)
+
   it("is saved with a program", function()
     local program = wick.static.trace(
       function(x) return checkpoint(wick.square, x) end,

@@ -66,7 +66,8 @@ function batches.count(name, value, batch_dim, is_strict)
     count = count or size
     return tensor
   end)
-  return count or arguments.fail(name, "the inputs have no tensor with a dim")
+  if not count then arguments.fail(name, "the inputs have no tensor with a dim") end
+  return count --[[@as integer]]
 end
 
 --- The results of all batches as one.
@@ -110,7 +111,7 @@ end
 
 ---@param name string
 ---@param data any
----@param given {batch_size: integer, shuffle: boolean?}
+---@param given table with `batch_size` and `shuffle`
 ---@param batch_dim integer
 ---@return fun(): any, any
 local function cut(name, data, given, batch_dim)
