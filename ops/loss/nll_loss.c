@@ -13,20 +13,26 @@ wk_status wk_check_scores(int ndim, const int64_t *shape, wk_value weight) {
   return WK_OK;
 }
 
+wk_status wk_check_labels(wk_value scores, const wk_tensor *target, wk_value weight) {
+  WK_TRY(wk_check_scores(scores.count, scores.ints, weight));
+  WK_REQUIRE(wk_is_integer(target->dtype), "target must hold integer class labels, got %s",
+             wk_dtype_name(target->dtype));
+  wk_layout labels;
+  wk_layout_contiguous(&labels, target->dtype, scores.count, scores.ints);
+  wk_layout_remove_axis(&labels, wk_class_axis(scores.count));
+  WK_REQUIRE(wk_shapes_agree(&labels, &target->layout),
+             "target must have shape %s for an input of shape %s, got %s", WK_SHAPE_OF(&labels),
+             wk_format_shape(scores.count, scores.ints).text, WK_SHAPE_OF(target));
+  return WK_OK;
+}
+
 /* Checks what both directions take, and lays out the loss. */
 static wk_status infer_labels(wk_inference *inf, wk_value scores, wk_layout *loss) {
   WK_ARGS(nll_loss, inf->args);
   const wk_tensor *target = a->target.tensor;
   wk_dtype dtype = a->input.tensor->dtype;
-  WK_TRY(wk_check_scores(scores.count, scores.ints, a->weight));
-  WK_REQUIRE(wk_is_integer(target->dtype), "target must hold integer class labels, got %s",
-             wk_dtype_name(target->dtype));
-  wk_layout_contiguous(loss, dtype, scores.count, scores.ints);
-  wk_layout_remove_axis(loss, wk_class_axis(scores.count));
-  WK_REQUIRE(wk_shapes_agree(loss, &target->layout),
-             "target must have shape %s for an input of shape %s, got %s", WK_SHAPE_OF(loss),
-             wk_format_shape(scores.count, scores.ints).text, WK_SHAPE_OF(target));
-  wk_layout_contiguous(loss, dtype, wk_is(a->reduction, "none") ? loss->ndim : 0, target->shape);
+  WK_TRY(wk_check_labels(scores, target, a->weight));
+  wk_layout_contiguous(loss, dtype, wk_is(a->reduction, "none") ? target->ndim : 0, target->shape);
   wk_need(inf, &a->target, WK_INT64, WK_CONTIGUOUS);
   wk_need(inf, &a->weight, dtype, WK_CONTIGUOUS);
   return WK_OK;
@@ -91,7 +97,11 @@ static wk_status weigh(const samples *all, wk_value reduction, double *divisor) 
 }
 
 static wk_status nll_loss_infer(wk_inference *inf) {
-  return infer_labels(inf, wk_shape_of(inf->args[0].tensor), &inf->out[0]);
+  WK_ARGS(nll_loss, inf->args);
+  if (wk_is_float(a->target.tensor->dtype) || a->from_probabilities.flag ||
+      wk_given(a->sample_weight) || a->loss_weight.real != 1)
+    return wk_decline(inf);
+  return infer_labels(inf, wk_shape_of(a->input.tensor), &inf->out[0]);
 }
 
 static wk_status nll_loss_kernel(const wk_call *call) {
@@ -128,12 +138,15 @@ static void nll_loss_grad(wk_scope *s, wk_backward *b) {
 
 WK_OP(nll_loss,
       "(Tensor input, Index target, Tensor? weight, *, int ignore_index = -100, "
-      "{none|mean|sum} reduction = mean) -> Tensor",
+      "{none|mean|sum} reduction = mean, **, bool from_probabilities = false, "
+      "Tensor? sample_weight, float loss_weight = 1) -> Tensor",
       "Minus the log-probability that `input` gives each label in `target`. Classes lie along dim "
       "2, or dim 1 of a vector, and count from 1. The mean divides by the weight of the labels "
-      "that are not ignored.",
+      "that are not ignored. `target` may also hold probabilities in the shape of `input`, and "
+      "with `from_probabilities`, `input` holds no logarithms.",
       .flags = WK_OP_NN | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = nll_loss_infer,
-      .kernel = nll_loss_kernel, .grad = nll_loss_grad, .reads = "input: target weight");
+      .kernel = nll_loss_kernel, .expand = wk_expand_nll_loss, .grad = nll_loss_grad,
+      .reads = "input: target weight");
 
 static wk_status backward_infer(wk_inference *inf) {
   WK_ARGS(nll_loss_backward, inf->args);

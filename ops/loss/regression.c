@@ -3,48 +3,68 @@
 #include "ops/loss/loss.h"
 #include "tensor/convert.h"
 
-/* Stretching both, as [n, 1] against [n] would, compares every pair and is never what is meant. */
-static wk_status check_operands(const wk_value *args) {
-  WK_ARGS(mse_loss, args);
-  const wk_tensor *x = a->input.tensor, *y = a->target.tensor;
-  WK_REQUIRE(wk_is_float(x->dtype) || wk_is_float(y->dtype),
-             "input or target must be floating-point, got %s and %s", wk_dtype_name(x->dtype),
-             wk_dtype_name(y->dtype));
-  WK_REQUIRE(wk_broadcasts_to(y->ndim, y->shape, x->ndim, x->shape) ||
-                 wk_broadcasts_to(x->ndim, x->shape, y->ndim, y->shape),
-             "input has shape %s and target has %s; one must broadcast to the other",
-             WK_SHAPE_OF(x), WK_SHAPE_OF(y));
+static wk_status expand_errors(wk_scope *s, const wk_value *args, const wk_op *measure) {
+  WK_LOSS_ARGS(mse_loss, args);
+  WK_TRY(wk_take_operands(s, &loss, 2, args));
+  const wk_tensor *x = a->input.tensor;
   WK_REQUIRE(!wk_given(a->weight) || wk_shapes_agree(&a->weight.tensor->layout, &x->layout),
              "weight must have the shape of input, %s, got %s", WK_SHAPE_OF(x),
              WK_SHAPE_OF(a->weight.tensor));
-  return WK_OK;
-}
-
-static wk_status expand_errors(wk_scope *s, const wk_value *args, const wk_op *measure) {
-  WK_ARGS(mse_loss, args);
-  WK_TRY(check_operands(args));
-  wk_tensor *x = a->input.tensor, *y = a->target.tensor, *total_weight = NULL;
-  wk_dtype dtype = wk_result_type(2, (const wk_tensor *[]){x, y}), wide = wk_compute_type(dtype);
-  wk_value errors =
-      wk_operand(op_sub(s, op_to_dtype(s, x, wide), op_to_dtype(s, y, wide), wk_int(1)));
-  wk_tensor *losses = wk_apply(s, measure, 1, &errors, NULL);
+  wk_value errors = wk_operand(wk_minus(s, loss.operands[0], loss.operands[1]));
+  wk_tensor *losses = wk_apply(s, measure, 1, &errors, NULL), *total_weight = NULL;
   if (wk_given(a->weight)) {
-    wk_tensor *weight = op_expand_as(s, op_to_dtype(s, a->weight.tensor, wide), losses);
+    wk_tensor *weight = op_expand_as(s, op_to_dtype(s, a->weight.tensor, loss.all.dtype), losses);
     losses = op_mul(s, losses, weight);
     if (wk_is(a->reduction, "mean")) total_weight = wk_sum_all(s, weight);
   }
-  return wk_emit(s, op_to_dtype(s, wk_reduce_losses(s, losses, a->reduction, total_weight), dtype));
+  return wk_emit_loss(s, &loss, losses, total_weight);
 }
 
 static wk_status l1_loss_expand(wk_scope *s, const wk_value *args) {
   return expand_errors(s, args, &wk_op_abs);
 }
 
-WK_OP(
-    l1_loss,
-    "(Tensor input, Tensor target, *, {none|mean|sum} reduction = mean, Tensor? weight) -> Tensor",
-    "The absolute error. With a `weight` for each element, the mean divides by their sum.",
-    .flags = WK_OP_NN, .expand = l1_loss_expand);
+WK_OP(l1_loss,
+      "(Tensor input, Tensor target, *, {none|mean|sum} reduction = mean, Tensor? weight, **, "
+      "Tensor? sample_weight, float loss_weight = 1) -> Tensor",
+      "The absolute error. With a `weight` for each element, the mean divides by their sum.",
+      .flags = WK_OP_NN, .expand = l1_loss_expand);
+
+static wk_tensor *inner_errors(wk_scope *s, const wk_loss *loss, wk_value inner_weight) {
+  wk_tensor *errors = wk_minus(s, loss->operands[0], loss->operands[1]);
+  return wk_times_weight(s, loss, errors, inner_weight, "inner_weight");
+}
+
+static wk_status huber_loss_expand(wk_scope *s, const wk_value *args) {
+  WK_LOSS_ARGS(huber_loss, args);
+  WK_REQUIRE(!(a->delta.real <= 0), "delta must be positive, got %g", a->delta.real);
+  WK_TRY(wk_take_operands(s, &loss, 2, args));
+  wk_tensor *losses = op_huber(s, inner_errors(s, &loss, a->inner_weight), wk_number(s, a->delta));
+  return wk_emit_loss(s, &loss, wk_times_weight(s, &loss, losses, a->weight, "weight"), NULL);
+}
+
+WK_OP(huber_loss,
+      "(Tensor input, Tensor target, {none|mean|sum} reduction = mean, float delta = 1, Tensor? "
+      "weight, *, Tensor? inner_weight, Tensor? sample_weight, float loss_weight = 1) -> Tensor",
+      "Half the squared error up to `delta`, and a straight line from there. `inner_weight` "
+      "multiplies each error, and `weight` each loss.",
+      .flags = WK_OP_NN, .expand = huber_loss_expand);
+
+static wk_status smooth_l1_loss_expand(wk_scope *s, const wk_value *args) {
+  WK_LOSS_ARGS(smooth_l1_loss, args);
+  WK_REQUIRE(!(a->beta.real < 0), "beta must not be negative, got %g", a->beta.real);
+  WK_TRY(wk_take_operands(s, &loss, 2, args));
+  wk_tensor *errors = inner_errors(s, &loss, a->inner_weight), *beta = wk_number(s, a->beta);
+  wk_tensor *losses =
+      a->beta.real == 0 ? op_abs(s, errors) : op_div(s, op_huber(s, errors, beta), beta, NULL);
+  return wk_emit_loss(s, &loss, wk_times_weight(s, &loss, losses, a->weight, "weight"), NULL);
+}
+
+WK_OP(smooth_l1_loss,
+      "(Tensor input, Tensor target, *, {none|mean|sum} reduction = mean, float beta = 1, Tensor? "
+      "weight, Tensor? inner_weight, Tensor? sample_weight, float loss_weight = 1) -> Tensor",
+      "`huber_loss` with a `delta` of `beta`, divided by it. For 0 that is the absolute error.",
+      .flags = WK_OP_NN, .expand = smooth_l1_loss_expand);
 
 /* Whether the kernels can take this pair, once it is contiguous. */
 static bool need_pair(wk_inference *inf) {
@@ -66,7 +86,9 @@ static double divisor_of(wk_value reduction, const wk_tensor *x) {
 
 static wk_status mse_loss_infer(wk_inference *inf) {
   WK_ARGS(mse_loss, inf->args);
-  if (!need_pair(inf) || wk_given(a->weight) || wk_is(a->reduction, "none")) return wk_decline(inf);
+  if (!need_pair(inf) || wk_given(a->weight) || wk_is(a->reduction, "none") ||
+      wk_given(a->sample_weight) || a->loss_weight.real != 1)
+    return wk_decline(inf);
   wk_set_output(inf, 0, a->input.tensor->dtype, 0, a->input.tensor->shape);
   return WK_OK;
 }
@@ -94,12 +116,12 @@ static void mse_loss_grad(wk_scope *s, wk_backward *b) {
     wk_give(b, &a->target, op_mse_loss_backward(s, y, x, b->grad[0], scale));
 }
 
-WK_OP(
-    mse_loss,
-    "(Tensor input, Tensor target, *, {none|mean|sum} reduction = mean, Tensor? weight) -> Tensor",
-    "The squared error. With a `weight` for each element, the mean divides by their sum.",
-    .flags = WK_OP_NN, .infer = mse_loss_infer, .kernel = mse_loss_kernel,
-    .expand = mse_loss_expand, .grad = mse_loss_grad, .reads = "input target: input target");
+WK_OP(mse_loss,
+      "(Tensor input, Tensor target, *, {none|mean|sum} reduction = mean, Tensor? weight, **, "
+      "Tensor? sample_weight, float loss_weight = 1) -> Tensor",
+      "The squared error. With a `weight` for each element, the mean divides by their sum.",
+      .flags = WK_OP_NN, .infer = mse_loss_infer, .kernel = mse_loss_kernel,
+      .expand = mse_loss_expand, .grad = mse_loss_grad, .reads = "input target: input target");
 
 static wk_status mse_backward_infer(wk_inference *inf) {
   WK_ARGS(mse_loss_backward, inf->args);

@@ -2,7 +2,12 @@ local close = require("wick.testing").assert_close
 local refused = require("tests.support.files").refused
 local wick = require "wick"
 
-require("tests.support.samples").describe "loss"
+require("tests.support.samples").describe("loss", {
+  ["nn.cross_entropy"] = "#cross_entropy",
+  ["nn.l1_loss"] = "#l1_loss",
+  ["nn.mse_loss"] = "#mse_loss",
+  ["nn.nll_loss"] = "#nll_loss",
+})
 
 local nn = wick.nn
 
