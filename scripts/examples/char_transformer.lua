@@ -8,7 +8,7 @@ local characters = require "characters"
 local CONTEXT, BATCH = 64, 16 -- the characters that the model sees, and the pieces in a step
 local WIDTH, HEADS, LAYERS, RATE = 64, 4, 3, 6e-3
 
-local options = characters.options(arg, 1500)
+local options = characters.options(arg, 1200)
 local corpus = characters.load(options.text, CONTEXT)
 
 local Model = nn.Module:extend "Model"
