@@ -1,10 +1,10 @@
 --- A group of convolutions and the pooling after them, as in VGG.
+local Dropout = require("wick.nn.dropout").Dropout
 local arguments = require "wick.arguments"
-local basic = require "wick.nn.basic"
 local containers = require "wick.nn.containers"
 local conv = require "wick.nn.conv"
 local layer = require "wick.nn.layer"
-local norm = require "wick.nn.norm"
+local norm = require "wick.nn.batch_norm"
 local pooling = require "wick.nn.pooling"
 local tree = require "wick.nn.tree"
 
@@ -79,7 +79,7 @@ function nn.ConvBlock:init(...)
     self:append(conv.Conv2d(channels, width, option "kernel_size", options))
     if batch_norm then self:append(norm.BatchNorm2d(width, { device = device, dtype = dtype })) end
     if activation then self:append(activation()) end
-    if option "dropout" ~= 0 then self:append(basic.Dropout(option "dropout")) end
+    if option "dropout" ~= 0 then self:append(Dropout(option "dropout")) end
     channels = width
   end
   self:append(POOLS[given.pool_type](given.pool_size, given.pool_stride))
