@@ -18,6 +18,7 @@ static int open_core(lua_State *L) {
   wk_open_tensor(L, state);
   wk_open_callbacks(L, state);
   wk_open_data(L, state);
+  wk_open_dlpack(L, state);
   wk_open_files(L, state);
   wk_open_ops(L, state);
   wk_open_printer(state);

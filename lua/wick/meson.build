@@ -31,6 +31,7 @@ lua_modules = files(
   'nn/cell_wrappers.lua',
   'nn/cells.lua',
   'nn/batch_norm.lua',
+  'nn/chosen.lua',
   'nn/containers.lua',
   'nn/conv.lua',
   'nn/conv_block.lua',

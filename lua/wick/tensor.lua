@@ -73,6 +73,19 @@ function wick.frombytes(bytes, options)
   return view:detach()
 end
 
+--- A DLPack capsule over the tensor's memory, for `from_dlpack` or for another library's binding
+--- (see `wick_lua.h`). It keeps the memory alive, and carries no gradients.
+---@param tensor wick.Tensor
+---@return userdata
+function wick.to_dlpack(tensor) return core.to_dlpack(tensor) end
+
+--- A tensor over the memory of a DLPack capsule, which it uses up, or over that of a tensor.
+---@param capsule userdata|wick.Tensor
+---@return wick.Tensor
+function wick.from_dlpack(capsule)
+  return core.is_tensor(capsule) and ops.detach(capsule) or core.from_dlpack(capsule)
+end
+
 --- Whether a value is a tensor.
 ---@param value any
 ---@return boolean

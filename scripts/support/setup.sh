@@ -26,6 +26,7 @@ is_present() {
     check) has_library check ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
     graphviz) has dot ;;
+    libdlpack-dev) [[ -e /usr/include/dlpack/dlpack.h ]] || ! has apt-get ;;
     lua-check) has luacheck ;;
     *) has "$1" ;;
   esac

@@ -79,6 +79,18 @@ WK_API const int64_t *wk_tensor_shape(const wk_tensor *tensor);
 WK_API const int64_t *wk_tensor_strides(const wk_tensor *tensor); /* in elements */
 WK_API void *wk_tensor_data(const wk_tensor *tensor);
 
+/* As in <dlpack/dlpack.h>, which only callers that look inside need. */
+struct DLManagedTensor;
+
+/* Shares the tensor's memory, which lasts until the caller has called the result's `deleter`. */
+WK_API wk_status wk_tensor_to_dlpack(wk_context *ctx, const wk_tensor *tensor,
+                                     struct DLManagedTensor **managed);
+
+/* A tensor over the same memory, whose strides must not be negative. The `deleter` is called, on
+ * any thread, once no tensor uses that memory; it is not called when this function fails. */
+WK_API wk_status wk_tensor_from_dlpack(wk_context *ctx, struct DLManagedTensor *managed,
+                                       wk_tensor **tensor);
+
 typedef enum wk_kind {
   WK_NONE,
   WK_FLAG,

@@ -20,6 +20,11 @@ WK_API void wk_lua_push(struct lua_State *L, wk_tensor *tensor);
  * It waits for the runs in the background that use the tensor, so ask again after starting one. */
 WK_API wk_tensor *wk_lua_check(struct lua_State *L, int index);
 
+/* The metatable, for luaL_checkudata and luaL_setmetatable, of the capsules of `wick.to_dlpack` and
+ * `wick.from_dlpack`. A capsule is a userdata that holds one `DLManagedTensor *`. Whoever takes the
+ * pointer over leaves NULL there; otherwise the collector calls its deleter. */
+#define WK_LUA_DLPACK "dltensor"
+
 #ifdef __cplusplus
 }
 #endif

@@ -5,6 +5,7 @@ require("tests.support.samples").describe("subscripts", {
   arange = "#arange",
   assignment = "#index_assignment",
   eye = "#eye",
+  operators = "#operator_overloads",
   picks = "#advanced_indexing",
   ranges = "#basic_indexing",
   spaced = "#linspace_logspace",

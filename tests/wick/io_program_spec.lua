@@ -166,7 +166,7 @@ describe("saving refuses", function()
 end)
 
 -- The expected numbers are PyTorch's.
-describe("a frozen program of version 1", function()
+describe("a frozen program of version 1 #format_compatibility", function()
   it("gives its results", function()
     local program = wick.load(files.fixtures .. "program_v1.wick")
     local x = (wick.arange(18) / 8 - 0.5):reshape(2, 1, 3, 3)

@@ -21,7 +21,7 @@ describe("saved values", function()
     function() files.same(wick.io.loads(wick.io.dumps(every_kind())), every_kind()) end
   )
 
-  it("load from a frozen file of version 1", function()
+  it("load from a frozen file of version 1 #format_compatibility", function()
     local loaded = wick.load(files.fixtures .. "value_v1.wick")
     files.same(loaded, every_kind())
     assert(loaded.model.tied == loaded.model["fc.weight"])

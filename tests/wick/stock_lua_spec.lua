@@ -21,4 +21,17 @@ describe("the module in stock lua5.4", function()
       print(require("wick").version)]]
     shell.expect(run, { out = wick.version .. "\n", err = "", status = 0 })
   end)
+
+  it("runs an op with one thread or many #module_loading", function()
+    for _, threads in ipairs { 1, 4 } do
+      local run = stock_lua(([[
+        setmetatable(_G, { __newindex = function(_, name) error("sets " .. name) end })
+        local wick = require "wick"
+        wick.set_num_threads(%d)
+        local function total(x) return x:matmul(x):sum() end
+        local x = wick.ones(256, 256)
+        print(total(x):item(), wick.compile(total)(x):item())]]):format(threads))
+      shell.expect(run, { out = "16777216.0\t16777216.0\n", err = "", status = 0 })
+    end
+  end)
 end)

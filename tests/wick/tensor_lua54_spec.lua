@@ -23,6 +23,13 @@ describe("on Lua 5.4", function()
     equal({ wick.arange(3).dtype, wick.arange(3.0).dtype }, { "int64", "float32" })
   end)
 
+  it("// works on traced values, from either side #operator_overloads", function()
+    require("wick.testing").check(function(x) return x // 2, -7 // x, x // -x end, {
+      inputs = { { wick.tensor { 3, -4 } } },
+      expected = { { wick.tensor { 1, -2 }, wick.tensor { -3, 1 }, wick.tensor { -1, -1 } } },
+    })
+  end)
+
   it("// and % agree with Lua's own", function()
     for _, a in ipairs { 7, -7, 7.5, math.mininteger } do
       for _, b in ipairs { 2, -2, -1 } do

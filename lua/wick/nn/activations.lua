@@ -186,9 +186,7 @@ function nn.PReLU:init(...)
 end
 
 --- Sets every slope to `init`.
-function nn.PReLU:reset_parameters()
-  wick.no_grad(function() self.weight:fill_(self.initial_slope) end)
-end
+function nn.PReLU:reset_parameters() layer.reset(self.weight, nil, wick.fill_, self.initial_slope) end
 
 ---@param input wick.Tensor
 ---@return wick.Tensor

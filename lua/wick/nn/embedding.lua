@@ -37,10 +37,8 @@ end
 
 ---@param self wick.nn.Module
 local function draw_rows(self)
-  wick.no_grad(function()
-    self.weight:normal_()
-    if self.padding_idx then self.weight[self.padding_idx]:zero_() end
-  end)
+  layer.reset(self.weight, "weight", wick.normal_)
+  if self.padding_idx then self.weight:detach()[self.padding_idx]:zero_() end
 end
 
 local EMBEDDING = {

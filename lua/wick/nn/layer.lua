@@ -1,6 +1,7 @@
 --- What the built-in layers share: checked options that become fields, and new parameters.
 local Module = require "wick.nn.module"
 local arguments = require "wick.arguments"
+local chosen = require "wick.nn.chosen"
 local class = require "wick.class"
 local core = require "wick.core"
 local tree = require "wick.nn.tree"
@@ -183,16 +184,23 @@ function layer.parameter(shape, value, given)
   return layer.mark_parameter(layer.filled(shape, value, given), true)
 end
 
+--- Fills a parameter, if there is one, by `fill(parameter, ...)`, unless the user chose another way.
+---@param parameter wick.Tensor?
+---@param role ("weight"|"bias")? for those that `init.set_default` covers
+---@param fill function
+---@param ... any
+function layer.reset(parameter, role, fill, ...)
+  if parameter and not chosen.fill(parameter, role) then wick.no_grad(fill, parameter, ...) end
+end
+
 --- Draws the weight and the bias uniformly within 1 / sqrt(inputs of one output).
 ---@param self wick.nn.Module
 ---@param fan_in number? that count, unless the weight's shape tells it
 function layer.reset_by_fan_in(self, fan_in)
   fan_in = fan_in or self.weight:numel() / math.max(self.weight:size(1), 1)
   local bound = fan_in > 0 and 1 / math.sqrt(fan_in) or 0
-  wick.no_grad(function()
-    self.weight:uniform_(-bound, bound)
-    if self.bias then self.bias:uniform_(-bound, bound) end
-  end)
+  layer.reset(self.weight, "weight", wick.uniform_, -bound, bound)
+  layer.reset(self.bias, "bias", wick.uniform_, -bound, bound)
 end
 
 --- Sets a norm's weight to ones and its bias to zeros.

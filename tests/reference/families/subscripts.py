@@ -91,7 +91,8 @@ sample(
     rand(5),
 ).ref(lambda x, _, v: written(x, [2, 0], v))
 
-OPERATORS = "operators = function(a, b) return a + b, a - b, a * b, a / b, a % b, a ^ b, -a end"
+OPERATORS = """operators = function(a, b)
+    return a + b, a - b, a * b, a / b, a % b, a ^ b, -a end"""
 
 
 def operate(a: Any, b: Any) -> tuple[torch.Tensor, ...]:
