@@ -92,6 +92,7 @@ end
 local SUBMODULES = {
   autograd = true,
   data = true,
+  distributions = true,
   fft = true,
   io = true,
   linalg = true,

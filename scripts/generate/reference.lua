@@ -49,6 +49,7 @@ local PAGES = {
   { "fft", "Fourier transforms" },
   { "wick", "Gradients and settings", autograd = "Gradients", settings = "Settings" },
   { "nn", "Layers and their functions" },
+  { "distributions", "Distributions" },
   { "optim", "Optimizers" },
   { "metrics", "Metrics" },
   { "static", "Static programs", static = "Functions" },
@@ -266,6 +267,8 @@ for _, name in ipairs(public_names(core.methods)) do
 end
 add_class("create", "wick.random.Generator", "generator")
 add_module("create", "random", wick.random, { functions = "In `wick.random`" })
+add_class("distributions", "wick.distributions.Distribution", "distribution")
+add_module("distributions", "distributions", wick.distributions, {})
 add_class("wick", "wick.HookHandle", "handle")
 add_module(
   "wick",

@@ -75,12 +75,12 @@ end
 --- Draws the projections of the inputs afresh, and zeroes the biases.
 function nn.MultiheadAttention:reset_parameters()
   for _, name in ipairs { "in_proj_weight", "q_proj_weight", "k_proj_weight", "v_proj_weight" } do
-    if self[name] then init.xavier_uniform_(self[name]) end
+    layer.reset(self[name], "weight", init.xavier_uniform_)
   end
-  if self.in_proj_bias then init.zeros_(self.in_proj_bias) end
-  if self.out_proj.bias then init.zeros_(self.out_proj.bias) end
-  if self.bias_k then init.xavier_normal_(self.bias_k) end
-  if self.bias_v then init.xavier_normal_(self.bias_v) end
+  layer.reset(self.in_proj_bias, "bias", init.zeros_)
+  layer.reset(self.out_proj.bias, "bias", init.zeros_)
+  layer.reset(self.bias_k, "bias", init.xavier_normal_)
+  layer.reset(self.bias_v, "bias", init.xavier_normal_)
 end
 
 --- Raises unless a tensor has this shape. A free size passes, and is checked when the program runs.

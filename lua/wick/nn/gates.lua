@@ -127,7 +127,8 @@ end
 function gates.reset(self, size)
   local bound = 1 / math.sqrt(size)
   for _, parameter in ipairs(self:parameters()) do
-    wick.no_grad(parameter.uniform_, parameter, -bound, bound)
+    local role = parameter.ndim > 1 and "weight" or "bias"
+    layer.reset(parameter, role, wick.uniform_, -bound, bound)
   end
 end
 

@@ -183,6 +183,23 @@ function init.kaiming_uniform_(...) return uniform(kaiming("kaiming_uniform_", .
 ---@return wick.Tensor
 function init.kaiming_normal_(...) return normal(kaiming("kaiming_normal_", ...)) end
 
+--- `orthogonal_(tensor, gain = 1)` draws a matrix with orthonormal rows or columns, whichever are
+--- fewer, times `gain`. The dims after the first count as one.
+---@param ... any
+---@return wick.Tensor
+function init.orthogonal_(...)
+  local given = parse("orthogonal_", { "gain", "generator" }, { gain = 1 }, ...)
+  local tensor = given.tensor
+  arguments.expect(tensor.ndim >= 2, "orthogonal_", "tensor", "of at least 2 dims", tensor)
+  if tensor:numel() == 0 then return tensor end
+  local dtype = tensor.dtype == "float64" and "float64" or "float32"
+  local noise = ops.randn(tensor.shape, { dtype = dtype, generator = given.generator }):flatten(2)
+  local is_wide = noise:size(1) < noise:size(2)
+  local q, r = wick.linalg.qr(is_wide and noise:t() or noise)
+  q = ops.where(r:diagonal():lt(0), -q, q) -- without these signs, some matrices would never come up
+  return init.constant_(tensor, (is_wide and q:t() or q):reshape(tensor.shape) * given.gain)
+end
+
 --- Sets a matrix to the identity, as far as its shape allows.
 ---@param tensor wick.Tensor
 ---@return wick.Tensor
@@ -264,8 +281,8 @@ local function expect_initializer(name, what, value)
   arguments.expect(fits, name, what, "a function that fills a tensor", value)
 end
 
---- `set_default(weight?, bias?)` sets the functions with which layers fill the weights and biases
---- that they would draw at random, from now on in this Lua state; `nil` brings back each layer's own
+--- `set_default(weight?, bias?)` sets the functions with which layers fill their weights and
+--- biases, from now on in this Lua state; `nil` brings back each layer's own
 --- way. Norms, running statistics and PReLU slopes keep their constants. It gives the former two.
 ---@param ... any
 ---@return function? weight, function? bias

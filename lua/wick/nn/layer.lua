@@ -206,10 +206,8 @@ end
 --- Sets a norm's weight to ones and its bias to zeros.
 ---@param self wick.nn.Module
 function layer.reset_affine(self)
-  wick.no_grad(function()
-    if self.weight then self.weight:fill_(1) end
-    if self.bias then self.bias:zero_() end
-  end)
+  layer.reset(self.weight, nil, wick.fill_, 1)
+  layer.reset(self.bias, nil, wick.zero_)
 end
 
 --- Gives a norm its weight, and its bias if that is asked for.

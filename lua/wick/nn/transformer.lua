@@ -325,7 +325,7 @@ function nn.Transformer:init(...)
       new_norm(shared)
     )
   for _, parameter in ipairs(self:parameters()) do
-    if parameter.ndim > 1 then init.xavier_uniform_(parameter) end
+    if parameter.ndim > 1 then layer.reset(parameter, "weight", init.xavier_uniform_) end
   end
 end
 

@@ -50,6 +50,17 @@ describe("an initializer", function()
     raises(function() init.trunc_normal_(x, 0, 0) end, "std must be positive")
   end)
 
+  it("draws orthogonal matrices, with either sign alike", function()
+    local wide, tall = init.orthogonal_(wick.empty(3, 2, 4), 2):flatten(2), wick.empty(5, 3)
+    testing.assert_close(wide:matmul(wide.T), wick.eye(3) * 4)
+    testing.assert_close(init.orthogonal_(tall).T:matmul(tall), wick.eye(3))
+    local corners = wick.empty(500)
+    for i = 1, #corners do
+      corners[i] = init.orthogonal_(tall):get(1, 1)
+    end
+    statistics.assert_mean(corners, 0, 1 / 5)
+  end)
+
   it("of a parameter overrides the default, which spares constants #init_selection", function()
     init.set_default(constant(7), constant(8))
     local linear, conv, lazy = nn.Linear(2, 2), nn.Conv2d(1, 1, 2), nn.LazyLinear(2)
@@ -62,6 +73,10 @@ describe("an initializer", function()
       { rows.weight, prelu.weight, norm.weight, norm.bias },
       { { { 7 }, { 0 } }, { 0.25 }, { 1, 1 }, { 0, 0 } }
     )
+    local cell = nn.LSTMCell(1, 1)
+    equal({ only(cell.weight_hh), only(cell.bias_ih) }, { 7, 8 })
+    local attention = nn.MultiheadAttention(2, 1)
+    equal({ only(attention.in_proj_weight), only(attention.out_proj.bias) }, { 7, 8 })
     equal({ norm.running_mean, norm.running_var }, { { 0, 0 }, { 1, 1 } })
     for _, layer in ipairs { linear, lazy, norm, prelu } do
       init.set_initializer(layer.weight, constant(3))
