@@ -61,7 +61,7 @@ end
 ---@param order string
 ---@return wick.Tensor ...
 local function distinct(name, given, order)
-  local all = { internal.unique(given.input, given.dim, order, given.equal_nan) }
+  local all = { internal[name](given.input, given.dim, order, given.equal_nan) }
   local results = { all[1] }
   for i, key in ipairs { "return_inverse", "return_counts", "return_index" } do
     if flag(name, given, key) then results[#results + 1] = all[i + 1] end

@@ -7,6 +7,7 @@
 #include "generated/ops.h"
 #include "ops/index/picking.h"
 #include "ops/reduce/counting.h"
+#include "tensor/convert.h"
 
 enum { GRAIN = 1 << 16 };
 
@@ -245,6 +246,8 @@ static wk_status segment_reduce_expand(wk_scope *s, const wk_value *args) {
              wk_dtype_name(x->dtype));
   WK_REQUIRE(is_float || a->initial.kind != WK_FLOAT, "initial must be an integer for %s data",
              wk_dtype_name(x->dtype));
+  if (!is_float && wk_given(a->initial) && wk_known(a->initial.integer))
+    WK_TRY(wk_check_fits(a->initial, x->dtype));
   WK_TRY(find_offsets(s, a, x->shape[axis], &offsets));
   wk_tensor *totals =
       op_segment_totals(s, x, offsets, axis + 1, is_mean ? "sum" : a->reduce.string);

@@ -4,6 +4,11 @@
 
 enum { GRAIN = 1 << 11 };
 
+/* A lone number is rounded as the sequence was, or it would not find itself. */
+static bool needs_rounding(const wk_tensor *sequence, const wk_tensor *x) {
+  return wk_is_half(sequence->dtype) && x->ndim == 0 && x->dtype != sequence->dtype;
+}
+
 static wk_status search_infer(wk_inference *inf) {
   WK_ARGS(searchsorted, inf->args);
   const wk_tensor *sequence = a->sorted_sequence.tensor, *x = a->input.tensor;
@@ -18,7 +23,7 @@ static wk_status search_infer(wk_inference *inf) {
   WK_REQUIRE(!a->right.flag || !wk_is(a->side, "left"), "side is \"left\", but right is true");
   WK_REQUIRE(!a->out_int32.flag || sequence->shape[sequence->ndim - 1] < INT32_MAX,
              "sorted_sequence is too long for out_int32");
-  if (wk_given(a->sorter)) return wk_decline(inf);
+  if (wk_given(a->sorter) || needs_rounding(sequence, x)) return wk_decline(inf);
   wk_dtype common = wk_compute_type(wk_result_type(2, (const wk_tensor *[]){sequence, x}));
   wk_need(inf, &a->sorted_sequence, common, WK_CONTIGUOUS);
   wk_need(inf, &a->input, common, WK_CONTIGUOUS);
@@ -64,6 +69,7 @@ static wk_status search_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(searchsorted, args);
   wk_tensor *sequence = op_detach(s, a->sorted_sequence.tensor), *x = a->input.tensor;
   WK_TRY(s->status);
+  if (needs_rounding(sequence, x)) x = op_to_dtype(s, x, sequence->dtype);
   if (wk_given(a->sorter)) {
     WK_REQUIRE(wk_shapes_agree(&sequence->layout, &a->sorter.tensor->layout),
                "sorter must have the shape of sorted_sequence, %s, got %s", WK_SHAPE_OF(sequence),

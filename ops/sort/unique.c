@@ -86,3 +86,8 @@ WK_OP(unique,
       "The distinct elements or slices, which of them each is, how often each occurs, and where "
       "it first does.",
       .flags = WK_OP_INTERNAL, .expand = unique_expand);
+
+WK_OP(unique_consecutive,
+      "(Tensor input, Dim? dim, {runs} order = runs, bool equal_nan = false) -> "
+      "(Tensor values, Tensor inverse, Tensor counts, Tensor first)",
+      "`unique` of neighbours only.", .flags = WK_OP_INTERNAL, .expand = unique_expand);

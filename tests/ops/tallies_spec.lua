@@ -37,6 +37,7 @@ describe("order statistics", function()
     expect.error(function() wick.ones(0):quantile(0.5) end, "nothing to pick from")
     expect.error(function() x:median { keepdim = true } end, "median: keepdim needs a dim")
     expect.error(function() x:unique { dim = 3 } end, "unique: dim 3 is out of range")
+    expect.error(function() x:unique_consecutive { dim = 3 } end, "unique_consecutive: dim 3")
     expect.error(function() x:unique(1) end, "unique: sorted must be true or false")
   end)
 end)
@@ -113,5 +114,10 @@ describe("segment_reduce", function()
     } do
       expect.error(function() wick.ones(3):segment_reduce("sum", options) end, text)
     end
+    local bytes = wick.ones(1):to "int8"
+    expect.error(
+      function() bytes:segment_reduce("max", { lengths = { 1 }, initial = 999 }) end,
+      "int8"
+    )
   end)
 end)

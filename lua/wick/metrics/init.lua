@@ -76,25 +76,20 @@ function Composite:compute() return each(self, "compute") end
 ---@return table<string, wick.Tensor>
 function Composite:forward(...) return each(self, "forward", ...) end
 
+local KNOWN = {}
+for name in pairs(by_name) do
+  KNOWN[#KNOWN + 1] = name
+end
+table.sort(KNOWN)
+
 ---@param name any
 ---@param options table?
 ---@return wick.metrics.Metric
 local function create_named(name, options)
   local key = type(name) == "string" and name:lower():gsub("_", "")
   local class = by_name[SHORT_NAMES[key] or key]
-  if class then return class(options) end
-  local names = {}
-  for known in pairs(by_name) do
-    names[#names + 1] = known
-  end
-  table.sort(names)
-  local got = arguments.describe(name)
-  return arguments.fail(
-    "create",
-    "metric must be one of %s, got %s",
-    table.concat(names, ", "),
-    got
-  )
+  arguments.expect(class, "create", "metric", "one of " .. table.concat(KNOWN, ", "), name)
+  return class(options)
 end
 
 --- A metric from the name of its class, in any case, and its options: `create("accuracy",

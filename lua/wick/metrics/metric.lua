@@ -65,16 +65,16 @@ function Metric:add_sum(name, shape)
   self.sums[name] = core.untraced(wick.zeros, shape or {}, { dtype = "float64" })
 end
 
---- What a class defines: the sums of one batch, by name.
+--- What a class defines: returns the sums of one batch by name, as tensors or numbers.
 ---@param ... any the arguments of `update`
----@return table<string, wick.Tensor|number>
+---@return any
 function Metric:measure(...) -- luacheck: ignore
   return arguments.fail(class.name_of(self), "it has no measure method to call")
 end
 
---- What a class defines: the score that some sums come to.
+--- What a class defines: returns the score that some sums come to, as a tensor.
 ---@param sums table<string, wick.Tensor>
----@return wick.Tensor
+---@return any
 function Metric:score(sums) -- luacheck: ignore
   return arguments.fail(class.name_of(self), "it has no score method to call")
 end

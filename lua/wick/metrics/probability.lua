@@ -101,7 +101,7 @@ function NLL:measure(preds, target, weight)
     scores = scores:log_softmax(2, scores.dtype == "float64" and "float64" or "float32")
   end
   local picked = -wick.nn.nll_loss(scores, labels, { reduction = "none" }):double()
-  if not self.from_logits then picked = picked:clamp_min(self.eps):log() end
+  if not self.from_logits then picked = wick.clamp_min(picked, self.eps):log() end
   return { loss = -(picked * weights):masked_fill(weights:eq(0), 0):sum(), total = weights:sum() }
 end
 

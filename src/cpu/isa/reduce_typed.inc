@@ -6,7 +6,8 @@ VEC_INLINE TOTALS TYPED(splat)(TOTAL x) { return x - (TOTALS){0}; }
 
 /* `count` is LANES or 1. */
 VEC_INLINE TOTALS TYPED(widen)(const T *from, int count) {
-  if (sizeof(T) < sizeof(TOTAL) && count == LANES) return (TOTALS)widen_floats((const float *)from);
+  if (sizeof *from == sizeof(float) && count == LANES)
+    return (TOTALS)widen_floats((const float *)from);
   TOTALS v = {0};
   for (int i = 0; i < LANES; i++) v[i] = from[count == 1 ? 0 : i];
   return v;

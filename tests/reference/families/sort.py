@@ -55,6 +55,7 @@ for side in "left", "right":
     sample("searchsorted", const(special[0].sort()[0]), const(special), side=side).ref(
         lambda a, v, side=side: torch.tensor(np.searchsorted(a, v, side=side))
     ).positions(1)
+sample("searchsorted", const(tensor([0.1, 0.2], torch.float16)), 0.1).positions(1)
 sample("searchsorted", steps, 3).positions(1)
 sample("searchsorted", steps.long(), 3.5, out_int32=True).positions(1)
 sample("searchsorted", steps.int(), probes).positions(1)
