@@ -13,6 +13,7 @@ for _, part in ipairs {
   (require "wick.metrics.probability"),
 } do
   for name, class in pairs(part) do
+    base.guard_sums(class)
     metrics[name], by_name[name:lower()] = class, class
   end
 end

@@ -79,10 +79,29 @@ function Metric:score(sums) -- luacheck: ignore
   return arguments.fail(class.name_of(self), "it has no score method to call")
 end
 
+---@param self wick.metrics.Metric
+---@param method string
+---@param what string
+---@param sums any
+local function check_sums(self, method, what, sums)
+  arguments.expect(type(sums) == "table", method, what, "a table of tensors", sums)
+  for name in pairs(self.sums) do
+    arguments.expect(
+      core.is_tensor(sums[name]),
+      method,
+      what .. "." .. name,
+      "a tensor",
+      sums[name]
+    )
+  end
+end
+
 --- Joins the sums of a batch to `sums`, in place. Unless a class defines it, it adds them.
 ---@param sums table<string, wick.Tensor>
 ---@param batch table<string, wick.Tensor>
 function Metric:merge(sums, batch)
+  check_sums(self, "merge", "sums", sums)
+  check_sums(self, "merge", "batch", batch)
   for _, name in ipairs(self:sum_names()) do
     sums[name]:add_(batch[name])
   end
@@ -185,8 +204,23 @@ function metatable.__call(self, ...) return self:forward(...) end
 
 arguments.guard_all(Metric, "metric", metatable)
 
+--- Has the `score` and `merge` of a built-in class check the sums that they are given.
+---@param built_in table
+local function guard_sums(built_in)
+  for _, name in ipairs { "score", "merge" } do
+    local method = rawget(built_in, name)
+    local function checked(self, sums, batch)
+      check_sums(self, name, "sums", sums)
+      if name == "merge" then check_sums(self, name, "batch", batch) end
+      return method(self, sums, batch)
+    end
+    if method then rawset(built_in, name, arguments.guard(checked, name, "metric", metatable)) end
+  end
+end
+
 return {
   Metric = Metric,
+  guard_sums = guard_sums,
   configure = configure,
   is_metric = function(value) return getmetatable(value) == metatable end,
 }
