@@ -69,13 +69,14 @@ function arguments.guard(method, name, object, metatable)
   return guarded
 end
 
---- Guards the methods in a table, except `extend`, which is for classes.
+--- Guards the methods in a table, except those that are for classes.
 ---@param methods any
 ---@param object string
 ---@param metatable table
 function arguments.guard_all(methods, object, metatable)
   for name, method in pairs(methods) do
-    if type(name) == "string" and type(method) == "function" and name ~= "extend" then
+    local is_for_class = name == "extend" or name == "from_pretrained"
+    if type(name) == "string" and type(method) == "function" and not is_for_class then
       methods[name] = arguments.guard(method, name, object, metatable)
     end
   end

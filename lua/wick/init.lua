@@ -13,6 +13,7 @@ local PARTS = {
   (require "wick.overloads"),
   (require "wick.products"),
   (require "wick.sorting"),
+  (require "wick.shapes"),
   (require "wick.tensor"),
 }
 for _, part in ipairs(PARTS) do

@@ -49,19 +49,6 @@ function overloads.nonzero(input, options)
   return as_tuple and positions:unbind(2) or positions
 end
 
-local SPLIT = { "input", "split_size", "dim", required = 2, lists = { split_size = true } }
-
---- Views that cover `dim` (1): of `split_size` positions each, the last perhaps shorter, or of the
---- sizes in a list.
----@param input wick.Tensor
----@param ... any `split_size` and `dim`
----@return wick.Tensor[]
-function overloads.split(input, ...)
-  local given = arguments.parse("split", SPLIT, input, ...)
-  local split = type(given.split_size) == "table" and ops.split_with_sizes or internal.split
-  return split(given.input, given.split_size, given.dim)
-end
-
 ---@param verdict wick.Tensor
 ---@return boolean|wick.Tensor
 local function boolean_unless_traced(verdict)
@@ -82,7 +69,7 @@ function overloads.equal(...) return boolean_unless_traced(internal.equal(...)) 
 ---@return boolean|wick.Tensor
 function overloads.allclose(...) return boolean_unless_traced(internal.allclose(...)) end
 
-for _, name in ipairs { "allclose", "equal", "nonzero", "randint_like", "split" } do
+for _, name in ipairs { "allclose", "equal", "nonzero", "randint_like" } do
   core.methods[name] = overloads[name]
 end
 

@@ -1,5 +1,6 @@
 /* Views that reorder or repeat dims. */
 #include "generated/ops.h"
+#include "ops/index/picking.h"
 
 static wk_status permute_infer(wk_inference *inf) {
   WK_ARGS(permute, inf->args);
@@ -133,6 +134,17 @@ static wk_status as_strided_infer(wk_inference *inf) {
   return WK_OK;
 }
 
+/* For windows that share elements, whose gradients add up. */
+static wk_tensor *add_into_place(wk_scope *s, const wk_as_strided_args *a, wk_tensor *g) {
+  const wk_tensor *x = a->input.tensor;
+  int64_t span = wk_layout_span(&x->layout);
+  wk_tensor *places =
+      op_as_strided(s, wk_count_from_one(s, span), a->size, a->stride, a->offset.integer);
+  wk_tensor *sums = op_zeros(s, WK_INTS_OF(span), x->dtype, NULL);
+  op_index_put_(s, sums, wk_operands(1, &places), g, true);
+  return op_as_strided(s, sums, wk_shape_of(x), wk_ints(x->ndim, x->stride), 0);
+}
+
 static void as_strided_grad(wk_scope *s, wk_backward *b) {
   WK_ARGS(as_strided, b->args);
   const wk_tensor *x = a->input.tensor;
@@ -142,9 +154,13 @@ static void as_strided_grad(wk_scope *s, wk_backward *b) {
   wk_value size = wk_ints(a->size.count, distinct);
   wk_tensor *whole =
       op_empty_strided(s, wk_shape_of(x), wk_ints(x->ndim, x->stride), x->dtype, NULL);
-  op_zero_(s, whole);
-  op_copy_(s, op_as_strided(s, whole, size, a->stride, a->offset.integer),
-           op_sum_to_size(s, b->grad[0], size));
+  wk_tensor *place = op_as_strided(s, whole, size, a->stride, a->offset.integer);
+  if (place->numel > 0 && wk_layout_overlaps_itself(&place->layout)) {
+    whole = add_into_place(s, a, b->grad[0]);
+  } else {
+    op_zero_(s, whole);
+    op_copy_(s, place, op_sum_to_size(s, b->grad[0], size));
+  }
   wk_give(b, &a->input, whole);
 }
 

@@ -17,4 +17,12 @@ static inline wk_status wk_lay_out_as(wk_layout *layout, wk_dtype dtype, const w
   return WK_OK;
 }
 
+/* Whether the second dim of a batch of images or volumes is innermost, and not by chance. */
+static inline bool wk_is_channels_last(wk_stage stage, const wk_tensor *t) {
+  if (stage == WK_STAGE_SHAPES || t->ndim < 4 || wk_is_contiguous(t)) return false;
+  wk_layout wanted;
+  wk_layout_channels_last(&wanted, t->dtype, t->ndim, t->shape);
+  return wk_same_strides(&wanted, &t->layout);
+}
+
 #endif

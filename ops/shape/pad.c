@@ -106,3 +106,25 @@ WK_OP(pad,
       "Adds `pad[1]` positions before and `pad[2]` after the last dim, the next pair to the dim "
       "before it, and so on. Negative amounts crop.",
       .flags = WK_OP_NN | WK_OP_TAKES_NUMBERS, .expand = pad_expand);
+
+static wk_status pad_as_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(pad_as, args);
+  const wk_tensor *x = a->input.tensor, *other = a->other.tensor;
+  int64_t amounts[2 * WK_MAX_DIMS] = {0};
+  bool fits = x->ndim == other->ndim;
+  for (int axis = x->ndim - 1, i = 1; fits && axis >= 0; axis--, i += 2) {
+    int64_t old = x->shape[axis], size = other->shape[axis];
+    amounts[i] = wk_known(old) && wk_known(size) ? size - old : WK_UNKNOWN;
+    fits = amounts[i] >= 0 || !wk_known(amounts[i]);
+  }
+  WK_REQUIRE(fits, "cannot pad %s to %s", WK_SHAPE_OF(x), WK_SHAPE_OF(other));
+  wk_value padding[] = {a->input, wk_ints(2 * x->ndim, amounts), a->mode, a->value};
+  wk_tensor *padded = wk_apply(s, &wk_op_pad, WK_LENGTH(padding), padding, NULL);
+  return wk_emit(s, op_view(s, padded, wk_shape_of(other)));
+}
+
+WK_OP(pad_as,
+      "(Tensor input, Tensor other, {constant|reflect|replicate|circular} mode = constant, "
+      "Tensor? value) -> Tensor",
+      "Pads the end of each dim, up to the shape of `other`.",
+      .flags = WK_OP_NN | WK_OP_TAKES_NUMBERS, .expand = pad_as_expand);

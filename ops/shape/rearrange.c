@@ -104,3 +104,23 @@ WK_OP(roll, "(Tensor input, int[] shifts, Dim[]? dims) -> Tensor",
       "Moves the elements so many positions on along `dims`, or in row order; those that leave at "
       "one end come in at the other.",
       .expand = roll_expand);
+
+static wk_status rot90_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(rot90, args);
+  wk_tensor *x = a->input.tensor;
+  wk_value dims = wk_given(a->dims) ? a->dims : WK_INTS_OF(1, 2);
+  unsigned axes;
+  WK_REQUIRE(x->ndim >= 2, "input must have at least 2 dims, got %s", WK_SHAPE_OF(x));
+  WK_REQUIRE(dims.count == 2, "dims must be two, got %d", dims.count);
+  WK_TRY(wk_axes(2, dims.ints, x->ndim, &axes));
+  WK_REQUIRE(wk_known(a->k.integer), "k cannot be a free size or a traced value");
+  int turns = (int)(a->k.integer & 3);
+  if (turns % 2 == 0) return wk_emit(s, op_flip(s, x, wk_ints(turns, dims.ints)));
+  x = op_flip(s, x, wk_ints(1, dims.ints + (turns == 1)));
+  return wk_emit(s, op_transpose(s, x, dims.ints[0], dims.ints[1]));
+}
+
+WK_OP(rot90, "(Tensor input, int k = 1, Dim[]? dims) -> Tensor",
+      "Turns by `k` quarters in the plane of two `dims` (1 and 2), from the first towards the "
+      "second.",
+      .expand = rot90_expand);

@@ -137,6 +137,34 @@ static wk_status flatten_expand(wk_scope *s, const wk_value *args) {
 WK_OP(flatten, "(Tensor input, Dim start_dim = 1, Dim end_dim = -1) -> Tensor",
       "Merges a range of dims into one.", .expand = flatten_expand);
 
+static wk_status ravel_expand(wk_scope *s, const wk_value *args) {
+  return wk_emit(s, op_contiguous(s, op_flatten(s, args[0].tensor, 1, -1), "contiguous"));
+}
+
+WK_OP(ravel, "(Tensor input) -> Tensor", "A contiguous vector of the elements, in row order.",
+      .expand = ravel_expand);
+
+static wk_status unflatten_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(unflatten, args);
+  wk_tensor *x = a->input.tensor;
+  int64_t axis;
+  WK_TRY(wk_position(a->dim.integer, x->ndim, "dim", &axis));
+  WK_REQUIRE(a->sizes.count > 0, "sizes must not be empty");
+  WK_TRY(wk_check_rank(x->ndim - 1 + a->sizes.count));
+  wk_tensor line = {
+      .dtype = x->dtype, .ndim = 1, .shape = {x->shape[axis]}, .numel = x->shape[axis]};
+  wk_layout parts, whole = x->layout;
+  WK_TRY(resolve_shape(&line, a->sizes, &parts));
+  wk_layout_remove_axis(&whole, (int)axis);
+  for (int i = 0; i < parts.ndim; i++)
+    wk_layout_insert_axis(&whole, (int)axis + i, parts.shape[i], 0);
+  return wk_emit(s, op_view(s, x, wk_ints(whole.ndim, whole.shape)));
+}
+
+WK_OP(unflatten, "(Tensor input, Dim dim, int[] sizes) -> Tensor",
+      "A view with `dim` divided into several, of which one size may be -1.",
+      .expand = unflatten_expand);
+
 static wk_status squeeze_infer(wk_inference *inf) {
   WK_ARGS(squeeze, inf->args);
   const wk_tensor *x = a->input.tensor;

@@ -75,20 +75,28 @@ static wk_status split_with_sizes_expand(wk_scope *s, const wk_value *args) {
   cutter c;
   WK_TRY(begin(&c, s, a->input, a->dim));
   const int64_t *lengths = a->split_sizes.ints;
-  int64_t total = 0;
+  int64_t total = 0, rest = 0;
+  bool has_rest = false;
   for (int i = 0; i < a->split_sizes.count; i++) {
+    if (lengths[i] == -1 && !has_rest) {
+      has_rest = true;
+      continue;
+    }
     WK_REQUIRE(lengths[i] >= 0 || !wk_known(lengths[i]), "size %d is negative: %" PRId64, i + 1,
                lengths[i]);
     total = wk_size_add(total, lengths[i]);
   }
-  WK_REQUIRE(wk_sizes_agree(total, c.size),
+  if (has_rest) rest = wk_known(total) && wk_known(c.size) ? wk_max(c.size - total, 0) : WK_UNKNOWN;
+  WK_REQUIRE(wk_sizes_agree(wk_size_add(total, rest), c.size),
              "the sizes add up to %" PRId64 ", but the dim has %" PRId64, total, c.size);
-  for (int i = 0; i < a->split_sizes.count; i++) WK_TRY(cut(&c, lengths[i]));
+  for (int i = 0; i < a->split_sizes.count; i++)
+    WK_TRY(cut(&c, lengths[i] == -1 ? rest : lengths[i]));
   return finish(&c, "split");
 }
 
 WK_OP(split_with_sizes, "(Tensor input, int[] split_sizes, Dim dim = 1) -> Tensor[]",
-      "Views of the given sizes, which together cover `dim`.", .expand = split_with_sizes_expand);
+      "Views of the given sizes, which together cover `dim`; one -1 stands for the rest.",
+      .expand = split_with_sizes_expand);
 
 static wk_status chunk_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(chunk, args);
@@ -121,7 +129,28 @@ static wk_status tensor_split_expand(wk_scope *s, const wk_value *args) {
 
 WK_OP(tensor_split, "(Tensor input, int sections, Dim dim = 1) -> Tensor[]",
       "Exactly `sections` views along `dim`; the first ones are longer by one if need be.",
-      .expand = tensor_split_expand);
+      .flags = WK_OP_INTERNAL, .expand = tensor_split_expand);
+
+/* Cuts that go backwards give pieces that overlap, so these share no history. */
+static wk_status tensor_split_at_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(tensor_split_at, args);
+  cutter c;
+  WK_TRY(begin(&c, s, a->input, a->dim));
+  for (int i = 0; i <= a->indices.count; i++) {
+    int64_t end = i < a->indices.count ? a->indices.ints[i] : c.size;
+    if (!wk_known(end) || !wk_known(c.size))
+      end = WK_UNKNOWN;
+    else
+      end = end < 0 ? wk_max(end + c.size, 0) : wk_min(end, c.size);
+    WK_TRY(cut(&c, wk_known(end) && wk_known(c.done) ? wk_max(end - c.done, 0) : WK_UNKNOWN));
+    c.done = end;
+  }
+  return WK_OK;
+}
+
+WK_OP(tensor_split_at, "(Tensor input, int[] indices, Dim dim = 1) -> Tensor[]",
+      "The views between cuts, each after so many positions of `dim`, or so many before its end.",
+      .flags = WK_OP_INTERNAL, .expand = tensor_split_at_expand);
 
 static wk_status unbind_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(unbind, args);

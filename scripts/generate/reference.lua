@@ -66,6 +66,7 @@ local FAMILY_OF_FILE = {
   io = "io",
   progress = "settings",
   sorting = "sort",
+  shapes = "shape",
   static = "static",
   tensor = "create",
 }

@@ -16,6 +16,7 @@ typedef struct wk_cpu {
   const struct wk_pool_kernels *pool;
   const struct wk_random_kernels *random;
   const struct wk_reduce_kernels *reduce;
+  const struct wk_resample_kernels *resample;
   const struct wk_scan_kernels *scan;
   const struct wk_softmax_kernels *softmax;
   const struct wk_update_kernels *update;

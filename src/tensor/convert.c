@@ -3,7 +3,7 @@
 #include "base/threads.h"
 #include "tensor/half.h"
 
-enum { BLOCK = 256, TILE = 32, COPY_GRAIN = 1 << 16 };
+enum { BLOCK = 256, TILE = 32, SHORT_RUN = 4, COPY_GRAIN = 1 << 16 };
 
 /* A plain cast is undefined outside the range. */
 static inline int64_t truncate_real(double x) {
@@ -130,11 +130,22 @@ static bool arrange_tiles(wk_loop *loop) {
   return true;
 }
 
+/* Each run has a cost of its own, so the next dim replaces a very short innermost one. */
+static void lengthen_runs(wk_loop *loop) {
+  if (loop->ndim < 2 || loop->shape[0] > SHORT_RUN || loop->shape[1] < 4 * loop->shape[0]) return;
+  wk_loop was = *loop;
+  for (int dim = 0; dim < 2; dim++) {
+    loop->shape[dim] = was.shape[1 - dim];
+    memcpy(loop->stride[dim], was.stride[1 - dim], sizeof loop->stride[dim]);
+  }
+}
+
 void wk_copy_prepare(wk_copy_plan *plan, const wk_layout *to, const wk_layout *from, int threads) {
   wk_loop_init(&plan->loop, 2, (const wk_layout *[]){to, from});
   plan->to_dtype = to->dtype;
   plan->from_dtype = from->dtype;
   plan->tiled = arrange_tiles(&plan->loop);
+  if (!plan->tiled) lengthen_runs(&plan->loop);
   plan->parts = wk_parts(threads, plan->loop.total, COPY_GRAIN);
 }
 

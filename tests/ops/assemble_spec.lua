@@ -5,7 +5,18 @@ local unpack = table.unpack or unpack
 
 require("tests.support.samples").describe(
   "assemble",
-  { flip = "#flip", stack = "#stack", tile = "#tile", unbind = "#unbind" }
+  {
+    cat = "#cat",
+    chunk = "#split_chunk",
+    flip = "#flip",
+    ["nn.pad"] = "#pad",
+    split = "#split_chunk",
+    stack = "#stack",
+    tile = "#tile",
+    tril = "#tril_triu",
+    triu = "#tril_triu",
+    unbind = "#unbind",
+  }
 )
 
 describe("joining and splitting", function()
@@ -74,7 +85,9 @@ describe("joining and splitting", function()
     expect.error(function() wick.cat({ x:sum() }) end, "use stack")
     expect.error(function() wick.stack({ x, x:t() }) end, "the shapes must be equal")
     expect.error(function() wick.split(x, { 1 }) end, "the sizes add up to 1, but the dim has 2")
-    expect.error(function() wick.split(x, { -1, 3 }) end, "size 1 is negative")
+    expect.error(function() wick.split(x, { -1, -1 }) end, "size 2 is negative")
+    expect.error(function() wick.split(x, { -1, 3 }) end, "the sizes add up to 3")
+    expect.error(function() wick.split(x, 2, { squeeze = true }) end, "must be 1, got 2")
     expect.error(function() wick.split(x, 0) end, "split_size must be positive")
     expect.error(function() wick.chunk(x, 0) end, "chunks must be positive")
     expect.error(function() wick.unbind(wick.zeros(2 ^ 40, 0)) end, "the limit is")

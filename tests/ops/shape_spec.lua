@@ -2,7 +2,19 @@ local expect = require "tests.support.expect"
 local values = require "wick.testing.values"
 local wick = require "wick"
 
-require("tests.support.samples").describe "shape"
+require("tests.support.samples").describe("shape", {
+  expand = "#expand",
+  expand_as = "#expand",
+  flatten = "#flatten",
+  permute = "#permute",
+  reshape = "#reshape",
+  reshape_as = "#reshape",
+  squeeze = "#squeeze_unsqueeze",
+  t = "#permute",
+  transpose = "#permute",
+  unsqueeze = "#squeeze_unsqueeze",
+  view = "#reshape",
+})
 
 local equal, raises = expect.equal, expect.error
 

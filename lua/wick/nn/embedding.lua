@@ -41,6 +41,26 @@ local function draw_rows(self)
   if self.padding_idx then self.weight:detach()[self.padding_idx]:zero_() end
 end
 
+---@param Layer any
+---@param signature wick.Signature the layer's
+---@param ... any `embeddings`, `freeze`, and the layer's arguments after its two sizes
+---@return any
+local function from_pretrained(Layer, signature, ...)
+  local names = { "embeddings", "freeze", required = 1, defaults = { freeze = true } }
+  for i = 3, #signature - 2 do
+    names[i] = signature[i]
+  end
+  local name, given = "from_pretrained", arguments.parse("from_pretrained", names, ...)
+  local rows, freeze = given.embeddings, given.freeze
+  arguments.expect(core.is_tensor(rows) and rows.ndim == 2, name, "embeddings", "a matrix", rows)
+  arguments.expect(FLAG[2](freeze), name, "freeze", FLAG[1], freeze)
+  given.embeddings, given.freeze = nil, nil
+  -- With no columns, nothing is drawn only to be thrown away.
+  local self = Layer(rows:size(1), 0, given)
+  self.embedding_dim, self.weight = rows:size(2), layer.mark_parameter(rows, not freeze)
+  return self
+end
+
 local EMBEDDING = {
   "num_embeddings",
   "embedding_dim",
@@ -48,11 +68,12 @@ local EMBEDDING = {
   "max_norm",
   "norm_type",
   "scale_grad_by_freq",
+  "sparse",
   "*",
   "device",
   "dtype",
   required = 2,
-  defaults = { norm_type = 2, scale_grad_by_freq = false },
+  defaults = { norm_type = 2, scale_grad_by_freq = false, sparse = false },
   rules = RULES,
 }
 
@@ -66,6 +87,12 @@ function nn.Embedding:init(...) add_table(self, layer.configure(self, EMBEDDING,
 
 --- Draws the rows afresh from the standard normal distribution.
 function nn.Embedding:reset_parameters() draw_rows(self) end
+
+--- Called on the class, with a dot: a layer whose weight is the matrix `embeddings`. It is not
+--- trained unless `freeze` is false.
+---@param ... any `embeddings`, `freeze`, and the layer's arguments after its two sizes
+---@return wick.nn.Embedding
+function nn.Embedding.from_pretrained(...) return from_pretrained(nn.Embedding, EMBEDDING, ...) end
 
 ---@param input wick.Tensor
 ---@return wick.Tensor
@@ -115,6 +142,12 @@ function nn.EmbeddingBag:init(...) add_table(self, layer.configure(self, BAG, ..
 
 --- Draws the rows afresh from the standard normal distribution.
 function nn.EmbeddingBag:reset_parameters() draw_rows(self) end
+
+--- Called on the class, with a dot: a layer whose weight is the matrix `embeddings`. It is not
+--- trained unless `freeze` is false.
+---@param ... any `embeddings`, `freeze`, and the layer's arguments after its two sizes
+---@return wick.nn.EmbeddingBag
+function nn.EmbeddingBag.from_pretrained(...) return from_pretrained(nn.EmbeddingBag, BAG, ...) end
 
 ---@param input wick.Tensor
 ---@param offsets wick.Tensor?

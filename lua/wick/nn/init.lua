@@ -34,9 +34,11 @@ for _, part in ipairs {
   "embedding",
   "losses",
   "norm",
+  "padding",
   "pooling",
   "program_module",
   "recurrent",
+  "resample",
   "transformer",
   "weight_norm",
 } do

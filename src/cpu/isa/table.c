@@ -9,6 +9,7 @@
 #include "cpu/random_kernels.h"
 #include "cpu/recurrence.h"
 #include "cpu/reduce_kernels.h"
+#include "cpu/resample.h"
 #include "cpu/scan.h"
 #include "cpu/softmax.h"
 #include "cpu/update_kernels.h"
@@ -27,6 +28,7 @@ extern const wk_norm_kernels WK_ISA_SYMBOL(wk_norm_kernels);
 extern const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels);
 extern const wk_random_kernels WK_ISA_SYMBOL(wk_random_kernels);
 extern const wk_reduce_kernels WK_ISA_SYMBOL(wk_reduce_kernels);
+extern const wk_resample_kernels WK_ISA_SYMBOL(wk_resample_kernels);
 extern const wk_scan_kernels WK_ISA_SYMBOL(wk_scan_kernels);
 extern const wk_softmax_kernels WK_ISA_SYMBOL(wk_softmax_kernels);
 extern const wk_update_kernels WK_ISA_SYMBOL(wk_update_kernels);
@@ -44,6 +46,7 @@ const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .pool = &WK_ISA_SYMBOL(wk_pool_kernels),
     .random = &WK_ISA_SYMBOL(wk_random_kernels),
     .reduce = &WK_ISA_SYMBOL(wk_reduce_kernels),
+    .resample = &WK_ISA_SYMBOL(wk_resample_kernels),
     .scan = &WK_ISA_SYMBOL(wk_scan_kernels),
     .softmax = &WK_ISA_SYMBOL(wk_softmax_kernels),
     .update = &WK_ISA_SYMBOL(wk_update_kernels),
