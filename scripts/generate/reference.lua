@@ -333,7 +333,7 @@ for _, page in ipairs(PAGES) do
   for _, title in ipairs(content.titles) do
     local section = content.sections[title]
     parts[#parts + 1] = "## " .. title .. "\n\n" .. table.concat(section, "\n\n")
-    local names = table.concat(section.names, " "):gsub("[%w.]*[.:]", ""):gsub("%S+", "`%0`")
+    local names = table.concat(section.names, " "):gsub("[%w_.]*[.:]", ""):gsub("%S+", "`%0`")
     lines[#lines + 1] = "- " .. title .. (names == "" and "" or ": " .. names)
   end
   write(name, parts)

@@ -20,9 +20,15 @@ local function sampled_names()
   for family in shell.output("ls tests/reference/data", shell.root):gmatch "(%S+)%.txt" do
     local is_run = "grep -Eqrz 'describe[( [:space:]]+\"%s\"' tests"
     assert(shell.run(is_run:format(family), shell.root).status == 0, "no spec runs " .. family)
-    for _, name in ipairs((samples.index(family))) do
+    for name, fields in samples.lines(family) do
       local module = name:match "^(%a+)%."
-      sampled[core[module] and core[module][name] and name or name:match "[^.:]+$"] = true
+      local key = core[module] and core[module][name] and name or name:match "[^.:]+$"
+      local facts = sampled[key] or {}
+      facts.has_values = facts.has_values or fields:find "results={[^}]" ~= nil
+      facts.has_gradients = facts.has_gradients or fields:find "grads={" ~= nil
+      -- Such a result follows the dtype of a floating-point argument.
+      facts.gives_floats = facts.gives_floats or fields:find 'results=.*T%("float"' ~= nil
+      sampled[key] = facts
     end
   end
   return sampled
@@ -35,15 +41,26 @@ describe("every op", function()
     end
   end)
 
-  it("that users can call has samples, or a spec of its own", function()
+  it("that users can call has samples with outside values, or a spec of its own", function()
     local sampled, missing = sampled_names(), {}
     for _, op in ipairs(core.list_ops()) do
       local spec = ELSEWHERE[op.name]
       -- The samples of an op also go through its in-place form.
-      local tested = sampled[op.name] or sampled[op.name:gsub("_$", "")]
+      local facts = sampled[op.name] or sampled[op.name:gsub("_$", "")]
+      local tested = facts and facts.has_values
       if spec then tested = shell.read(shell.root .. "/tests/" .. spec):find(op.name, 1, true) end
       if op.home ~= "internal" and not tested then missing[#missing + 1] = op.name end
     end
     assert(#missing == 0, "see tests/reference/README.md for: " .. table.concat(missing, " "))
+  end)
+
+  it("has a gradient that its samples check, unless it is marked as having none", function()
+    local sampled, missing = sampled_names(), {}
+    for _, op in ipairs(core.list_ops()) do
+      local facts = op.home ~= "internal" and sampled[op.name]
+      local is_unchecked = facts and facts.gives_floats and not facts.has_gradients
+      if not op.no_gradient and (not op.has_rule or is_unchecked) then missing[#missing + 1] = op.name end
+    end
+    assert(#missing == 0, "these need a gradient, or WK_OP_NO_GRADIENT: " .. table.concat(missing, " "))
   end)
 end)

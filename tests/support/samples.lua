@@ -58,6 +58,11 @@ function samples.index(family)
   return names, places
 end
 
+--- Walks a family's samples, as the function's name and the text of the rest.
+function samples.lines(family)
+  return shell.read(path_of(family)):gmatch "\n(%S+) ({[^\n]*)"
+end
+
 local function read(family, places, offset)
   local file = assert(io.open(path_of(family), "rb"))
   file:seek("set", offset)
