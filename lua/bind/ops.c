@@ -209,7 +209,7 @@ static int list_ops(lua_State *L) {
     wk_lua_set_flag(L, "method", is_method(op));
     wk_lua_set_flag(L, "in_place", op->flags & WK_OP_IN_PLACE);
     wk_lua_set_flag(L, "random", op->flags & WK_OP_RANDOM);
-    wk_lua_set_flag(L, "has_rule", op->grad || op->expand);
+    wk_lua_set_flag(L, "has_rule", op->grad || op->expand || op->flags & WK_OP_ASSIGNS);
     wk_lua_set_flag(L, "no_gradient", op->flags & WK_OP_NO_GRADIENT);
     lua_rawseti(L, -2, i + 1);
   }

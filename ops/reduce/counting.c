@@ -201,7 +201,7 @@ static wk_status histc_expand(wk_scope *s, const wk_value *args) {
 WK_OP(histc, "(Tensor input, int bins = 100, float min = 0, float max = 0) -> Tensor",
       "The counts in equal bins from `min` to `max`, or over the elements' range if those are "
       "equal; float64 for integers. Elements outside, and NaN, are left out.",
-      .expand = histc_expand);
+      .flags = WK_OP_NO_GRADIENT, .expand = histc_expand);
 
 static wk_tensor *as_density(wk_scope *s, wk_tensor *totals, wk_tensor *edges) {
   edges = op_to_dtype(s, edges, WK_FLOAT64);
@@ -233,4 +233,4 @@ WK_OP(histogram,
       "The count or `weight` in each bin, and the edges. `bins` is the edges, or how many equal "
       "bins (100) cover `range`, which is that of the elements unless given. A bin has its lower "
       "edge, and the last has both. With `density`, the area is 1.",
-      .flags = WK_OP_TAKES_NUMBERS, .expand = histogram_expand);
+      .flags = WK_OP_TAKES_NUMBERS | WK_OP_NO_GRADIENT, .expand = histogram_expand);

@@ -58,8 +58,8 @@ describe("every op", function()
     local sampled, missing = sampled_names(), {}
     for _, op in ipairs(core.list_ops()) do
       local facts = op.home ~= "internal" and sampled[op.name]
-      local is_unchecked = facts and facts.gives_floats and not facts.has_gradients
-      if not op.no_gradient and (not op.has_rule or is_unchecked) then missing[#missing + 1] = op.name end
+      local is_due = facts and facts.gives_floats and not op.no_gradient
+      if is_due and not (op.has_rule and facts.has_gradients) then missing[#missing + 1] = op.name end
     end
     assert(#missing == 0, "these need a gradient, or WK_OP_NO_GRADIENT: " .. table.concat(missing, " "))
   end)

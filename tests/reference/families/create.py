@@ -55,3 +55,4 @@ for sizes in ((3,), (2, 4), (3, 1), (0,), (2, 0)):
     sample("eye", *sizes)
 for dtype in (torch.bool, torch.int32, torch.bfloat16):
     sample("eye", 2, dtype=dtype)
+sample("full_like", const(rand(2, 3)), rand()).ref(lambda x, value: value.expand_as(x).clone())
