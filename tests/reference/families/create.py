@@ -3,7 +3,7 @@
 from math import inf, nan
 
 import torch
-from samples import bools, ints, rand, sample
+from samples import bools, const, ints, rand, sample
 
 x, whole = rand(2, 3), ints(3)
 DTYPES = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
