@@ -11,6 +11,14 @@ function arguments.fail(name, format, ...)
   error(core.caller() .. name .. ": " .. format:format(...), 0)
 end
 
+--- Writes a warning to standard error, with the same place.
+---@param name string
+---@param format string
+---@param ... any
+function arguments.warn(name, format, ...)
+  io.stderr:write(core.caller(), "warning: ", name, ": ", format:format(...), "\n")
+end
+
 --- What to call a value in a message.
 ---@param value any
 ---@return string

@@ -75,7 +75,8 @@ function metatable.__newindex(self, key, value)
     local hint = "%s is a parameter; wrap its replacement in nn.Parameter, or use copy_"
     arguments.fail(class.name_of(self), hint, key)
   elseif (was == "parameter" or was == "module") and not is and is_plain_value(value) then
-    arguments.expect(false, class.name_of(self), key, "a " .. was .. " or nil", value)
+    local message = "%s was a %s and is now %s; set it to nil first if that is meant"
+    arguments.warn(class.name_of(self), message, key, was, arguments.describe(value))
   elseif is == "buffer" then
     arguments.expect(core.is_tensor(value), class.name_of(self), key, "a tensor or nil", value)
   end

@@ -86,7 +86,7 @@ end
 local function add_variant(self, ...)
   if self._traces == TRACES_BEFORE_WARNING then
     local reason = what_differs(self._variants[1], ...)
-    io.stderr:write(core.caller(), "warning: compile: tracing for the ninth time: ", reason, "\n")
+    arguments.warn("compile", "tracing for the ninth time: %s", reason)
   end
   local templates, tensors = tree.flatten("compile", "input", core.is_tensor, ...)
   local program, snapshot = trace.record("compile", self._fn, templates, tensors, self._options)

@@ -1,4 +1,5 @@
 --- A program as pseudo-code, and as a drawing for Graphviz.
+local arguments = require "wick.arguments"
 local core = require "wick.core"
 local graph = require "wick.static.graph"
 
@@ -167,7 +168,7 @@ text.methods = Program
 function Program:to_dot()
   local g, lines = graph.of(self), { "digraph program {", "  node [shape=box];" }
   for name in pairs(g.names.repeated) do
-    io.stderr:write(core.caller(), "warning: to_dot: several are named ", literal_text(name), "\n")
+    arguments.warn("to_dot", "several are named %s", literal_text(name))
   end
   draw(g, "", lines)
   return table.concat(lines, "\n") .. "\n}\n"

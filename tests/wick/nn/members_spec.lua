@@ -42,8 +42,14 @@ describe("a module", function()
     net:apply(function(module) module.shift = module == net and nn.Parameter(3) or nil end)
     equal(total():item(), 5)
 
-    raises(function() net.act = 3 end, "act must be a module or nil, got 3")
-    raises(function() net.scale = 3 end, "scale must be a parameter or nil, got 3")
+    local slips =
+      "local net = wick.nn.Linear(1, 1) net.act = wick.nn.ReLU() net.act = 3 net.bias = 4"
+    local warnings =
+      shell.expect(shell.run(shell.wick .. " -e " .. shell.quote(slips)), { status = 0 }).err
+    assert(
+      warnings:find "act was a module and is now 3"
+        and warnings:find "bias was a parameter and is now 4"
+    )
     raises(function() net:register_parameter("w", wick.ones(1)) end, "must be an nn.Parameter")
     raises(function() net:add_module("scale", nn.ReLU()) end, "the name scale is taken")
     raises(function() net:get_parameter "plain" end, "plain is a plain tensor; nn.Parameter")
