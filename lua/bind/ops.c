@@ -182,9 +182,12 @@ static void add_operators(lua_State *L, wk_lua_state *state) {
     const wk_op *op;
     int operands;
   } OPERATORS[] = {
-      {"__add", &wk_op_add, 2}, {"__sub", &wk_op_sub, 2},           {"__mul", &wk_op_mul, 2},
-      {"__div", &wk_op_div, 2}, {"__idiv", &wk_op_floor_divide, 2}, {"__mod", &wk_op_remainder, 2},
-      {"__pow", &wk_op_pow, 2}, {"__unm", &wk_op_neg, 1},
+      {"__add", &wk_op_add, 2},           {"__sub", &wk_op_sub, 2},
+      {"__mul", &wk_op_mul, 2},           {"__div", &wk_op_div, 2},
+      {"__idiv", &wk_op_floor_divide, 2}, {"__mod", &wk_op_remainder, 2},
+      {"__pow", &wk_op_pow, 2},           {"__unm", &wk_op_neg, 1},
+      {"__band", &wk_op_bitwise_and, 2},  {"__bor", &wk_op_bitwise_or, 2},
+      {"__bxor", &wk_op_bitwise_xor, 2},  {"__bnot", &wk_op_bitwise_not, 1},
   };
   lua_getfield(L, -1, "metamethods");
   for (int i = 0; i < WK_LENGTH(OPERATORS); i++) {

@@ -147,7 +147,7 @@ static wk_status check_table(const encoder *e) {
   if (lua_getmetatable(L, -1))
     return REFUSE(e,
                   "is an object (a table with a metatable), which cannot be saved; for a module, "
-                  "save its state_dict(); an optimizer's state cannot be saved yet");
+                  "an optimizer or the like, save its state_dict()");
   for (int i = 0; i < e->depth; i++)
     if (e->tables[i] == lua_topointer(L, -1))
       return REFUSE(e, "is a table that contains itself, and a cycle cannot be saved");

@@ -323,6 +323,10 @@ static int read_field(lua_State *L) {
   wk_tensor *t = self(L, name);
   if (strcmp(name, "grad") == 0) return read_grad(L, t);
   if (strcmp(name, "shape") == 0) return push_shape(L, t);
+  if (strcmp(name, "data") == 0) {
+    wk_lua_run(L, wk_lua_state_of(L), name, &wk_op_detach, 1, (wk_value[]){wk_operand(t)});
+    return 1;
+  }
   if (strcmp(name, "dtype") == 0)
     lua_pushstring(L, wk_dtype_name(t->dtype));
   else if (strcmp(name, "ndim") == 0)

@@ -8,6 +8,7 @@
 --- | operator | does |
 --- | --- | --- |
 --- | `+ - * / // % ^`, unary `-` | `add`, `sub`, `mul`, `div`, `floor_divide`, `remainder`, `pow`, `neg` |
+--- | `&`, `\|`, `~`, unary `~` | `bitwise_and`, `bitwise_or`, `bitwise_xor`, `bitwise_not` |
 --- | `x[i]`, `x[{...}]` | indexes, always giving a tensor; can be assigned to |
 --- | `#x` | `x:size(1)` |
 --- | `< <= > >=` | compare tensors of one element, giving a boolean; `lt` and the like give masks |

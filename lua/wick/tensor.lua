@@ -12,6 +12,7 @@ local unpack = table.unpack or unpack
 ---@field ndim integer the number of dims
 ---@field requires_grad boolean whether gradients are recorded; can be set on a leaf
 ---@field is_leaf boolean false for the result of a recorded op
+---@field data wick.Tensor the same as `detach()`
 ---@field grad wick.Tensor? what `backward` has added up; can be set
 ---@field T wick.Tensor a view with all dims reversed
 ---@field mT wick.Tensor a view with the last two dims swapped

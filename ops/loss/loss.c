@@ -44,7 +44,7 @@ static wk_status find_common_shape(wk_loss *loss, int count, const wk_value *arg
     const wk_tensor *x = args[widest].tensor, *y = args[i].tensor;
     if (stretches_to(y, &x->layout)) continue;
     WK_REQUIRE(stretches_to(x, &y->layout),
-               "%s has shape %s and %s has %s; one must broadcast to the other",
+               "%s has shape %s and %s has %s; one must broadcast to the other's shape",
                params[widest].name, WK_SHAPE_OF(x), params[i].name, WK_SHAPE_OF(y));
     widest = i;
   }

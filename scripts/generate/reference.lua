@@ -129,6 +129,10 @@ end
 local function describe(call, fn)
   local name, op = call:match "[%w_]+$", op_of[fn]
   if op then return ops.describe(call, op, core.methods[name] == fn) end
+  op = op_of[require("wick.nn.in_place").ops[fn] or false]
+  if op then
+    return ops.describe(call, op, false) .. "\n\nIt also takes `inplace`, after the rest."
+  end
   for _, comment in ipairs(files[file_of(fn)]) do
     local is_public = comment.owner ~= "" or file_of(fn) == "wick/" .. name .. ".lua"
     if comment.name == name and is_public and comment.text ~= "" then

@@ -93,7 +93,10 @@ void wk_draw_truncated(wk_draw draw, double mean, double deviation, double low, 
 
 static double invert_poisson(double rate, double u) {
   double chance = exp(-rate), count = 0;
-  for (; u > chance && chance > 0; chance *= rate / ++count) u -= chance;
+  while (u > chance && chance > 0) {
+    u -= chance;
+    chance *= rate / ++count;
+  }
   return count;
 }
 

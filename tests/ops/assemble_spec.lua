@@ -3,21 +3,18 @@ local wick = require "wick"
 
 local unpack = table.unpack or unpack
 
-require("tests.support.samples").describe(
-  "assemble",
-  {
-    cat = "#cat",
-    chunk = "#split_chunk",
-    flip = "#flip",
-    ["nn.pad"] = "#pad",
-    split = "#split_chunk",
-    stack = "#stack",
-    tile = "#tile",
-    tril = "#tril_triu",
-    triu = "#tril_triu",
-    unbind = "#unbind",
-  }
-)
+require("tests.support.samples").describe("assemble", {
+  cat = "#cat",
+  chunk = "#split_chunk",
+  flip = "#flip",
+  ["nn.pad"] = "#pad",
+  split = "#split_chunk",
+  stack = "#stack",
+  tile = "#tile",
+  tril = "#tril_triu",
+  triu = "#tril_triu",
+  unbind = "#unbind",
+})
 
 describe("joining and splitting", function()
   it("keeps channels last", function()

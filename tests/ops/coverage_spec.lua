@@ -59,8 +59,13 @@ describe("every op", function()
     for _, op in ipairs(core.list_ops()) do
       local facts = op.home ~= "internal" and sampled[op.name]
       local is_due = facts and facts.gives_floats and not op.no_gradient
-      if is_due and not (op.has_rule and facts.has_gradients) then missing[#missing + 1] = op.name end
+      if is_due and not (op.has_rule and facts.has_gradients) then
+        missing[#missing + 1] = op.name
+      end
     end
-    assert(#missing == 0, "these need a gradient, or WK_OP_NO_GRADIENT: " .. table.concat(missing, " "))
+    assert(
+      #missing == 0,
+      "these need a gradient, or WK_OP_NO_GRADIENT: " .. table.concat(missing, " ")
+    )
   end)
 end)

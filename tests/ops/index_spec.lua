@@ -1,17 +1,14 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
-require("tests.support.samples").describe(
-  "index",
-  {
-    gather = "#gather",
-    index_select = "#index_select",
-    masked_fill = "#masking",
-    masked_select = "#masking",
-    ["nn.embedding"] = "#embedding",
-    nonzero = "#nonzero",
-  }
-)
+require("tests.support.samples").describe("index", {
+  gather = "#gather",
+  index_select = "#index_select",
+  masked_fill = "#masking",
+  masked_select = "#masking",
+  ["nn.embedding"] = "#embedding",
+  nonzero = "#nonzero",
+})
 
 local function long(data) return wick.tensor(data, { dtype = "int64" }) end
 local function grid() return wick.arange(1, 7):float():reshape(2, 3) end

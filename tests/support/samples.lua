@@ -59,9 +59,7 @@ function samples.index(family)
 end
 
 --- Walks a family's samples, as the function's name and the text of the rest.
-function samples.lines(family)
-  return shell.read(path_of(family)):gmatch "\n(%S+) ({[^\n]*)"
-end
+function samples.lines(family) return shell.read(path_of(family)):gmatch "\n(%S+) ({[^\n]*)" end
 
 local function read(family, places, offset)
   local file = assert(io.open(path_of(family), "rb"))

@@ -60,7 +60,7 @@ describe("an error says what to do for", function()
 
   it("saving an optimizer", function()
     local opt = wick.optim.Adam(Net():parameters())
-    raises(function() wick.io.dumps(opt) end, "an optimizer's state cannot be saved yet")
+    raises(function() wick.io.dumps(opt) end, "save its state_dict()")
   end)
 
   it("Python's constructor", function()

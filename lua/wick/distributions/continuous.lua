@@ -205,11 +205,13 @@ function Exponential:log_prob(value) return self.rate:log() - events_within(self
 
 ---@param value any
 ---@return wick.Tensor
-function Exponential:cdf(value) return -(-events_within(self, value)):expm1() end
+function Exponential:cdf(value) return events_within(self, value):neg():expm1():neg() end
 
 ---@param value any
 ---@return wick.Tensor
-function Exponential:icdf(value) return -(-real(self, value, self.rate)):log1p() / self.rate end
+function Exponential:icdf(value)
+  return real(self, value, self.rate):neg():log1p():neg():div(self.rate)
+end
 
 ---@return wick.Tensor
 function Exponential:entropy() return 1 - self.rate:log() end

@@ -79,7 +79,7 @@ end
 
 ---@return wick.Tensor
 function Categorical:entropy()
-  return -(self.probs * self.logits:masked_fill(self.probs:eq(0), 0)):sum(-1)
+  return self.probs:mul(self.logits:masked_fill(self.probs:eq(0), 0)):sum(-1):neg()
 end
 
 --- `Bernoulli(probs)` or `Bernoulli{logits = logits}` gives 1 with the chance `probs`, and else 0.

@@ -183,6 +183,41 @@ function Metric:reset()
   end
 end
 
+---@param self wick.metrics.Metric
+---@param prefix string
+---@param found table<string, wick.Tensor>
+---@return table<string, wick.Tensor>
+local function all_sums(self, prefix, found)
+  for name, sum in pairs(self.sums) do
+    found[prefix .. name] = sum
+  end
+  for _, member in pairs(self.metrics or {}) do
+    all_sums(member, prefix .. member.name .. ".", found)
+  end
+  return found
+end
+
+--- Its sums by name, for a checkpoint. They share memory with the metric's.
+---@return table<string, wick.Tensor>
+function Metric:state_dict() return all_sums(self, "", {}) end
+
+--- Copies in what `state_dict` gave. A state that does not fit is an error, and changes nothing.
+---@param state table<string, wick.Tensor>
+function Metric:load_state_dict(state)
+  local name, own = "load_state_dict", all_sums(self, "", {})
+  arguments.expect(arguments.is_plain(state), name, "state", "a table of tensors", state)
+  for key in pairs(state) do
+    if not own[key] then arguments.fail(name, "the metric has no sum %s", tostring(key)) end
+  end
+  for key, sum in pairs(own) do
+    local fits = core.is_tensor(state[key]) and core.describe(state[key]) == core.describe(sum)
+    arguments.expect(fits, name, key, core.describe(sum), state[key])
+  end
+  for key, sum in pairs(own) do
+    wick.no_grad(sum.copy_, sum, state[key])
+  end
+end
+
 --- What calling the metric does.
 ---@param ... any the arguments of `update`
 ---@return wick.Tensor

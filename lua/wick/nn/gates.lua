@@ -171,7 +171,7 @@ local function clipped(x, bound) return bound and x:clamp(-bound, bound) or x en
 
 --- The steps in ops, by kind. Each takes the module, its weights, how `h` is multiplied by them, the
 --- dim of the gates, the input's part of those, and the state; and gives the next state.
----@type table<string, function>
+---@type table<string, any>
 gates.steps = {}
 
 function gates.steps.rnn(self, weights, product, _, inputs, h)

@@ -3,6 +3,7 @@ local arguments = require "wick.arguments"
 local class = require "wick.class"
 local clipping = require("wick.clipping").nn
 local core = require "wick.core"
+local in_place = require "wick.nn.in_place"
 local tree = require "wick.nn.tree"
 
 ---@class wick.nn
@@ -17,7 +18,7 @@ local ACTIVATIONS = [[celu celu_ elu elu_ gelu hardshrink hardsigmoid hardswish 
   leaky_relu leaky_relu_ log_softmax logsigmoid mish prelu relu relu_ relu6 selu selu_ sigmoid silu
   softmax softmin softplus softshrink softsign tanh tanhshrink threshold threshold_]]
 for name in ACTIVATIONS:gmatch "%S+" do
-  nn[name] = core.functions[name]
+  nn[name] = in_place.activation(name)
 end
 
 for _, part in ipairs {

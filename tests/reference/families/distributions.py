@@ -28,15 +28,17 @@ for group, name, parameters in [
     ("uniform_and_normal", "Uniform", bounds),
     ("laplace", "Laplace", located),
 ]:
+    law = getattr(D, name)
 
-    def pair(a: Any, b: Any, c: Any, d: Any, v: Any, kind: Any = getattr(D, name)) -> Any:
+    def pair(a: Any, b: Any, c: Any, d: Any, v: Any, kind: Any = law) -> Any:
         return [kind(a, b).cdf(v), kind(a, b).icdf(v), *summary(kind(a, b), kind(c, d), v)]
 
     state(group, PAIR.format(name), *parameters, level).like(pair)
 state(
     "uniform_and_normal",
     """local p = D.Uniform(a, 2, {validate_args = false})
-    return D.kl_divergence(p, D.Normal(b, 3)), D.kl_divergence(p, D.Uniform(a * 0, 3)), p:log_prob(c)""",
+    return D.kl_divergence(p, D.Normal(b, 3)), D.kl_divergence(p, D.Uniform(a * 0, 3)),
+        p:log_prob(c)""",
     const(tensor([-1, 0.5])),
     const(rand(2)),
     const(tensor([[0], [2]])),

@@ -80,11 +80,9 @@ sample("det", one)
 sample("logdet", triangles)
 sample("logdet", const(-triangles))
 sample("linalg.slogdet", const(singular))
-for name in ("inv", "det"):
+for name, function in (("inv", torch.linalg.inv), ("det", torch.linalg.det)):
     sample(f"linalg.{name}", const(tensor([[[1, 0], [math.nan, math.nan]], [[2, 0], [0, 4]]]))).ref(
-        lambda x, f=getattr(torch.linalg, name): f(
-            x.where(x.sum((1, 2), True).isfinite(), math.nan)
-        )
+        lambda x, f=function: f(x.where(x.sum((1, 2), True).isfinite(), math.nan))
     )
 
 for x, b in (
