@@ -13,7 +13,7 @@ static wk_status fsp_matrix_expand(wk_scope *s, const wk_value *args) {
   wk_tensor *rows = op_flatten(s, wk_widened(s, x), -2, -1);
   wk_tensor *columns = op_transpose(s, op_flatten(s, wk_widened(s, y), -2, -1), -2, -1);
   wk_tensor *sums = op_matmul(s, rows, columns);
-  return wk_emit(s, wk_in_dtype(s, op_div(s, sums, wk_constant(s, (double)area), NULL), x->dtype));
+  return wk_emit(s, op_to_dtype(s, op_div(s, sums, wk_constant(s, (double)area), NULL), x->dtype));
 }
 
 WK_OP(fsp_matrix, "(Tensor input, Tensor other) -> Tensor",

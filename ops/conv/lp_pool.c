@@ -30,7 +30,7 @@ static wk_status expand(wk_scope *s, const wk_value *args) {
   sums = op_masked_fill(s, sums, is_zero, wk_constant(s, 1));
   wk_tensor *roots = op_pow(s, sums, wk_constant(s, 1 / power));
   roots = op_masked_fill(s, roots, is_zero, wk_constant(s, power < 0 ? INFINITY : 0));
-  return wk_emit(s, wk_in_dtype(s, roots, x->dtype));
+  return wk_emit(s, op_to_dtype(s, roots, x->dtype));
 }
 
 WK_OP(lp_pool1d,

@@ -81,7 +81,7 @@ static wk_status pool_volume(wk_scope *s, const wk_op *op, const wk_value *args)
     if (all.indices) all.indices = join_indices(s, slices.indices, all.indices, area, pooled_area);
   }
   wk_value shape = wk_ints(out.ndim, out.shape);
-  wk_emit(s, wk_in_dtype(s, op_reshape(s, all.values, shape), x->dtype));
+  wk_emit(s, op_to_dtype(s, op_reshape(s, all.values, shape), x->dtype));
   return all.indices ? wk_emit(s, op_reshape(s, all.indices, shape)) : s->status;
 }
 

@@ -52,7 +52,7 @@ static wk_status expand(wk_scope *s, const wk_value *args) {
     levels[i] =
         op_flatten(s, pool_level(s, x, INT64_C(1) << i, wk_is(a->pool_type, "max")), -3, -1);
   wk_tensor *joined = op_cat(s, wk_operands((int)height, levels), -1);
-  return wk_emit(s, wk_in_dtype(s, joined, a->input.tensor->dtype));
+  return wk_emit(s, op_to_dtype(s, joined, a->input.tensor->dtype));
 }
 
 WK_OP(spatial_pyramid_pool,

@@ -75,14 +75,6 @@ wk_status wk_spatial_sizes(wk_value output_size, int dims, const int64_t **sizes
   return WK_OK;
 }
 
-wk_tensor *wk_in_dtype(wk_scope *s, wk_tensor *x, wk_dtype dtype) {
-  return x->dtype == dtype ? x : op_to(s, x, wk_type(dtype), NULL, false, NULL);
-}
-
-wk_tensor *wk_widened(wk_scope *s, wk_tensor *x) {
-  return x->dtype == WK_FLOAT16 || x->dtype == WK_BFLOAT16 ? wk_in_dtype(s, x, WK_FLOAT32) : x;
-}
-
 wk_status wk_layout_of_sizes(wk_layout *layout, wk_dtype dtype, wk_value sizes) {
   WK_TRY(wk_check_rank(sizes.count));
   for (int i = 0; i < sizes.count; i++) WK_TRY(wk_check_at_least(sizes.ints[i], 0, "a size"));

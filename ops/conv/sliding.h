@@ -4,6 +4,7 @@
 
 #include "cpu/window.h"
 #include "op/op.h"
+#include "ops/terms.h"
 
 /* What messages call the last `dims` dims. */
 const char *wk_spatial_names(int dims);
@@ -30,10 +31,6 @@ wk_status wk_pad_same(wk_window *window);
 
 /* The last `dims` sizes of an output_size argument, which may start with the batch and channels. */
 wk_status wk_spatial_sizes(wk_value output_size, int dims, const int64_t **sizes);
-
-/* A 16-bit float tensor as float32, for an expansion that should round only once. */
-wk_tensor *wk_widened(wk_scope *s, wk_tensor *x);
-wk_tensor *wk_in_dtype(wk_scope *s, wk_tensor *x, wk_dtype dtype);
 
 /* For backward ops: a contiguous layout from a list of sizes. */
 wk_status wk_layout_of_sizes(wk_layout *layout, wk_dtype dtype, wk_value sizes);

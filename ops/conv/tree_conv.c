@@ -141,7 +141,7 @@ static wk_status tree_conv_expand(wk_scope *s, const wk_value *args) {
   wk_tensor *result = op_matmul(s, patches, op_flatten(s, matrix, 2, 3));
   result = op_reshape(s, result,
                       WK_INTS_OF(x->shape[0], x->shape[1], weight->shape[2], weight->shape[3]));
-  return wk_emit(s, wk_in_dtype(s, result, x->dtype));
+  return wk_emit(s, op_to_dtype(s, result, x->dtype));
 }
 
 WK_OP(

@@ -2,10 +2,7 @@
 #include <float.h>
 
 #include "generated/ops.h"
-
-static wk_tensor *plus(wk_scope *s, wk_tensor *x, wk_tensor *y) {
-  return op_add(s, x, y, wk_int(1));
-}
+#include "ops/terms.h"
 
 /* 16-bit floats are rounded once, at the end. */
 static wk_tensor *widened(wk_scope *s, wk_tensor *x, wk_dtype common) {
@@ -23,8 +20,8 @@ static wk_status scale_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(scale, args);
   wk_dtype dtype = common_type(3, args);
   wk_tensor *x = widened(s, a->input.tensor, dtype), *bias = a->bias.tensor;
-  x = a->bias_after_scale.flag ? plus(s, op_mul(s, x, a->scale.tensor), bias)
-                               : op_mul(s, plus(s, x, bias), a->scale.tensor);
+  x = a->bias_after_scale.flag ? wk_sum_of(s, op_mul(s, x, a->scale.tensor), bias)
+                               : op_mul(s, wk_sum_of(s, x, bias), a->scale.tensor);
   return wk_emit(s, op_to_dtype(s, x, dtype));
 }
 
@@ -37,8 +34,8 @@ static wk_status quadratic_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(quadratic, args);
   wk_dtype dtype = common_type(4, args);
   wk_tensor *x = widened(s, a->input.tensor, dtype);
-  wk_tensor *slope = plus(s, op_mul(s, x, a->a.tensor), a->b.tensor);
-  return wk_emit(s, op_to_dtype(s, plus(s, op_mul(s, x, slope), a->c.tensor), dtype));
+  wk_tensor *slope = wk_sum_of(s, op_mul(s, x, a->a.tensor), a->b.tensor);
+  return wk_emit(s, op_to_dtype(s, wk_sum_of(s, op_mul(s, x, slope), a->c.tensor), dtype));
 }
 
 WK_OP(quadratic, "(Tensor input, Tensor a = 0, Tensor b = 0, Tensor c = 0) -> Tensor",

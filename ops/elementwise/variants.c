@@ -3,12 +3,8 @@
 #include <math.h>
 
 #include "generated/ops.h"
+#include "ops/terms.h"
 #include "tensor/convert.h"
-
-/* In 16 bits, a step on the way could overflow where the result does not. */
-static wk_tensor *widened(wk_scope *s, wk_tensor *x) {
-  return wk_is_half(x->dtype) ? op_to_dtype(s, x, WK_FLOAT32) : x;
-}
 
 bool wk_is_add_variant(const wk_value *args) {
   WK_ARGS(add, args);
@@ -23,9 +19,9 @@ static wk_status add_scaled(wk_scope *s, const wk_op *op, const wk_value *args) 
   wk_dtype common = wk_result_type(2, (const wk_tensor *[]){a->input.tensor, other});
   WK_REQUIRE(wk_is_float(common) || a->alpha.kind == WK_INT,
              "alpha must be an integer for tensors of %s", wk_dtype_name(common));
-  if (!other->is_number) other = widened(s, op_to_dtype(s, other, common));
+  if (!other->is_number) other = wk_widened(s, op_to_dtype(s, other, common));
   wk_value operands[] = {a->input, wk_operand(op_mul(s, other, wk_number(s, a->alpha)))};
-  if (wk_is_half(common)) operands[0] = wk_operand(widened(s, a->input.tensor));
+  if (wk_is_half(common)) operands[0] = wk_operand(wk_widened(s, a->input.tensor));
   wk_tensor *result = wk_apply(s, op, 2, operands, NULL);
   return wk_emit(s, wk_is_half(common) ? op_to_dtype(s, result, common) : result);
 }
@@ -112,7 +108,7 @@ bool wk_is_silu_variant(const wk_value *args) {
 
 wk_status wk_expand_silu(wk_scope *s, const wk_value *args) {
   WK_ARGS(silu, args);
-  wk_tensor *x = widened(s, a->input.tensor);
+  wk_tensor *x = wk_widened(s, a->input.tensor);
   wk_tensor *y = op_mul(s, x, op_sigmoid(s, op_mul(s, x, wk_number(s, a->beta))));
   return wk_emit(s, op_to_dtype(s, y, a->input.tensor->dtype));
 }
@@ -126,7 +122,7 @@ wk_status wk_expand_hardswish(wk_scope *s, const wk_value *args) {
   WK_ARGS(hardswish, args);
   WK_REQUIRE(!(a->threshold.real < 0), "threshold must not be negative, got %g", a->threshold.real);
   WK_REQUIRE(a->scale.real != 0, "scale must not be 0");
-  wk_tensor *x = widened(s, a->input.tensor);
+  wk_tensor *x = wk_widened(s, a->input.tensor);
   wk_tensor *gate = op_add(s, x, wk_number(s, a->offset), wk_int(1));
   gate = op_open_clamp(s, gate, wk_constant(s, 0), wk_number(s, a->threshold));
   wk_tensor *y = op_mul(s, x, op_div(s, gate, wk_number(s, a->scale), NULL));

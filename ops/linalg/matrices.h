@@ -5,6 +5,7 @@
 #include <float.h>
 
 #include "generated/ops.h"
+#include "ops/terms.h"
 
 static inline int64_t wk_rows(const wk_tensor *a) { return a->shape[a->ndim - 2]; }
 static inline int64_t wk_columns(const wk_tensor *a) { return a->shape[a->ndim - 1]; }
@@ -54,11 +55,6 @@ static inline wk_tensor *wk_matmul_tn(wk_scope *s, wk_tensor *a, wk_tensor *b) {
 
 static inline wk_tensor *wk_matmul_nt(wk_scope *s, wk_tensor *a, wk_tensor *b) {
   return op_matmul_transposed(s, a, b, false, true);
-}
-
-/* Either term may be NULL, for zero. */
-static inline wk_tensor *wk_sum_of(wk_scope *s, wk_tensor *a, wk_tensor *b) {
-  return a && b ? op_add(s, a, b, wk_int(1)) : a ? a : b;
 }
 
 static inline wk_tensor *wk_difference(wk_scope *s, wk_tensor *a, wk_tensor *b) {

@@ -4,15 +4,9 @@
 #include "generated/ops.h"
 #include "ops/random/draw.h"
 
-/* NaN passes: it stands for an unknown argument. */
-static wk_status check_probability(double p) {
-  WK_REQUIRE(!(p < 0 || p > 1), "p must be between 0 and 1, got %g", p);
-  return WK_OK;
-}
-
 static wk_status seeded_mask_infer(wk_inference *inf) {
   WK_ARGS(seeded_mask, inf->args);
-  WK_TRY(check_probability(a->p.real));
+  WK_TRY(wk_check_probability(a->p.real));
   return wk_set_drawn_output(inf, a->size, a->dtype.dtype);
 }
 
@@ -64,7 +58,7 @@ static wk_status emit_product(wk_scope *s, dropping d, wk_tensor *factor) {
 
 static wk_status emit_dropped(wk_scope *s, dropping d, bool drops, bool upscales) {
   wk_tensor *x = d.args->input.tensor;
-  WK_TRY(check_probability(d.args->p.real));
+  WK_TRY(wk_check_probability(d.args->p.real));
   double kept = 1 - d.args->p.real;
   if (d.args->p.real == 0 || (!drops && upscales)) return wk_emit(s, x);
   WK_TRY(check_float(x));
@@ -137,7 +131,7 @@ static wk_status emit_alpha_dropped(wk_scope *s, dropping d) {
   const double SATURATION = 1.7580993408473766; /* SELU tends to minus this */
   wk_tensor *x = d.args->input.tensor;
   double p = d.args->p.real;
-  WK_TRY(check_probability(p));
+  WK_TRY(wk_check_probability(p));
   if (!d.args->training.flag || p == 0) return wk_emit(s, x);
   WK_TRY(check_float(x));
   double scale = p == 1 ? 0 : 1 / sqrt((1 - p) * (1 + p * SATURATION * SATURATION));

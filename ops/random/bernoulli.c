@@ -2,15 +2,9 @@
 #include "generated/ops.h"
 #include "ops/random/draw.h"
 
-/* NaN passes: it stands for an unknown argument. */
-static wk_status check_probability(double p) {
-  WK_REQUIRE(!(p < 0 || p > 1), "p must be between 0 and 1, got %g", p);
-  return WK_OK;
-}
-
 static wk_status mask_infer(wk_inference *inf) {
   WK_ARGS(random_mask, inf->args);
-  WK_TRY(check_probability(a->p.real));
+  WK_TRY(wk_check_probability(a->p.real));
   return wk_set_drawn_output(inf, a->size, a->dtype.dtype);
 }
 

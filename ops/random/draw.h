@@ -9,6 +9,12 @@ static inline wk_draw wk_draw_of(const wk_call *call) {
   return (wk_draw){call->random, call->out[0], call->threads};
 }
 
+/* NaN passes: it stands for an unknown argument. */
+static inline wk_status wk_check_probability(double p) {
+  WK_REQUIRE(!(p < 0 || p > 1), "p must be between 0 and 1, got %g", p);
+  return WK_OK;
+}
+
 static inline wk_status wk_set_drawn_output(wk_inference *inf, wk_value size, wk_dtype dtype) {
   WK_TRY(wk_check_rank(size.count));
   wk_set_output(inf, 0, dtype, size.count, size.ints);

@@ -3,6 +3,7 @@
 #include "cpu/recurrence.h"
 
 #include "generated/ops.h"
+#include "ops/terms.h"
 
 static wk_cell cell_of(wk_value mode) {
   return wk_is(mode, "lstm")   ? WK_CELL_LSTM
@@ -182,10 +183,6 @@ static wk_tensor *at(const unwinding *u, wk_value all, int64_t position) {
   return op_select(u->s, all.tensor, 1, position);
 }
 
-static wk_tensor *plus(wk_scope *s, wk_tensor *a, wk_tensor *b) {
-  return op_add(s, a, b, wk_int(1));
-}
-
 static wk_tensor *gate(const unwinding *u, wk_value all, int index) {
   int64_t hidden = u->a->states.tensor->shape[2];
   return op_narrow(u->s, at(u, all, u->time), 2, 1 + index * hidden, hidden);
@@ -194,7 +191,7 @@ static wk_tensor *gate(const unwinding *u, wk_value all, int index) {
 /* Adds what a kept value got as a result. */
 static wk_tensor *with_own(const unwinding *u, int index, wk_tensor *gradient) {
   wk_value own = u->a->grad_kept;
-  return wk_given(own) ? plus(u->s, gradient, gate(u, own, index)) : gradient;
+  return wk_given(own) ? wk_sum_of(u->s, gradient, gate(u, own, index)) : gradient;
 }
 
 /* The gradient of a kept gate before its activation; the third is the one with tanh. */
@@ -208,8 +205,9 @@ static void unwind_lstm(unwinding *u) {
   wk_scope *s = u->s;
   wk_value kept = u->a->kept, cells = u->a->cells;
   wk_tensor *shown = op_tanh(s, at(u, cells, u->slot));
-  wk_tensor *total = plus(s, u->dc, op_tanh_backward(s, op_mul(s, u->dh, gate(u, kept, 3)), shown));
-  if (wk_given(u->a->grad_cells)) total = plus(s, total, at(u, u->a->grad_cells, u->slot));
+  wk_tensor *total =
+      wk_sum_of(s, u->dc, op_tanh_backward(s, op_mul(s, u->dh, gate(u, kept, 3)), shown));
+  if (wk_given(u->a->grad_cells)) total = wk_sum_of(s, total, at(u, u->a->grad_cells, u->slot));
   wk_tensor *parts[] = {before_gate(u, 0, op_mul(s, total, gate(u, kept, 2))),
                         before_gate(u, 1, op_mul(s, total, at(u, cells, u->earlier))),
                         before_gate(u, 2, op_mul(s, total, gate(u, kept, 0))),
@@ -236,7 +234,7 @@ static wk_tensor *unwind_gru(unwinding *u) {
 static void unwind(unwinding *u, wk_cell cell) {
   wk_scope *s = u->s;
   wk_tensor *straight = NULL, *h = at(u, u->a->states, u->slot);
-  if (wk_given(u->a->grad_states)) u->dh = plus(s, u->dh, at(u, u->a->grad_states, u->slot));
+  if (wk_given(u->a->grad_states)) u->dh = wk_sum_of(s, u->dh, at(u, u->a->grad_states, u->slot));
   if (cell == WK_CELL_LSTM)
     unwind_lstm(u);
   else if (cell == WK_CELL_GRU)
@@ -247,7 +245,7 @@ static void unwind(unwinding *u, wk_cell cell) {
     u->inputs = u->hidden_gates =
         op_where(s, op_le(s, h, wk_constant(s, 0)), wk_constant(s, 0), u->dh);
   u->dh = op_matmul(s, u->hidden_gates, u->a->weight.tensor);
-  if (straight) u->dh = plus(s, u->dh, straight);
+  if (straight) u->dh = wk_sum_of(s, u->dh, straight);
 }
 
 static wk_status backward_expand(wk_scope *s, const wk_value *args) {
