@@ -5,6 +5,14 @@ static wk_status link_infer(wk_inference *inf) {
   WK_ARGS(link_pseudoinverse, inf->args);
   const wk_tensor *inverse = a->inverse.tensor;
   WK_REQUIRE(inverse->dtype == a->A.tensor->dtype, "inverse must have the dtype of A");
+  const wk_tensor *x = a->A.tensor;
+  WK_TRY(wk_check_matrices(x, "A"));
+  bool fits = inverse->ndim == x->ndim && wk_sizes_agree(wk_rows(inverse), wk_columns(x)) &&
+              wk_sizes_agree(wk_columns(inverse), wk_rows(x));
+  for (int i = 0; fits && i < x->ndim - 2; i++)
+    fits = wk_sizes_agree(inverse->shape[i], x->shape[i]);
+  WK_REQUIRE(fits, "inverse must have the shape of A transposed, got %s for %s",
+             WK_SHAPE_OF(inverse), WK_SHAPE_OF(x));
   wk_set_output(inf, 0, inverse->dtype, inverse->ndim, inverse->shape);
   wk_need(inf, &a->inverse, inverse->dtype, WK_CONTIGUOUS);
   return WK_OK;
@@ -20,7 +28,6 @@ static wk_status link_kernel(const wk_call *call) {
  * worked on the tall one of A and A', where every square product is small. */
 static void link_grad(wk_scope *s, wk_backward *b) {
   wk_tensor *a = b->args[0].tensor;
-  if (!wk_scope_note(s, wk_check_matrices(a, "A"))) return;
   bool wide = wk_rows(a) < wk_columns(a);
   a = wk_transposed_if(s, wide, a);
   wk_tensor *p = wk_transposed_if(s, wide, b->out[0]), *g = wk_transposed_if(s, wide, b->grad[0]);

@@ -89,7 +89,14 @@ static wk_status eigen_prepare(wk_call *call) {
   return wk_batch_prepare(call, batch);
 }
 
+static bool has_vectors(wk_scope *s, bool has) {
+  return has ||
+         wk_scope_note(
+             s, wk_fail(WK_ERR_STATE, "the gradient needs the vectors, which were not asked for"));
+}
+
 static void eigen_grad(wk_scope *s, wk_backward *b) {
+  if (!has_vectors(s, b->args[2].flag)) return;
   wk_tensor *vectors = b->out[1], *left = scale_columns(s, vectors, b->grad[0]);
   if (b->grad[1]) {
     wk_tensor *turn = skew_part(s, wk_matmul_tn(s, vectors, b->grad[1]));
@@ -198,6 +205,7 @@ static wk_tensor *outside_span(wk_scope *s, wk_tensor *grad, wk_tensor *vectors,
 
 /* Vectors past the shorter side are arbitrary, so their gradients are ignored. */
 static void singular_grad(wk_scope *s, wk_backward *b) {
+  if (!has_vectors(s, !wk_is(b->args[1], "none"))) return;
   const wk_tensor *x = b->args[0].tensor;
   int64_t k = wk_shorter_side(x);
   wk_tensor *values = b->out[1], *u = wk_head(s, b->out[0], -1, k);

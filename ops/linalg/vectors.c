@@ -31,6 +31,12 @@ static wk_status cross_expand(wk_scope *s, const wk_value *args) {
     WK_TRY(wk_axis(a->dim.integer, x->ndim, &axis));
   } else {
     while (axis < x->ndim - 1 && x->shape[axis] != 3) axis++;
+    /* With no size known to be 3, it is a free one. */
+    for (int i = axis; x->shape[axis] != 3 && i >= 0; i--) {
+      if (!wk_sizes_agree(x->shape[i], 3) || !wk_sizes_agree(y->shape[i], 3)) continue;
+      axis = i;
+      break;
+    }
   }
   WK_REQUIRE(wk_sizes_agree(x->shape[axis], 3) && wk_sizes_agree(y->shape[axis], 3),
              "dim %d of %s and %s must have size 3", axis + 1, WK_SHAPE_OF(x), WK_SHAPE_OF(y));

@@ -7,6 +7,8 @@ static wk_status rows_infer(wk_inference *inf) {
   const wk_tensor *x = inf->args[0].tensor;
   WK_REQUIRE(x->ndim == 2, "input must be a matrix, got shape %s", WK_SHAPE_OF(x));
   wk_set_output(inf, 0, WK_INT64, 1, x->shape);
+  /* So memory bounds the work, which an expanded input would not. */
+  wk_need(inf, &inf->args[0], x->dtype, WK_CONTIGUOUS);
   return WK_OK;
 }
 

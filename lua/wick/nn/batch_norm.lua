@@ -99,7 +99,10 @@ local function batch_norm_class(name, ranks, expected, signature)
     local mean, var, training, momentum =
       self.running_mean, self.running_var, self.training, self.momentum
     local count = training and self.track_running_stats and self.num_batches_tracked
-    if training and not count then
+    if training and not count and mean and core.is_tracing() then
+      -- The copies take the update, and a program's copy for testing normalises by them.
+      mean, var = mean:clone(), var:clone()
+    elseif training and not count then
       mean, var = nil, nil
     end
     if not momentum then momentum = count and 1 / (count:double() + 1) or 0 end
