@@ -51,6 +51,7 @@ core_sources = files(
   'io/views.c',
   'op/callback.c',
   'op/dispatch.c',
+  'op/journal.c',
   'op/launch.c',
   'op/pending.c',
   'op/registry.c',

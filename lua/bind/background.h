@@ -9,7 +9,7 @@
 /* For what goes around dispatch. Raises if the wait is interrupted. */
 static inline void wk_lua_await(lua_State *L, wk_lua_state *state, const char *function,
                                 wk_access access, const void *object) {
-  if (state->ctx && state->ctx->pending)
+  if (state->ctx && (state->ctx->pending || state->ctx->journal))
     wk_lua_try(L, function, wk_await(wk_lua_context(L, state), access, object));
 }
 

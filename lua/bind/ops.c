@@ -125,12 +125,16 @@ static int call_op(lua_State *L) {
     ensure_a_tensor(&call);
     if (lua_gettop(L) > count) luaL_checkstack(L, LUA_MINSTACK, NULL);
     uint64_t updates = count_updates(&call);
+    wk_context *ctx = call.state->ctx;
+    bool is_alone = ctx && !ctx->pending;
+    wk_random place = is_alone ? ctx->generator : (wk_random){0};
     wk_status status = schema->returns == WK_RETURNS_LIST ? call_for_list(&call)
                                                           : call_for_values(&call, result_count);
     if (status == WK_OK) return drop_absent_results(L, result_count);
     if (status != WK_ERR_MEMORY || !first_try || !can_repeat(&call) ||
         count_updates(&call) != updates || !wk_lua_reclaim(L, call.state))
       wk_lua_raise(L, call.function);
+    if (is_alone) ctx->generator = place; /* so that a checkpoint can repeat the draws */
     lua_settop(L, count);
   }
 }

@@ -148,6 +148,43 @@ function watch.record(fn, ...)
   return finish(outer, pcall(fn, ...))
 end
 
+--- Counts the fields of a snapshot as read, for a `record` that is under way.
+---@param snapshot wick.Snapshot
+function watch.pass_on(snapshot)
+  for i = 1, touched and #snapshot or 0 do
+    watch.get(snapshot[i].fields, snapshot[i].key)
+  end
+end
+
+---@param swapped wick.Reading[]
+---@param ok boolean
+---@param ... any
+---@return any ...
+local function swap_back(swapped, ok, ...)
+  for _, reading in ipairs(swapped) do
+    watch.set(reading.fields, reading.key, reading.value)
+  end
+  if not ok then error((...), 0) end
+  return ...
+end
+
+--- Calls `fn(...)` while the named fields have the values of the snapshot.
+---@param snapshot wick.Snapshot
+---@param fn function
+---@param ... any
+---@return any ...
+function watch.as_before(snapshot, fn, ...)
+  local swapped = {}
+  for _, reading in ipairs(snapshot) do
+    local fields, key = reading.fields, reading.key
+    if type(key) == "string" and not is_same(fields[key], reading.value) then
+      swapped[#swapped + 1] = { fields = fields, key = key, value = fields[key] }
+      watch.set(fields, key, reading.value)
+    end
+  end
+  return swap_back(swapped, pcall(fn, ...))
+end
+
 --- The name of a field that differs from the snapshot or that the function itself changes, or nil.
 ---@param snapshot wick.Snapshot
 ---@return any

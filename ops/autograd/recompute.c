@@ -14,13 +14,16 @@ typedef struct saved_tensor {
   uint64_t version;
   int edge;
   bool is_state; /* the call itself changes it, as it does a running mean */
+  wk_tensor
+      *before; /* in a plan, which has no journal: a copy of such state from before the call */
 } saved_tensor;
 
 typedef struct recompute_node {
   wk_tape_node node;
   wk_value body; /* a callback or a block */
   wk_random start;
-  bool draws;
+  uint64_t draws;
+  wk_journal journal;
   int operand_count, saved_count;
   saved_tensor saved[]; /* the operands, then the leaf behind each edge, to notice changes */
 } recompute_node;
@@ -93,15 +96,17 @@ static void go_to(wk_context *ctx, wk_random place) {
 
 static wk_status run_body_again(wk_context *ctx, const recompute_node *self, wk_value operands,
                                 region *r) {
-  if (!self->draws) return run_body(ctx, self->body, operands, r);
+  if (ctx->stage == WK_STAGE_PLAN && !self->draws) return run_body(ctx, self->body, operands, r);
   if (ctx->stage == WK_STAGE_PLAN && !ctx->planner->draws)
     return wk_fail(WK_ERR_UNSUPPORTED, "a plan cannot repeat the draws of an earlier run");
   WK_TRY(wk_await(ctx, WK_DRAWS, NULL));
   wk_random place = place_of(ctx);
   go_to(ctx, self->start);
   wk_status status = run_body(ctx, self->body, operands, r);
+  uint64_t draws = place_of(ctx).draw - self->start.draw;
   go_to(ctx, place);
-  return status;
+  if (status != WK_OK || draws == 0 || draws == self->draws) return status;
+  return wk_fail(WK_ERR_STATE, "the function made other random draws the second time");
 }
 
 /* ---- Backward ---- */
@@ -112,12 +117,64 @@ static wk_status restore(wk_scope *s, const recompute_node *self, wk_tensor **op
     if (saved->alias && !saved->is_state)
       WK_TRY(wk_check_saved(s->ctx, saved->alias->storage, saved->version));
     if (i >= self->operand_count) continue;
+    if (saved->before) {
+      operands[i] = op_clone(s, saved->before, "preserve");
+      WK_TRY(s->status);
+      continue;
+    }
     WK_TRY(wk_tensor_alias(s->ctx, saved->alias, &operands[i]));
     if (saved->edge != NO_EDGE) wk_tape_attach(operands[i], self->node.edges[saved->edge]);
     wk_hold(s, operands[i]);
     WK_TRY(s->status);
   }
   return WK_OK;
+}
+
+/* What a storage held before it was wound back. */
+typedef struct present {
+  void *contents; /* NULL unless it is wound back */
+  uint64_t version;
+} present;
+
+/* Puts what the first call changed back as that call found it. */
+static wk_status wind_back(wk_context *ctx, const wk_journal *journal, present *now) {
+  for (int i = 0; i < journal->count; i++) {
+    const wk_journal_entry *entry = &journal->entries[i];
+    wk_storage *storage = entry->storage;
+    if (!entry->before) {
+      WK_TRY(wk_check_saved(ctx, storage, entry->version));
+      continue;
+    }
+    WK_TRY(wk_await(ctx, WK_WRITES, storage));
+    now[i] = (present){wk_alloc(ctx->heap, storage->bytes), storage->version};
+    if (!now[i].contents) return WK_ERR_MEMORY;
+    memcpy(now[i].contents, storage->data, storage->bytes);
+    memcpy(storage->data, entry->before, storage->bytes);
+  }
+  return WK_OK;
+}
+
+static void wind_forward(const wk_journal *journal, const present *now) {
+  for (int i = 0; i < journal->count; i++) {
+    if (!now[i].contents) continue;
+    wk_storage *storage = journal->entries[i].storage;
+    memcpy(storage->data, now[i].contents, storage->bytes);
+    storage->version = now[i].version;
+    wk_free(now[i].contents);
+  }
+}
+
+/* What only the first call wrote, as in an initialisation, must stay as that call left it. */
+static bool forget_single_writes(wk_journal *journal, const present *now) {
+  bool found = false;
+  for (int i = 0; i < journal->count; i++) {
+    wk_journal_entry *entry = &journal->entries[i];
+    if (!now[i].contents || entry->storage->version != now[i].version) continue;
+    wk_free(entry->before);
+    *entry = (wk_journal_entry){entry->storage, entry->version, NULL};
+    found = true;
+  }
+  return found;
 }
 
 static wk_status check_repeated(const wk_tape_node *node, const region *r) {
@@ -164,22 +221,36 @@ static wk_status differentiate(wk_scope *s, const wk_tape_node *node, const regi
 
 static wk_status backward(wk_scope *s, wk_tape_node *node, wk_tensor *const *grads,
                           const bool *wanted, wk_tensor **given) {
-  const recompute_node *self = (const recompute_node *)node;
+  recompute_node *self = (recompute_node *)node;
   wk_tensor **operands = wk_scope_alloc(s, self->operand_count, sizeof(wk_tensor *));
-  if (!operands) return s->status;
+  present *now = wk_scope_alloc(s, self->journal.count, sizeof(present));
+  if (!operands || !now) return s->status;
+  memset(now, 0, self->journal.count * sizeof(present));
   WK_TRY(restore(s, self, operands));
   region r = {0};
   wk_tensors_init(&r.results);
-  wk_status status = run_body_again(s->ctx, self, wk_operands(self->operand_count, operands), &r);
-  if (status == WK_OK) status = check_repeated(node, &r);
-  if (status == WK_OK) status = differentiate(s, node, &r, grads, wanted, given);
+  /* The function may run a backward pass that frees this node's journal. */
+  wk_journal journal = self->journal;
+  self->journal = (wk_journal){0};
+  wk_status status = wind_back(s->ctx, &journal, now);
+  if (status == WK_OK)
+    status = run_body_again(s->ctx, self, wk_operands(self->operand_count, operands), &r);
+  bool starts_over = status == WK_OK && forget_single_writes(&journal, now);
+  if (status == WK_OK && !starts_over) status = check_repeated(node, &r);
+  if (status == WK_OK && !starts_over) status = differentiate(s, node, &r, grads, wanted, given);
+  wind_forward(&journal, now);
+  self->journal = journal;
   close_region(&r);
-  return status;
+  return starts_over ? backward(s, node, grads, wanted, given) : status;
 }
 
 static void release_saved(wk_tape_node *node) {
   recompute_node *self = (recompute_node *)node;
-  for (int i = 0; i < self->saved_count; i++) wk_tensor_release(self->saved[i].alias);
+  for (int i = 0; i < self->saved_count; i++) {
+    wk_tensor_release(self->saved[i].alias);
+    wk_tensor_release(self->saved[i].before);
+  }
+  wk_journal_free(&self->journal);
   if (self->body.kind == WK_BLOCK) wk_program_release(self->body.block);
   if (self->body.kind == WK_CALLBACK) wk_callback_release(self->body.callback);
   self->saved_count = 0;
@@ -195,6 +266,8 @@ static const wk_tape_class RECOMPUTE_CLASS = {
 typedef struct first_call {
   wk_value body, operands;
   uint64_t *versions; /* of the operands beforehand */
+  wk_tensor **copies; /* in a plan, of those that may be state; the plan drops the unused ones */
+  wk_journal journal;
   wk_random start;
   region region;
 } first_call;
@@ -209,6 +282,11 @@ static wk_status save_all(wk_context *ctx, recompute_node *self, const first_cal
                        .edge = find_edge(&self->node, edge_of(t)),
                        .is_state = leaf < 0 && t->storage->version != call->versions[i]};
     WK_TRY(wk_tensor_alias(ctx, t, &self->saved[i].alias));
+    if (!self->saved[i].is_state || !call->copies[i]) continue;
+    for (int j = 0; j < self->operand_count; j++)
+      if (j != i && call->operands.tensors[j]->storage == t->storage)
+        return wk_fail(WK_ERR_UNSUPPORTED, "a plan cannot wind back state that has two views");
+    self->saved[i].before = wk_tensor_retain(call->copies[i]);
   }
   return WK_OK;
 }
@@ -224,7 +302,7 @@ static wk_tensor *without_history(wk_scope *s, const region *r, int index) {
   return is_shared ? op_clone(s, alias, "preserve") : alias;
 }
 
-static wk_status emit_results(wk_scope *s, const first_call *call) {
+static wk_status emit_results(wk_scope *s, first_call *call) {
   const region *r = &call->region;
   int saved = call->operands.count + r->exits.count;
   wk_tensor **exits = wk_scope_alloc(s, r->exits.count, sizeof(wk_tensor *));
@@ -239,7 +317,9 @@ static wk_status emit_results(wk_scope *s, const first_call *call) {
   if (call->body.kind == WK_BLOCK) wk_program_retain(call->body.block);
   if (call->body.kind == WK_CALLBACK) wk_callback_retain(call->body.callback);
   self->start = call->start;
-  self->draws = place_of(s->ctx).draw != call->start.draw;
+  self->draws = place_of(s->ctx).draw - call->start.draw;
+  self->journal = call->journal;
+  call->journal = (wk_journal){0};
   self->operand_count = call->operands.count;
   self->saved_count = saved;
   wk_scope_note(s, save_all(s->ctx, self, call));
@@ -255,17 +335,24 @@ static wk_status emit_results(wk_scope *s, const first_call *call) {
 
 static wk_status record_call(wk_scope *s, wk_value body, wk_value operands, int64_t arguments) {
   first_call call = {body, operands,
-                     .versions = wk_scope_alloc(s, operands.count, sizeof(uint64_t))};
-  if (!call.versions) return s->status;
+                     .versions = wk_scope_alloc(s, operands.count, sizeof(uint64_t)),
+                     .copies = wk_scope_alloc(s, operands.count, sizeof(wk_tensor *))};
+  if (!call.versions || !call.copies) return s->status;
   WK_TRY(wk_await(s->ctx, WK_DRAWS, NULL));
   for (int i = 0; i < operands.count; i++) {
     wk_edge edge; /* brought up to date now, so that it is not part of the region */
     WK_TRY(wk_tape_edge(s->ctx, operands.tensors[i], &edge));
     call.versions[i] = operands.tensors[i]->storage->version;
+    bool may_be_state = s->ctx->stage == WK_STAGE_PLAN && i >= arguments && !edge.node &&
+                        !operands.tensors[i]->is_number;
+    call.copies[i] = may_be_state ? op_clone(s, operands.tensors[i], "preserve") : NULL;
   }
+  WK_TRY(s->status);
   call.start = place_of(s->ctx);
   wk_tensors_init(&call.region.results);
+  wk_journal_open(s->ctx, &call.journal);
   wk_status status = run_body(s->ctx, body, operands, &call.region);
+  wk_journal_close(s->ctx, &call.journal);
   for (int i = 0; status == WK_OK && i < operands.count; i++) {
     const wk_tensor *t = operands.tensors[i];
     if (t->storage->version != call.versions[i] && (i < arguments || t->requires_grad))
@@ -274,6 +361,7 @@ static wk_status record_call(wk_scope *s, wk_value body, wk_value operands, int6
   }
   if (status == WK_OK) status = emit_results(s, &call);
   close_region(&call.region);
+  wk_journal_free(&call.journal);
   return status;
 }
 

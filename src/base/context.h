@@ -45,6 +45,7 @@ struct wk_context {
   bool keeps_tape;  /* programs are replayed, since a gradient will be taken inside them */
   struct wk_tracer *tracer;
   struct wk_pending *pending; /* NULL unless runs that it started are pending */
+  struct wk_journal *journal; /* the innermost that is open, or NULL */
   struct wk_planner *planner;
   struct wk_tracer *drafts; /* a list of the traces that stay open */
   void *host;               /* the interpreter that makes this call, if one does */

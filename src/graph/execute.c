@@ -1,6 +1,7 @@
 #include "graph/execute.h"
 
 #include "graph/arena_pool.h"
+#include "op/journal.h"
 
 /* ---- Run states ---- */
 
@@ -299,6 +300,9 @@ static bool is_fed_own_product(const wk_run_state *run, wk_tensor *const *bindin
 
 static wk_status run_forward(wk_context *ctx, wk_run_state *run, wk_tensor *const *bindings) {
   const wk_plan *plan = run->plan;
+  for (int i = 0; ctx->journal && i < plan->binding_count; i++)
+    if (bindings[i])
+      WK_TRY(wk_journal_note(ctx, bindings[i]->storage, plan->buffers.items[i].is_written));
   if (run->keeps_products && is_fed_own_product(run, bindings)) release_holdings(run);
   run->keeps_products = run->program->options.reuse_outputs && plan->roots.count == 0 &&
                         plan->grad_updates.count == 0;

@@ -255,7 +255,8 @@ wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_valu
     ctx->tracer = NULL;
     return status;
   }
-  if (__builtin_expect(ctx->pending != NULL, 0)) WK_TRY(wk_await_op(ctx, op, count, args, dest));
+  if (__builtin_expect(ctx->pending || ctx->journal, 0))
+    WK_TRY(wk_await_op(ctx, op, count, args, dest));
   wk_scope s;
   wk_scope_open(&s, ctx, results);
   wk_value bound[WK_MAX_ARGS];

@@ -5,7 +5,7 @@
 #ifndef WK_OP_PENDING_H
 #define WK_OP_PENDING_H
 
-#include "op/op.h"
+#include "op/journal.h"
 
 typedef enum wk_access {
   WK_READS,     /* a storage */
@@ -19,9 +19,11 @@ typedef struct wk_pending {
   wk_status (*await)(wk_context *ctx, wk_access access, const void *object);
 } wk_pending;
 
-/* Returns once no pending run stands in the way. */
+/* Returns once no pending run stands in the way, and tells the open journals. */
 static inline wk_status wk_await(wk_context *ctx, wk_access access, const void *object) {
-  return ctx->pending ? ctx->pending->await(ctx, access, object) : WK_OK;
+  if (ctx->pending) WK_TRY(ctx->pending->await(ctx, access, object));
+  bool is_noted = ctx->journal && (access == WK_READS || access == WK_WRITES);
+  return is_noted ? wk_journal_note(ctx, object, access == WK_WRITES) : WK_OK;
 }
 
 /* The same for all that one call of an op touches; the ops that it calls ask for themselves. */

@@ -7,12 +7,16 @@ static bool drop_reference(atomic_int *refs) {
   return atomic_load_explicit(refs, memory_order_acquire) == 1 || atomic_fetch_sub(refs, 1) == 1;
 }
 
+static _Atomic uint64_t era;
+
+uint64_t wk_begin_era(void) { return ++era; }
+
 wk_status wk_storage_new(wk_heap *heap, int64_t bytes, bool with_data, wk_storage **storage) {
   void *data = NULL;
   *storage = with_data ? wk_alloc_data(heap, sizeof **storage, bytes, &data)
                        : wk_alloc(heap, sizeof **storage);
   if (!*storage) return WK_ERR_MEMORY;
-  **storage = (wk_storage){.refs = 1, .bytes = bytes, .data = data};
+  **storage = (wk_storage){.refs = 1, .era = era, .bytes = bytes, .data = data};
   return WK_OK;
 }
 

@@ -11,11 +11,15 @@ typedef struct wk_storage {
   int buffer;              /* a planner's or a trace's number for it, from 1; only without data */
   uint64_t version;        /* grows with each write */
   _Atomic uint64_t serial; /* by which the tape knows it; 0 until that is needed */
+  uint64_t era;            /* in which it was made */
   int64_t bytes;
   char *data; /* NULL while tracing and planning */
   void (*release)(void *owner);
   void *owner;
 } wk_storage;
+
+/* Storage that is made from now on has at least this era, and all other has less. */
+uint64_t wk_begin_era(void);
 
 /* What a tensor needs to know of the tape node that made it. */
 typedef struct wk_history {

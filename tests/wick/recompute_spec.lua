@@ -156,6 +156,73 @@ describe("autograd.checkpoint", function()
     end
   end)
 
+  for name, way in pairs(WAYS) do
+    it("winds back buffers and generators, which advance once, " .. name, function()
+      local function run(call, make)
+        wick.manual_seed(2)
+        local generator = wick.random.Generator(1)
+        local net = nn.Sequential { nn.spectral_norm(nn.Linear(4, 4)), nn.BatchNorm1d(4) }
+        local function fn(x) return net(x) * wick.rand({ 4 }, { generator = generator }) end
+        local step = make(function(x) return call(fn, call(call, fn, x)):exp():sum() end)
+        step(wick.randn(5, 4))
+        net:zero_grad()
+        step(wick.randn(5, 4))
+        local next_draw = wick.rand({ 4 }, { generator = generator })
+        return {
+          net[1].weight_orig.grad,
+          net[1].weight_u,
+          net[2].running_var,
+          next_draw,
+          net[2].num_batches_tracked,
+        }
+      end
+      local expected = run(plain, WAYS.eagerly)
+      for i, found in ipairs(run(checkpoint, way)) do
+        testing.assert_close(found, expected[i])
+      end
+    end)
+  end
+
+  it("repeats a module in the mode of its first call", function()
+    for _, wrap in ipairs { function(net) return net end, wick.compile } do
+      local net = nn.Sequential { nn.Dropout(0.5) }
+      local x = wick.ones(64, { requires_grad = true })
+      local y = checkpoint(checkpoint, wrap(net), x)
+      net:eval()
+      expect.equal(wick.grad(y:sum(), x):totable(), y:totable())
+      expect.equal(net[1].training, false)
+    end
+  end)
+
+  it("winds back what a compiled function updates, but not what is written once", function()
+    local x, scale = wick.ones(1, { requires_grad = true }), wick.ones(1)
+    local y = checkpoint(wick.compile(function(a) return a * scale:mul_(2):clone() end), x)
+    expect.equal({ wick.grad(y, x):item(), scale:item() }, { 2, 2 })
+    local is_ready = false
+    y = checkpoint(function(a)
+      if not is_ready then is_ready = scale:fill_(7) ~= nil end
+      return a * scale
+    end, x)
+    expect.equal({ wick.grad(y, x):item(), scale:item() }, { 7, 7 })
+  end)
+
+  it("notices a change to any tensor that the function read, and other draws", function()
+    local x, mask = wick.zeros(3, { requires_grad = true }), wick.ones(3)
+    local function masked(a) return a * mask end
+    for _, y in ipairs {
+      checkpoint(masked, x),
+      checkpoint(wick.compile(masked), x),
+      checkpoint(function(pair) return pair[1] * pair[2] end, { x, mask }),
+    } do
+      mask:fill_(5)
+      expect.error(function() y:sum():backward() end, "changed in place")
+    end
+    local is_training = false
+    local y = checkpoint(function(a) return nn.dropout(a * 2, 0.5, is_training) end, x)
+    is_training = true
+    expect.error(function() y:sum():backward() end, "other random draws")
+  end)
+
   it("refuses what it could not repeat", function()
     local w = wick.tensor({ 3 }, { requires_grad = true })
     for _, wrap in ipairs { plain, function(fn) return wick.compile(fn)() end } do
@@ -183,9 +250,9 @@ describe("autograd.checkpoint", function()
   end)
 
   it("survives failing allocations", function()
-    local w = wick.ones(2, { requires_grad = true })
+    local w, calls = wick.ones(2, { requires_grad = true }), wick.zeros(1)
     local function loss(x)
-      return checkpoint(function(a) return nn.dropout(a * w, 0.5) end, x):sum()
+      return checkpoint(function(a) return nn.dropout(a * w, 0.5) + calls:add_(1) end, x):sum()
     end
     expect.survives_failures(function() wick.grad(loss(w * 2), w) end)
     expect.survives_failures(function()

@@ -4,6 +4,7 @@ local core = require "wick.core"
 local drafts = require "wick.static.drafts"
 local gradients = require "wick.gradients"
 local tree = require "wick.static.tree"
+local watch = require "wick.watch"
 
 local unpack = table.unpack or unpack
 
@@ -12,8 +13,10 @@ local NAME = "checkpoint"
 local autograd = {}
 
 --- Calls `fn(...)` and returns what it returns, but keeps none of its inner values: the backward pass
---- calls it again, with the same random draws. The gradients are the same, also for tensors that `fn`
---- closes over. Whatever else it does, such as updating running statistics, happens twice.
+--- calls it again, with the same random draws and with modules in the same mode. The gradients are the
+--- same, also for tensors that `fn` closes over. Tensors that it updates, such as running statistics,
+--- advance once; what it does to Lua values happens twice. Changing a tensor that it only reads before
+--- the backward pass is an error.
 ---@param fn function|table
 ---@param ... any
 ---@return any ...
@@ -47,10 +50,15 @@ function autograd.checkpoint(fn, ...)
     block, templates = blocks.trace(NAME, {}, operands, function() return call(operands) end)
     results = core.internal.checkpoint_block(operands, argument_count, block)
   else
+    local function run(tensors)
+      return tree.flatten(NAME, "output", core.is_tensor, gradients.enable_grad(call, tensors))
+    end
+    local snapshot
     results = core.internal.checkpoint(operands, function(tensors)
+      if snapshot then return (select(2, watch.as_before(snapshot, run, tensors))) end
       local outputs
-      templates, outputs =
-        tree.flatten(NAME, "output", core.is_tensor, gradients.enable_grad(call, tensors))
+      snapshot, templates, outputs = watch.record(run, tensors)
+      watch.pass_on(snapshot)
       return outputs
     end)
   end

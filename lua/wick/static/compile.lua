@@ -140,6 +140,7 @@ function metatable.__call(self, ...)
   if builder then return builder:record(self._fn, ...) end
   local variant, tensors = find_variant(self, ...)
   local program = variant.program
+  watch.pass_on(variant.snapshot)
   if tensors then
     return programs.results(program, core.run_program(program._handle, unpack(tensors)))
   end
