@@ -24,6 +24,9 @@ binding_sources = files(
   'bind/program.c',
   'bind/results.c',
   'bind/settings.c',
+  'bind/source.c',
+  'bind/source_json.c',
+  'bind/source_protobuf.c',
   'bind/state.c',
   'bind/structure_decode.c',
   'bind/structure_encode.c',
@@ -31,6 +34,7 @@ binding_sources = files(
   'bind/tensor.c',
   'bind/terminal.c',
   'bind/trace.c',
+  'bind/write_file.c',
 )
 
 # It takes Lua's symbols from its host, so only the headers are used here.

@@ -7,6 +7,7 @@ core_sources = files(
   'base/context.c',
   'base/crew.c',
   'base/heap.c',
+  'base/library.c',
   'base/pointer_map.c',
   'base/status.c',
   'base/threads.c',

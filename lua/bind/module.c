@@ -5,6 +5,7 @@
 #include "lua/bind/files.h"
 #include "lua/bind/printer.h"
 #include "lua/bind/program.h"
+#include "lua/bind/source.h"
 #include "lua/bind/state.h"
 #include "lua/bind/tape.h"
 #include "lua/bind/terminal.h"
@@ -20,6 +21,8 @@ static int open_core(lua_State *L) {
   wk_open_data(L, state);
   wk_open_dlpack(L, state);
   wk_open_files(L, state);
+  wk_open_source(L, state);
+  wk_open_write_file(L, state);
   wk_open_ops(L, state);
   wk_open_printer(state);
   wk_open_program(L, state);

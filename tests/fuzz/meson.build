@@ -7,14 +7,22 @@ fuzz_seeds = {
   'value': files('../fixtures/python.safetensors', '../fixtures/value_v1.wick'),
 }
 
+fuzz_support = static_library(
+  'fuzz_support',
+  'loading.c',
+  'reading.c',
+  with_libfuzzer ? [] : 'replay.c',
+  c_args: with_libfuzzer ? '-DWITH_LIBFUZZER' : [],
+  dependencies: [core.partial_dependency(compile_args: true, includes: true), lua],
+  build_by_default: false,
+)
+
 foreach name, seeds : fuzz_seeds
   fuzzer = executable(
     'fuzz_' + name,
     name + '.c',
-    'loading.c',
-    with_libfuzzer ? [] : 'replay.c',
     link_args: with_libfuzzer ? '-fsanitize=fuzzer' : [],
-    link_with: binding,
+    link_with: [fuzz_support, binding],
     dependencies: [core, lua],
     build_by_default: false,
   )

@@ -13,4 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
  * works, calls the Lua chunk `use` with wick and the value. Every call gives the same chunk. */
 void fuzz_loading(const char *use, const uint8_t *data, size_t size);
 
+/* Calls the Lua chunk with wick and the bytes. It may raise a refusal of one line, but no error of
+ * Lua's own from inside wick, and may leave nothing behind. Every call gives the same chunk. */
+void fuzz_reading(const char *chunk, const uint8_t *data, size_t size);
+
 #endif

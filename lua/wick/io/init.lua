@@ -4,6 +4,7 @@ local arguments = require "wick.arguments"
 local check_options = require "wick.static.options"
 local check_path = require("wick.io.path").check
 local core = require "wick.core"
+local formats = require "wick.io.formats"
 local programs = require "wick.static.program"
 
 local io = {}
@@ -14,7 +15,10 @@ local io = {}
 ---@param options table?
 ---@return any
 local function load(name, path, bytes, options)
-  local value, results = core.load(name, path, bytes, check_options(name, options))
+  local checked = check_options(name, options)
+  local is_foreign, foreign = formats.load({ name = name, path = path, options = options }, bytes)
+  if is_foreign then return foreign end
+  local value, results = core.load(name, path, bytes, checked)
   if results then return programs.wrap(value, results) end
   return value
 end

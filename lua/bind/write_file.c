@@ -1,0 +1,63 @@
+/* Writing a file whole, for the writers that are written in Lua. */
+#include "io/messages.h"
+#include "io/sink.h"
+#include "lua/bind/source.h"
+
+enum { NAME_AT = 1, PATH_AT, PIECES_AT };
+
+typedef struct piece {
+  const void *bytes;
+  int64_t size;
+} piece;
+
+static piece piece_on_top(lua_State *L, wk_lua_state *state, const char *function) {
+  if (lua_type(L, -1) == LUA_TSTRING) return (piece){lua_tostring(L, -1), lua_rawlen(L, -1)};
+  const wk_tensor *t = wk_lua_check_tensor(L, state, function, -1);
+  wk_lua_check_readable(L, state, function, t);
+  if (!wk_is_contiguous(t)) wk_lua_fail(L, function, "a tensor to write must be contiguous");
+  return (piece){t->data, t->numel * wk_dtype_size(t->dtype)};
+}
+
+static wk_status write_pieces(wk_context *ctx, const char *path, const piece *pieces, int count,
+                              int64_t size) {
+  wk_sink sink;
+  WK_TRY(wk_sink_open(ctx->heap, path, size, &sink));
+  wk_status status = WK_OK;
+  for (int i = 0; i < count && status == WK_OK; i++) {
+    status = wk_check_interrupt(ctx);
+    if (status == WK_OK) status = wk_sink_write(&sink, pieces[i].bytes, pieces[i].size);
+  }
+  return wk_sink_close(&sink, status);
+}
+
+/* core.write_file(name, path, pieces) writes strings and contiguous tensors, end to end. Without a
+ * path it gives them as a string. */
+static int write_file(lua_State *L) {
+  wk_lua_state *state = wk_lua_enter(L);
+  const char *function = luaL_checkstring(L, NAME_AT), *path = luaL_optstring(L, PATH_AT, NULL);
+  luaL_checktype(L, PIECES_AT, LUA_TTABLE);
+  int count = (int)lua_rawlen(L, PIECES_AT);
+  piece *pieces = lua_newuserdatauv(L, count * sizeof(piece), 0);
+  int64_t size = 0;
+  for (int i = 0; i < count; i++) {
+    lua_rawgeti(L, PIECES_AT, i + 1);
+    pieces[i] = piece_on_top(L, state, function);
+    size = wk_size_add(size, pieces[i].size);
+    lua_pop(L, 1);
+  }
+  if (path) {
+    wk_status status = write_pieces(wk_lua_context(L, state), path, pieces, count, size);
+    wk_lua_try(L, function, wk_about_file(path, status));
+    return 0;
+  }
+  luaL_Buffer buffer;
+  luaL_buffinitsize(L, &buffer, size);
+  for (int i = 0; i < count; i++) luaL_addlstring(&buffer, pieces[i].bytes, pieces[i].size);
+  luaL_pushresult(&buffer);
+  return 1;
+}
+
+void wk_open_write_file(lua_State *L, wk_lua_state *state) {
+  static const luaL_Reg FUNCTIONS[] = {{"write_file", write_file}, {NULL, NULL}};
+  wk_lua_set_functions(L, state, FUNCTIONS);
+}

@@ -1,0 +1,51 @@
+--- The formats that `wick.load` knows by their content, besides safetensors.
+local sources = require "wick.io.source"
+
+---@class wick.Format
+---@field start string a pattern for the first 64 bytes
+---@field module string has `load(source, request)`, and perhaps `recognises(source)` for a closer look
+
+---@class wick.LoadRequest
+---@field name string the function that the user called
+---@field path string? absent for a string
+---@field options table? as the user gave them
+
+---@type wick.Format[]
+local FORMATS = {}
+
+local formats = {}
+
+local START_SIZE = 64
+
+---@param source wick.Source
+---@param start string
+---@return boolean
+local function is_safetensors(source, start)
+  if start:sub(9, 9) ~= "{" then return false end
+  return source:number(4, "<u4") == 0 and source:number(0, "<u4") <= source:size() - 8
+end
+
+---@param source wick.Source
+---@param request wick.LoadRequest
+---@return boolean is_known, any value
+local function load(source, request)
+  local start = source:read(0, math.min(source:size(), START_SIZE))
+  if is_safetensors(source, start) then return false end
+  for _, format in ipairs(FORMATS) do
+    local reader = start:find(format.start) and require(format.module)
+    if reader and (not reader.recognises or reader.recognises(source)) then
+      return true, reader.load(source, request)
+    end
+  end
+  return false
+end
+
+--- Reads a file or a string if it has one of these formats.
+---@param request wick.LoadRequest
+---@param bytes string?
+---@return boolean is_known, any value
+function formats.load(request, bytes)
+  return sources.read(request.name, request.path, bytes, load, request)
+end
+
+return formats

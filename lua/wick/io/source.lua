@@ -1,0 +1,70 @@
+--- What the readers that are written in Lua read from. Offsets count bytes from 0, and each method
+--- raises "name: path: cause" for a range that is not in the file, before it takes any memory.
+local core = require "wick.core"
+
+---@class wick.Source
+---@field size fun(self: wick.Source): integer
+---@field read fun(self: wick.Source, offset: integer, count: integer): string
+---@field number fun(self: wick.Source, offset: integer, format: string): any as NumPy spells it: "<i4", ">u2", "<f8"
+---@field tensor fun(self: wick.Source, offset: integer, dtype: string, shape: integer[]): wick.Tensor
+---@field json fun(self: wick.Source): any null is absent from an object, and otherwise false
+---@field field fun(self: wick.Source, at: integer, stop: integer): integer, integer, integer, integer
+---@field varints fun(self: wick.Source, at: integer, stop: integer): wick.Tensor
+---@field fail fun(self: wick.Source, format: string, ...: any)
+---@field close fun(self: wick.Source)
+
+local sources = {}
+
+--- Text from a file, made fit for a message: short, and on one line.
+---@type fun(text: any): string
+sources.shown = core.excerpt
+
+---@param source wick.Source
+---@param ok boolean
+---@param ... any
+---@return any ...
+local function finish(source, ok, ...)
+  source:close()
+  if not ok then error((...), 0) end
+  return ...
+end
+
+--- Calls `fn(source, ...)` outside any trace, and closes the source however that ends.
+---@param name string the function that the user called
+---@param path string? the file; if `bytes` are given, only what messages call them
+---@param bytes string?
+---@param fn fun(source: wick.Source, ...: any): ...
+---@param ... any
+---@return any ...
+function sources.read(name, path, bytes, fn, ...)
+  local source = core.open_source(name, path or "the string", bytes)
+  return finish(source, pcall(core.untraced, fn, source, ...))
+end
+
+--- An error's message without the caller's place.
+---@param problem any
+---@return string
+function sources.cause(problem)
+  local message, place = tostring(problem), core.caller()
+  return message:sub(1, #place) == place and message:sub(#place + 1) or message
+end
+
+---@param source wick.Source
+---@param what string
+---@param ok boolean
+---@param ... any
+---@return any ...
+local function blame(source, what, ok, ...)
+  if not ok then source:fail("%s: %s", what, sources.shown(sources.cause((...)))) end
+  return ...
+end
+
+--- Calls `fn(...)`, such as an op on what was read, and blames its error on a part of the file.
+---@param source wick.Source
+---@param what string
+---@param fn function
+---@param ... any
+---@return any ...
+function sources.attempt(source, what, fn, ...) return blame(source, what, pcall(fn, ...)) end
+
+return sources
