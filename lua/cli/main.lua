@@ -6,6 +6,7 @@ local wick = require "wick"
 local USAGE = [=[
 usage: wick [OPTION...] [FILE [ARG...]]
        wick test [OPTION...] [PATH...]
+       wick run [OPTION...] MODEL INPUTS OUTPUTS
 
 Runs Lua with the global `wick` loaded. With no file, it starts a prompt.
 
@@ -14,13 +15,13 @@ Runs Lua with the global `wick` loaded. With no file, it starts a prompt.
   -l MODULE      require MODULE into the global of that name
   -l NAME=MODULE require MODULE into the global NAME
   -v, --version  print the version
-  -h, --help     print this help; `wick test --help` has more
+  -h, --help     print this help; each subcommand has its own
   --             stop reading options
   -              run standard input as FILE
 ]=]
 
 --- Each is a module that returns a function from arguments to an exit status.
-local SUBCOMMANDS = { test = "wick.cli.test" }
+local SUBCOMMANDS = { run = "wick.cli.model.run", test = "wick.cli.test" }
 
 ---@param message string
 ---@return integer status

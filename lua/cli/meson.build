@@ -1,6 +1,10 @@
 command_modules = files(
   'errors.lua',
+  'flags.lua',
   'main.lua',
+  'model/init.lua',
+  'model/run.lua',
+  'model/text.lua',
   'prompt.lua',
   'test/discover.lua',
   'test/init.lua',

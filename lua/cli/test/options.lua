@@ -1,4 +1,5 @@
 --- The command line of `wick test`.
+local flags = require "wick.cli.flags"
 local system = require "wick.cli.system"
 
 local options = {}
@@ -31,17 +32,7 @@ With no PATH, it looks under the current folder.
 local MOST_JOBS = 256 -- each holds two files open
 local LONGEST_TIMEOUT = 1e9
 
----@param text string
----@param least integer
----@param most integer
----@return integer?
-local function whole_number(text, least, most)
-  local number = text:find "^%d+$" and tonumber(text)
-  return number and number >= least and number <= most and math.floor(number) or nil
-end
-
---- Each stores a flag's value, or returns what the value should have been.
----@type table<string, fun(parsed: table, text: string): string?>
+---@type wick.cli.Flags
 local FLAGS = {
   ["--filter"] = function(parsed, text) table.insert(parsed.filters, text) end,
   ["--tags"] = function(parsed, text)
@@ -51,7 +42,7 @@ local FLAGS = {
     end
   end,
   ["--jobs"] = function(parsed, text)
-    parsed.jobs = whole_number(text, 1, MOST_JOBS)
+    parsed.jobs = flags.whole_number(text, 1, MOST_JOBS)
     if not parsed.jobs then return "a whole number from 1 to " .. MOST_JOBS end
   end,
   ["--timeout"] = function(parsed, text)
@@ -60,7 +51,7 @@ local FLAGS = {
     parsed.timeout = math.min(seconds, LONGEST_TIMEOUT)
   end,
   ["--seed"] = function(parsed, text)
-    parsed.seed = whole_number(text, 0, math.maxinteger)
+    parsed.seed = flags.whole_number(text, 0, math.maxinteger)
     if not parsed.seed then return "a whole number from 0 to 2^63 - 1" end
   end,
   ["--json"] = function(parsed, text)
@@ -73,36 +64,12 @@ local FLAGS = {
   end,
 }
 
----@param format string
----@param ... string
-local function reject(format, ...) error(format:format(...) .. "; see wick test --help", 0) end
-
 --- Reads the arguments after `test`, and raises on a wrong one.
 ---@param words string[]
 ---@return wick.cli.TestOptions
 function options.parse(words)
-  local parsed = { paths = {}, filters = {}, tags = {}, jobs = 1, timeout = 0, seed = 0 }
-  local at, only_paths = 1, false
-  while words[at] do
-    local word = words[at]
-    at = at + 1
-    if only_paths or not word:find "^%-" then
-      table.insert(parsed.paths, word)
-    elseif word == "--" then
-      only_paths = true
-    elseif word == "-h" or word == "--help" then
-      parsed.help = true
-    else
-      local flag, value = word:match "^(.-)=(.*)$"
-      if not flag then
-        flag, value, at = word, words[at], at + 1
-      end
-      if not FLAGS[flag] then reject("unknown option '%s'", flag) end
-      if not value then reject("'%s' needs a value", flag) end
-      local expected = FLAGS[flag](parsed, value)
-      if expected then reject("'%s' needs %s, not '%s'", flag, expected, value) end
-    end
-  end
+  local defaults = { filters = {}, tags = {}, jobs = 1, timeout = 0, seed = 0 }
+  local parsed = flags.parse("test", FLAGS, words, defaults)
   if #parsed.paths == 0 then parsed.paths[1] = "." end
   return parsed
 end
