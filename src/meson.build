@@ -42,6 +42,7 @@ core_sources = files(
   'io/archive_write.c',
   'io/idx.c',
   'io/json.c',
+  'io/mapping.c',
   'io/messages.c',
   'io/program_load.c',
   'io/program_read.c',

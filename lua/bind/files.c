@@ -57,20 +57,22 @@ static wk_status open_source(lua_State *L, const job *j, wk_source *source) {
   return WK_OK;
 }
 
-static wk_status try_reading(lua_State *L, job *j, bool check_version) {
+static wk_status try_reading(lua_State *L, job *j, wk_reading how) {
   wk_context *ctx = wk_lua_context(L, j->state);
   wk_source source;
   WK_TRY(open_source(L, j, &source));
-  wk_status status = wk_archive_read(ctx, &source, check_version, &j->archive);
+  wk_status status = wk_archive_read(ctx, &source, how, &j->archive);
   wk_source_close(&source);
   if (status != WK_OK) wk_archive_clear(&j->archive);
   return status;
 }
 
 static void read_archive(lua_State *L, job *j, bool check_version) {
-  wk_status status = try_reading(L, j, check_version);
-  if (status == WK_ERR_MEMORY && wk_lua_reclaim(L, j->state))
-    status = try_reading(L, j, check_version);
+  lua_getfield(L, EXTRA_AT, "mmap");
+  wk_reading how = {.check_version = check_version, .map = lua_toboolean(L, -1)};
+  lua_pop(L, 1);
+  wk_status status = try_reading(L, j, how);
+  if (status == WK_ERR_MEMORY && wk_lua_reclaim(L, j->state)) status = try_reading(L, j, how);
   check(L, j, status);
 }
 
@@ -116,7 +118,7 @@ static int load(lua_State *L) {
   return 1;
 }
 
-/* core.read_safetensors(name, path) gives the tensors and the metadata. */
+/* core.read_safetensors(name, path, bytes, options) gives the tensors and the metadata. */
 static int read_safetensors(lua_State *L) {
   job *j = begin_job(L);
   read_archive(L, j, false);

@@ -24,6 +24,7 @@ lua_modules = files(
   'io/formats.lua',
   'io/init.lua',
   'io/path.lua',
+  'io/shards.lua',
   'io/source.lua',
   'linalg.lua',
   'metrics/classification.lua',

@@ -50,8 +50,13 @@ wk_status wk_archive_get_structure(const wk_archive *archive, const char *key, j
 /* Fails if the metadata is ours but of a version or a kind that this release does not know. */
 wk_status wk_archive_check_version(const wk_archive *archive);
 
-/* Reads into an empty archive. With `check_version`, that is done before any tensor is read. */
-wk_status wk_archive_read(wk_context *ctx, const wk_source *source, bool check_version,
+typedef struct wk_reading {
+  bool check_version; /* before any tensor is read */
+  bool map;           /* the tensors that allow it */
+} wk_reading;
+
+/* Reads into an empty archive. */
+wk_status wk_archive_read(wk_context *ctx, const wk_source *source, wk_reading how,
                           wk_archive *archive);
 
 /* Writes to `path`, or if that is NULL to `*bytes`, which the caller frees with wk_free. */

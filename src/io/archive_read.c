@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "io/archive.h"
+#include "io/mapping.h"
 #include "io/messages.h"
 
 enum { LENGTH_SIZE = 8, READ_STEP = 64 << 20 };
@@ -15,7 +16,9 @@ typedef struct extent {
 typedef struct reader {
   wk_context *ctx;
   const wk_source *source;
+  wk_reading how;
   wk_archive *archive;
+  wk_storage *mapping;
   json_t *header;
   int64_t data_start;
   WK_ARRAY(extent) extents;
@@ -146,36 +149,39 @@ static wk_status check_extents(reader *r) {
 
 static wk_status read_tensor(reader *r, const extent *e) {
   wk_tensor *tensor;
-  WK_TRY(wk_tensor_make(r->ctx, &e->layout, &tensor));
+  int64_t start = r->data_start + e->begin;
+  bool maps = r->how.map && wk_can_map(r->source, start, &e->layout);
+  WK_TRY(maps ? wk_map_tensor(r->ctx, r->source, &r->mapping, start, &e->layout, &tensor)
+              : wk_tensor_make(r->ctx, &e->layout, &tensor));
   uint8_t *data = tensor->data;
   wk_status status = wk_archive_add(r->ctx->heap, r->archive, e->name, tensor, NULL);
   wk_tensor_release(tensor);
-  WK_TRY(status);
+  if (status != WK_OK || maps) return status;
   int64_t size = e->end - e->begin;
   for (int64_t done = 0; done < size; done += READ_STEP) {
     WK_TRY(wk_check_interrupt(r->ctx));
-    WK_TRY(wk_source_read(r->source, r->data_start + e->begin + done, data + done,
-                          wk_min(size - done, READ_STEP)));
+    WK_TRY(wk_source_read(r->source, start + done, data + done, wk_min(size - done, READ_STEP)));
   }
   /* Kernels rely on a bool being 0 or 1. */
   for (int64_t i = 0; e->layout.dtype == WK_BOOL && i < size; i++) data[i] = data[i] != 0;
   return WK_OK;
 }
 
-static wk_status read_all(reader *r, bool check_version) {
+static wk_status read_all(reader *r) {
   WK_TRY(read_header(r));
   WK_TRY(take_metadata(r));
-  if (check_version) WK_TRY(wk_archive_check_version(r->archive));
+  if (r->how.check_version) WK_TRY(wk_archive_check_version(r->archive));
   WK_TRY(parse_extents(r));
   WK_TRY(check_extents(r));
   for (int i = 0; i < r->extents.count; i++) WK_TRY(read_tensor(r, &r->extents.items[i]));
   return WK_OK;
 }
 
-wk_status wk_archive_read(wk_context *ctx, const wk_source *source, bool check_version,
+wk_status wk_archive_read(wk_context *ctx, const wk_source *source, wk_reading how,
                           wk_archive *archive) {
-  reader r = {.ctx = ctx, .source = source, .archive = archive};
-  wk_status status = read_all(&r, check_version);
+  reader r = {.ctx = ctx, .source = source, .how = how, .archive = archive};
+  wk_status status = read_all(&r);
+  wk_storage_release(r.mapping);
   json_decref(r.header);
   wk_free(r.extents.items);
   return status;

@@ -5,7 +5,7 @@
 static wk_status load(wk_context *ctx, const wk_source *source, wk_program **program) {
   wk_archive archive = {0};
   json_t *structure = NULL;
-  wk_status status = wk_archive_read(ctx, source, true, &archive);
+  wk_status status = wk_archive_read(ctx, source, (wk_reading){.check_version = true}, &archive);
   if (status == WK_OK) status = wk_archive_get_structure(&archive, WK_PROGRAM_KEY, &structure);
   if (status == WK_OK && !structure)
     status = wk_fail(WK_ERR_FORMAT, "it holds tensors, not a program");

@@ -8,10 +8,13 @@ local sources = require "wick.io.source"
 ---@class wick.LoadRequest
 ---@field name string the function that the user called
 ---@field path string? absent for a string
----@field options table? as the user gave them
+---@field options table? as the user gave them, less `mmap`
+---@field mmap boolean? a reader that can may map the file
 
 ---@type wick.Format[]
-local FORMATS = {}
+local FORMATS = {
+  { start = "^[\239\187\191%s]*{", module = "wick.io.shards" },
+}
 
 local formats = {}
 

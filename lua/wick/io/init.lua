@@ -9,14 +9,40 @@ local programs = require "wick.static.program"
 
 local io = {}
 
+local MAPPING = { "*", "mmap", defaults = { mmap = false } }
+
+---@param name string
+---@param path string?
+---@param options table? with only `mmap`
+---@return wick.LoadRequest
+local function request_for(name, path, options)
+  local mmap = arguments.parse(name, MAPPING, options).mmap
+  arguments.expect(type(mmap) == "boolean", name, "mmap", "true or false", mmap)
+  return { name = name, path = path, mmap = mmap }
+end
+
+---@param options any
+---@return table? mapping, table? others
+local function split_mmap(options)
+  if not arguments.is_plain(options) or options.mmap == nil then return nil, options end
+  local others = {}
+  for key, value in pairs(options) do
+    if key ~= "mmap" then others[key] = value end
+  end
+  return { mmap = options.mmap }, others
+end
+
 ---@param name string
 ---@param path string?
 ---@param bytes string?
----@param options table?
+---@param given table?
 ---@return any
-local function load(name, path, bytes, options)
+local function load(name, path, bytes, given)
+  local mapping, options = split_mmap(given)
+  local request = request_for(name, path, mapping)
   local checked = check_options(name, options)
-  local is_foreign, foreign = formats.load({ name = name, path = path, options = options }, bytes)
+  request.options, checked.mmap = options, request.mmap
+  local is_foreign, foreign = formats.load(request, bytes)
   if is_foreign then return foreign end
   local value, results = core.load(name, path, bytes, checked)
   if results then return programs.wrap(value, results) end
@@ -45,7 +71,7 @@ end
 
 --- Reads what `save` wrote, or any safetensors file. Also `wick.load`.
 ---@param path string
----@param options table? `device`, and for a program the options of `wick.compile`
+---@param options table? `device`, `mmap`, and for a program the options of `wick.compile`
 ---@return any
 function io.load(path, options) return load("load", check_path("load", "path", path), nil, options) end
 
@@ -63,11 +89,15 @@ function io.loads(bytes, options)
   return load("loads", nil, bytes, options)
 end
 
---- The tensors of a safetensors file by name, and its metadata, whoever wrote it.
+--- The tensors of a safetensors file by name, and its metadata, whoever wrote it. The path may also
+--- be the index of a sharded checkpoint, or its folder.
 ---@param path string
+---@param options {mmap: boolean?}? `mmap` maps the file in place of copying it
 ---@return table<string, wick.Tensor> tensors, table<string, string> metadata
-function io.read_safetensors(path)
-  return core.read_safetensors("read_safetensors", check_path("read_safetensors", "path", path))
+function io.read_safetensors(path, options)
+  local name = "read_safetensors"
+  local request = request_for(name, check_path(name, "path", path), options)
+  return require("wick.io.shards").read_safetensors(request)
 end
 
 --- Writes a plain safetensors file.
