@@ -30,6 +30,7 @@ core_sources = files(
   'graph/packing_in_order.c',
   'graph/passes.c',
   'graph/plan.c',
+  'graph/profile.c',
   'graph/program.c',
   'graph/run.c',
   'graph/run_node.c',

@@ -7,6 +7,8 @@ local USAGE = [=[
 usage: wick [OPTION...] [FILE [ARG...]]
        wick test [OPTION...] [PATH...]
        wick run [OPTION...] MODEL INPUTS OUTPUTS
+       wick inspect [OPTION...] FILE
+       wick bench [OPTION...] MODEL
 
 Runs Lua with the global `wick` loaded. With no file, it starts a prompt.
 
@@ -21,7 +23,12 @@ Runs Lua with the global `wick` loaded. With no file, it starts a prompt.
 ]=]
 
 --- Each is a module that returns a function from arguments to an exit status.
-local SUBCOMMANDS = { run = "wick.cli.model.run", test = "wick.cli.test" }
+local SUBCOMMANDS = {
+  bench = "wick.cli.model.bench",
+  inspect = "wick.cli.model.inspect",
+  run = "wick.cli.model.run",
+  test = "wick.cli.test",
+}
 
 ---@param message string
 ---@return integer status

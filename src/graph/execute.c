@@ -1,6 +1,7 @@
 #include "graph/execute.h"
 
 #include "graph/arena_pool.h"
+#include "graph/profile.h"
 #include "op/journal.h"
 
 /* ---- Run states ---- */
@@ -217,12 +218,17 @@ static inline __attribute__((always_inline)) wk_status run_step(wk_context *ctx,
 }
 
 wk_status wk_run_step(wk_context *ctx, wk_run_state *run, int position) {
+  const wk_step *step = &run->plan->steps.items[position];
+  wk_profile *profile = run->program->profile;
+  wk_lap lap = profile ? wk_lap_begin(profile) : (wk_lap){0};
   wk_status status = run_step(ctx, run, position, false);
-  return status == WK_OK ? WK_OK : blame(&run->plan->steps.items[position], status);
+  if (profile) wk_lap_end(profile, lap, step->node, false);
+  return status == WK_OK ? WK_OK : blame(step, status);
 }
 
 static wk_status run_in_turn(wk_context *ctx, wk_run_state *run, int first, int end) {
-  if (!run->program->options.plan_memory || run->program->options.check_overlap) {
+  const wk_program *program = run->program;
+  if (!program->options.plan_memory || program->options.check_overlap || program->profile) {
     for (int i = first; i < end; i++) WK_TRY(wk_run_step(ctx, run, i));
     return WK_OK;
   }

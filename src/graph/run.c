@@ -3,6 +3,7 @@
 
 #include "graph/effects.h"
 #include "graph/execute.h"
+#include "graph/profile.h"
 
 /* The tensors are symbolic while a program is traced into another, or a block's shapes are
  * inferred. */
@@ -168,7 +169,10 @@ static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *s
   if (segment->is_eager || ctx->keeps_tape || is_symbolic(ctx)) {
     bool keeps_tape = ctx->keeps_tape;
     ctx->keeps_tape |= segment->keeps_tape && ctx->modes.grad;
+    wk_profile *profile = segment->node_count == 1 ? program->profile : NULL;
+    wk_lap lap = profile ? wk_lap_begin(profile) : (wk_lap){0};
     wk_status status = wk_replay(ctx, segment, bindings, outputs, NULL);
+    if (profile) wk_lap_end(profile, lap, segment->nodes[0], true);
     ctx->keeps_tape = keeps_tape;
     t->used_default_stream = true;
     return status;

@@ -68,6 +68,17 @@ function model.read_tensors(path, ports, kind)
   return tensors
 end
 
+---@param program wick.static.Program
+---@param path string
+---@return wick.Tensor[]
+function model.read_inputs(program, path)
+  local named, inputs = model.read_tensors(path, program.inputs, "input"), {}
+  for i, port in ipairs(program.inputs) do
+    inputs[i] = named[port.name] or model.fail('%s: input "%s" is missing', path, port.name)
+  end
+  return inputs
+end
+
 --- Runs a program, and gives what it has for each output, however it arranges them for Lua.
 ---@param program wick.static.Program
 ---@param inputs wick.Tensor[]

@@ -33,17 +33,6 @@ local FLAGS = {
 }
 
 ---@param program wick.static.Program
----@param path string
----@return wick.Tensor[]
-local function read_inputs(program, path)
-  local named, inputs = model.read_tensors(path, program.inputs, "input"), {}
-  for i, port in ipairs(program.inputs) do
-    inputs[i] = named[port.name] or model.fail('%s: input "%s" is missing', path, port.name)
-  end
-  return inputs
-end
-
----@param program wick.static.Program
 ---@param inputs wick.Tensor[]
 ---@return table<string, wick.Tensor>
 local function outputs_of(program, inputs)
@@ -117,7 +106,7 @@ local function main(options, model_path, inputs_path, outputs_path)
     if system.resolve(path) == target then model.fail("%s: the outputs would replace it", path) end
   end
   local program = model.read_program(model_path)
-  local inputs = read_inputs(program, inputs_path)
+  local inputs = model.read_inputs(program, inputs_path)
   local expected = options.expect and model.read_tensors(options.expect, program.outputs, "output")
   if expected and not next(expected) then model.fail("%s: it holds no tensors", options.expect) end
   local outputs = outputs_of(program, inputs)
