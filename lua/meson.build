@@ -16,6 +16,7 @@ binding_sources = files(
   'bind/files.c',
   'bind/graph.c',
   'bind/host_call.c',
+  'bind/image.c',
   'bind/index.c',
   'bind/module.c',
   'bind/nested.c',

@@ -42,6 +42,7 @@ core_sources = files(
   'io/archive_read.c',
   'io/archive_write.c',
   'io/idx.c',
+  'io/image_rows.c',
   'io/json.c',
   'io/mapping.c',
   'io/messages.c',
@@ -72,3 +73,17 @@ core_sources = files(
 
 subdir('generated')
 subdir('cpu')
+
+# Only the headers of these are used: the libraries are loaded at first use.
+loader_headers = []
+foreach name : ['libjpeg', 'libpng']
+  loader_headers += dependency(name).partial_dependency(compile_args: true, includes: true)
+endforeach
+io_loaders = static_library(
+  'io_loaders',
+  'io/jpeg.c',
+  'io/png.c',
+  include_directories: core_includes,
+  dependencies: loader_headers,
+  pic: true,
+)

@@ -3,6 +3,7 @@
 #include "lua/bind/callbacks.h"
 #include "lua/bind/embedded.h"
 #include "lua/bind/files.h"
+#include "lua/bind/image.h"
 #include "lua/bind/printer.h"
 #include "lua/bind/program.h"
 #include "lua/bind/source.h"
@@ -21,6 +22,7 @@ static int open_core(lua_State *L) {
   wk_open_data(L, state);
   wk_open_dlpack(L, state);
   wk_open_files(L, state);
+  wk_open_image(L, state);
   wk_open_source(L, state);
   wk_open_write_file(L, state);
   wk_open_ops(L, state);

@@ -95,6 +95,7 @@ local SUBMODULES = {
   data = true,
   distributions = true,
   fft = true,
+  image = true,
   io = true,
   linalg = true,
   metrics = true,

@@ -54,6 +54,7 @@ local PAGES = {
   { "metrics", "Metrics" },
   { "static", "Static programs", static = "Functions" },
   { "io", "Files and datasets", io = "Saving and loading" },
+  { "image", "Images" },
   { "testing", "Testing" },
 }
 -- The family of a function in `wick` that is written in Lua, by its file.
@@ -319,6 +320,7 @@ add_module("static", "static", wick.static, { functions = "In `wick.static`" })
 add_module("io", "io", wick.io, { functions = "In `wick.io`" })
 add_module("io", "data", wick.data, { functions = "Datasets" })
 add_class("io", "wick.ImageDataset", "dataset")
+add_module("image", "image", wick.image, {})
 add_module("testing", "testing", wick.testing, {})
 
 ---@param name string

@@ -22,6 +22,8 @@ is_present() {
     libopenblas-dev) has_library openblas ;;
     zlib1g-dev) has_library zlib ;;
     libjansson-dev) has_library jansson ;;
+    libpng-dev) has_library libpng ;;
+    libjpeg-dev) has_library libjpeg ;;
     libedit-dev) has_library libedit ;;
     check) has_library check ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
@@ -97,7 +99,8 @@ is_configured() {
 configure_unlocked() {
   local folder=$1 stamp="$*" installed=
   need_packages gcc libc6-dev meson ninja-build pkg-config python3 lua5.4 liblua5.4-dev \
-    libopenblas-dev zlib1g-dev libjansson-dev libedit-dev check
+    libopenblas-dev zlib1g-dev libjansson-dev libedit-dev check \
+    libpng-dev libjpeg-dev
   [[ -f $folder/.configured || $folder != "$root/build" ]] || want_dataset
   if [[ $installed ]] || ! is_configured "$folder" "$stamp"; then
     say "setting up $folder"

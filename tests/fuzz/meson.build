@@ -3,6 +3,7 @@ with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 
 fuzz_seeds = {
   'idx': files('../fixtures/array.idx', '../fixtures/array.idx.gz'),
+  'image': files('../fixtures/photo.jpg', '../fixtures/photo.png'),
   'program': files('../fixtures/program_v1.wick', '../fixtures/training_v1.wick'),
   'value': files('../fixtures/python.safetensors', '../fixtures/value_v1.wick'),
 }

@@ -13,6 +13,11 @@ local sources = require "wick.io.source"
 
 ---@type wick.Format[]
 local FORMATS = {
+  { start = "^GIF8[79]a", module = "wick.image.decoding" },
+  { start = "^RIFF....WEBP", module = "wick.image.decoding" },
+  { start = "^%z%z%z.ftyp", module = "wick.image.decoding" },
+  { start = "^\137PNG", module = "wick.image.decoding" },
+  { start = "^\255\216\255", module = "wick.image.decoding" },
   { start = "^[\239\187\191%s]*{", module = "wick.io.shards" },
 }
 
