@@ -1,5 +1,8 @@
 #include "lua/bind/source.h"
 
+#include <limits.h>
+#include <stdlib.h>
+
 #include "io/messages.h"
 
 static const char SOURCE_TYPE[] = "wick.source";
@@ -159,13 +162,21 @@ static int excerpt(lua_State *L) {
   return 1;
 }
 
+/* core.real_path(path) gives the path without links, or nothing if no file is there. */
+static int real_path(lua_State *L) {
+  char resolved[PATH_MAX];
+  if (!realpath(luaL_checkstring(L, 1), resolved)) return 0;
+  lua_pushstring(L, resolved);
+  return 1;
+}
+
 void wk_open_source(lua_State *L, wk_lua_state *state) {
   static const luaL_Reg METHODS[] = {
       {"size", size}, {"read", read_string},   {"number", read_number}, {"tensor", read_tensor},
       {"fail", fail}, {"close", close_source}, {"__gc", close_source},  {NULL, NULL},
   };
   static const luaL_Reg FUNCTIONS[] = {
-      {"open_source", open_source}, {"excerpt", excerpt}, {NULL, NULL}};
+      {"open_source", open_source}, {"excerpt", excerpt}, {"real_path", real_path}, {NULL, NULL}};
   luaL_newmetatable(L, SOURCE_TYPE);
   wk_lua_set_functions(L, state, METHODS);
   wk_add_json_methods(L, state);

@@ -1,6 +1,7 @@
 /* Tracing a Lua function. */
 #include "graph/trace.h"
 
+#include "graph/recording.h"
 #include "lua/bind/program.h"
 
 static const char FUNCTION[] = "trace";
@@ -134,8 +135,37 @@ static int trace_block(lua_State *L) {
   return 1;
 }
 
+/* core.size_codes(tensor) gives its known sizes, a negative number that stands for each free
+ * dimension, and false for any other size. */
+static int size_codes(lua_State *L) {
+  const wk_tensor *t = wk_lua_check_tensor(L, wk_lua_state_of(L), FUNCTION, 1);
+  lua_createtable(L, t->ndim, 0);
+  for (int i = 0; i < t->ndim; i++) {
+    if (t->shape[i] == WK_UNKNOWN)
+      lua_pushboolean(L, false);
+    else
+      lua_pushinteger(L, wk_known(t->shape[i]) ? t->shape[i] : t->shape[i] - WK_UNKNOWN);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+/* core.is_computed(tensor): whether its memory is new in each run of the trace under way. */
+static int is_computed(lua_State *L) {
+  wk_lua_state *state = wk_lua_state_of(L);
+  const wk_tensor *t = wk_lua_check_tensor(L, state, FUNCTION, 1);
+  const wk_trace *trace = (const wk_trace *)wk_lua_context(L, state)->tracer;
+  bool is_own = trace && t->trace == trace->hook.id;
+  int owner = is_own ? trace->program->symbols.items[t->symbol].storage : 0;
+  lua_pushboolean(L, is_own && !trace->values.items[owner].comes_from_outside);
+  return 1;
+}
+
 void wk_open_trace(lua_State *L, wk_lua_state *state) {
-  static const luaL_Reg FUNCTIONS[] = {
-      {"trace", trace_function}, {"trace_block", trace_block}, {NULL, NULL}};
+  static const luaL_Reg FUNCTIONS[] = {{"trace", trace_function},
+                                       {"trace_block", trace_block},
+                                       {"size_codes", size_codes},
+                                       {"is_computed", is_computed},
+                                       {NULL, NULL}};
   wk_lua_set_functions(L, state, FUNCTIONS);
 }

@@ -100,6 +100,7 @@ local SUBMODULES = {
   linalg = true,
   metrics = true,
   nn = true,
+  onnx = true,
   optim = true,
   progress = true,
   random = true,

@@ -30,6 +30,21 @@ static void permute_grad(wk_scope *s, wk_backward *b) {
 WK_OP(permute, "(Tensor input, Dim... dims) -> Tensor", "A view with the dims in the given order.",
       .flags = WK_OP_VIEW, .infer = permute_infer, .grad = permute_grad);
 
+static wk_status permute_by_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(permute_by, args);
+  wk_tensor *x = a->input.tensor;
+  bool are_known = true;
+  for (int i = 0; i < a->dims.count; i++) are_known &= wk_known(a->dims.ints[i]);
+  if (are_known || a->dims.count != x->ndim) return wk_emit(s, op_permute(s, x, a->dims));
+  int64_t sizes[WK_MAX_DIMS];
+  for (int i = 0; i < x->ndim; i++) sizes[i] = WK_UNKNOWN;
+  return wk_emit(s, op_view(s, x, wk_ints(x->ndim, sizes)));
+}
+
+WK_OP(permute_by, "(Tensor input, int[] dims) -> Tensor",
+      "`permute` for an order that may be a value in the program.", .flags = WK_OP_INTERNAL,
+      .expand = permute_by_expand);
+
 static wk_status transpose_infer(wk_inference *inf) {
   WK_ARGS(transpose, inf->args);
   const wk_tensor *x = a->input.tensor;

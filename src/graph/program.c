@@ -75,10 +75,12 @@ wk_status wk_check_options(const wk_program_options *options) {
 }
 
 void wk_blame_node(const wk_program_node *node) {
+  wk_value scope = wk_attribute(node->attributes, "scope");
   if (node->place[0])
     wk_prefix_error("%s (%s): ", node->op->name, node->place);
   else
     wk_prefix_error("%s: ", node->op->name);
+  if (scope.kind == WK_STRING) wk_prefix_error("in %.200s: ", scope.string);
 }
 
 bool wk_symbol_describes(const wk_symbol *symbol, const wk_tensor *t) {

@@ -13,6 +13,7 @@ local sources = require "wick.io.source"
 
 ---@type wick.Format[]
 local FORMATS = {
+  { start = "^\8[\1-\63][\18\26\34\40\50\58\66\114]", module = "wick.onnx.import" },
   { start = "^GIF8[79]a", module = "wick.image.decoding" },
   { start = "^RIFF....WEBP", module = "wick.image.decoding" },
   { start = "^%z%z%z.ftyp", module = "wick.image.decoding" },
