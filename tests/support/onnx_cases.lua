@@ -1,10 +1,13 @@
 -- Runs ONNX's own test cases: a folder has model.onnx, and tensors in test_data_set_0.
 local compare = require "wick.testing.compare"
+local core = require "wick.core"
 local messages = require "wick.onnx.import.messages"
 local shell = require "tests.support.shell"
 local sources = require "wick.io.source"
 local tensors = require "wick.onnx.import.tensors"
 local wick = require "wick"
+
+local unpack = table.unpack or unpack
 
 local cases = {}
 
@@ -52,21 +55,32 @@ local function tolerance_for(expected)
   return { rtol = rtol, atol = atol * largest, equal_nan = true }
 end
 
---- Raises unless the model gives the stored outputs, also after saving it and loading it again.
-function cases.check(folder)
-  local program, inputs = wick.load(folder .. "/model.onnx"), {}
-  local stem = folder .. "/test_data_set_0/%s_%d.pb"
-  for i in ipairs(program.inputs) do
-    inputs[i] = read_tensor(stem:format("input", i - 1))
-  end
-  for _, form in ipairs { program, wick.io.loads(wick.io.dumps(program)) } do
-    local results = { form(table.unpack(inputs)) }
-    for i, output in ipairs(program.outputs) do
-      local expected = read_tensor(stem:format("output", i - 1))
-      local problem = compare(results[i], expected, tolerance_for(expected))
-      if problem then error(output.name .. ": " .. problem, 0) end
+--- The inputs and the expected outputs of a data set, from 0.
+function cases.data(folder, program, number)
+  local lists = { input = {}, output = {} }
+  for kind, list in pairs(lists) do
+    for i in ipairs(program[kind .. "s"]) do
+      list[i] = read_tensor(("%s/test_data_set_%d/%s_%d.pb"):format(folder, number, kind, i - 1))
     end
   end
+  return lists.input, lists.output
+end
+
+--- Raises unless the model gives the stored outputs, also after saving it and loading it again.
+function cases.check(folder)
+  local program, number = wick.load(folder .. "/model.onnx"), 0
+  local reloaded = wick.io.loads(wick.io.dumps(program))
+  repeat
+    local inputs, outputs = cases.data(folder, program, number)
+    for _, form in ipairs { program, reloaded } do
+      local results = { form(unpack(inputs)) }
+      for i, expected in ipairs(outputs) do
+        local problem = compare(results[i], expected, tolerance_for(expected))
+        if problem then error(program.outputs[i].name .. ": " .. problem, 0) end
+      end
+    end
+    number = number + 1
+  until not core.path_kind(folder .. "/test_data_set_" .. number)
 end
 
 return cases

@@ -97,7 +97,7 @@ local function map(node, rule)
     if not input or (input.dtype == "bool") ~= is_test or #input.shape > 1 then return nil end
     tickets[i] = tickets_for(input, pool)
   end
-  local columns, items = core.untraced(core.functions.broadcast_tensors, tickets), {}
+  local columns, items = core.untraced(core.internal.broadcast_tensors, tickets), {}
   local shape = columns[1].shape
   for i = 1, count do
     columns[i] = redeem(columns[i], pool)
