@@ -10,6 +10,7 @@ binding_sources = files(
   'bind/callbacks.c',
   'bind/data.c',
   'bind/dlpack.c',
+  'bind/download.c',
   'bind/draft.c',
   'bind/embedded.c',
   'bind/errors.c',

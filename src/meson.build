@@ -41,6 +41,7 @@ core_sources = files(
   'io/archive.c',
   'io/archive_read.c',
   'io/archive_write.c',
+  'io/digest.c',
   'io/idx.c',
   'io/image_rows.c',
   'io/json.c',
@@ -76,11 +77,12 @@ subdir('cpu')
 
 # Only the headers of these are used: the libraries are loaded at first use.
 loader_headers = []
-foreach name : ['libjpeg', 'libpng']
+foreach name : ['libcurl', 'libjpeg', 'libpng']
   loader_headers += dependency(name).partial_dependency(compile_args: true, includes: true)
 endforeach
 io_loaders = static_library(
   'io_loaders',
+  'io/http.c',
   'io/jpeg.c',
   'io/png.c',
   include_directories: core_includes,

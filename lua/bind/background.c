@@ -13,7 +13,7 @@ static int do_nothing(lua_State *L) {
 }
 
 /* An interpreter answers Ctrl-C with a hook on the main thread that fires at the first chance. */
-static wk_status keep_waiting(wk_context *ctx) {
+wk_status wk_lua_keep_waiting(wk_context *ctx) {
   enum { EVERY_CHANCE = LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT };
   lua_State *L = ctx->host;
   if (!L || !lua_checkstack(L, 1)) return WK_OK;
@@ -35,7 +35,7 @@ static wk_status keep_waiting(wk_context *ctx) {
 static wk_background *background_of(lua_State *L, wk_lua_state *state) {
   wk_context *ctx = wk_lua_context(L, state);
   if (!state->background)
-    wk_lua_try(L, "start", wk_background_new(ctx, keep_waiting, &state->background));
+    wk_lua_try(L, "start", wk_background_new(ctx, wk_lua_keep_waiting, &state->background));
   return state->background;
 }
 

@@ -6,6 +6,9 @@
 #include "lua/bind/state.h"
 #include "op/pending.h"
 
+/* Fails once Ctrl-C has been pressed. For a wait, in any coroutine. */
+wk_status wk_lua_keep_waiting(wk_context *ctx);
+
 /* For what goes around dispatch. Raises if the wait is interrupted. */
 static inline void wk_lua_await(lua_State *L, wk_lua_state *state, const char *function,
                                 wk_access access, const void *object) {

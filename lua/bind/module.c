@@ -1,6 +1,7 @@
 /* Opens wick.core, the C half of the module, and hands over to wick/init.lua. */
 #include "lua/bind/background.h"
 #include "lua/bind/callbacks.h"
+#include "lua/bind/download.h"
 #include "lua/bind/embedded.h"
 #include "lua/bind/files.h"
 #include "lua/bind/image.h"
@@ -21,6 +22,7 @@ static int open_core(lua_State *L) {
   wk_open_callbacks(L, state);
   wk_open_data(L, state);
   wk_open_dlpack(L, state);
+  wk_open_download(L, state);
   wk_open_files(L, state);
   wk_open_image(L, state);
   wk_open_source(L, state);

@@ -12,6 +12,7 @@ local CHARACTER = "[^\128-\191][\128-\191]*"
 ---@field package total number
 ---@field package done integer
 ---@field package label string?
+---@field package unit string
 ---@field package values table<string, string>
 ---@field package started number?
 ---@field package drawn number? when it was last drawn on a terminal
@@ -28,10 +29,11 @@ local function format_time(seconds)
 end
 
 ---@param rate number steps a second
+---@param unit string
 ---@return string
-local function format_rate(rate)
-  if rate < 1 then return ("%.1f s/it"):format(1 / rate) end
-  return (rate < 100 and "%.1f it/s" or "%.0f it/s"):format(rate)
+local function format_rate(rate, unit)
+  if rate < 1 then return ("%.1f s/%s"):format(1 / rate, unit) end
+  return (rate < 100 and "%.1f %s/s" or "%.0f %s/s"):format(rate, unit)
 end
 
 ---@param value any
@@ -71,7 +73,7 @@ local function format_figures(bar, elapsed)
   if bar.done > 0 and elapsed > 0 then
     local rate = bar.done / elapsed
     if not bar.closed then timing = timing .. "<" .. format_time((bar.total - bar.done) / rate) end
-    timing = timing .. ", " .. format_rate(rate)
+    timing = timing .. ", " .. format_rate(rate, bar.unit)
   end
   local values = {}
   for name, text in pairs(bar.values) do
@@ -158,7 +160,7 @@ end
 --- Counts from 1 to `total` in a `for` loop, behind a bar on stderr; the loop also gets the bar.
 --- When stderr is not a terminal, only a last line is written.
 ---@param total integer
----@param options {label: string?}?
+---@param options {label: string?, unit: string?}? `unit` is what the rate calls a step
 ---@return fun(bar: wick.ProgressBar, done: integer): integer?, wick.ProgressBar
 ---@return wick.ProgressBar
 ---@return integer
@@ -171,10 +173,12 @@ local function progress(total, options)
   if options ~= nil and type(options) ~= "table" then
     error("progress: options must be a table, got " .. type(options), 2)
   end
-  local bar = setmetatable({ total = total, done = 0, values = {} }, Bar)
+  local bar = setmetatable({ total = total, done = 0, unit = "it", values = {} }, Bar)
   for name, value in pairs(options or {}) do
-    if name ~= "label" then core.unknown_option("progress", tostring(name), { "label" }) end
-    bar.label = tostring(value)
+    if name ~= "label" and name ~= "unit" then
+      core.unknown_option("progress", tostring(name), { "label", "unit" })
+    end
+    bar[name] = tostring(value)
   end
   return advance, bar, 0, bar
 end

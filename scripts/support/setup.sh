@@ -22,6 +22,7 @@ is_present() {
     libopenblas-dev) has_library openblas ;;
     zlib1g-dev) has_library zlib ;;
     libjansson-dev) has_library jansson ;;
+    libcurl4-openssl-dev) has_library libcurl ;;
     libpng-dev) has_library libpng ;;
     libjpeg-dev) has_library libjpeg ;;
     libedit-dev) has_library libedit ;;
@@ -100,7 +101,7 @@ configure_unlocked() {
   local folder=$1 stamp="$*" installed=
   need_packages gcc libc6-dev meson ninja-build pkg-config python3 lua5.4 liblua5.4-dev \
     libopenblas-dev zlib1g-dev libjansson-dev libedit-dev check \
-    libpng-dev libjpeg-dev
+    libpng-dev libjpeg-dev libcurl4-openssl-dev
   [[ -f $folder/.configured || $folder != "$root/build" ]] || want_dataset
   if [[ $installed ]] || ! is_configured "$folder" "$stamp"; then
     say "setting up $folder"

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "io/messages.h"
+#include "io/signals.h"
 
 enum { MOST_LINKS = 40, MOST_NAMES_TRIED = 1000, LARGEST_WRITE = 1 << 30 };
 
@@ -100,18 +100,10 @@ wk_status wk_sink_open(wk_heap *heap, const char *path, int64_t size, wk_sink *s
   return already_open || !S_ISREG(old.st_mode) ? open_in_place(sink) : open_replacement(sink, &old);
 }
 
-/* A closed pipe or a limit on file size would otherwise end the host by a signal. */
 static ssize_t write_without_signals(int file, const void *bytes, size_t size) {
-  sigset_t fatal, before;
-  sigemptyset(&fatal);
-  sigaddset(&fatal, SIGPIPE);
-  sigaddset(&fatal, SIGXFSZ);
-  pthread_sigmask(SIG_BLOCK, &fatal, &before);
+  sigset_t before = wk_hold_write_signals();
   ssize_t count = write(file, bytes, size);
-  int error = errno;
-  if (count != (ssize_t)size) sigtimedwait(&fatal, NULL, &(struct timespec){0});
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  errno = error;
+  wk_drop_write_signals(&before, count != (ssize_t)size);
   return count;
 }
 

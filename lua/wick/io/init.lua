@@ -118,4 +118,14 @@ end
 ---@return wick.Tensor
 function io.read_idx(path) return core.read_idx("read_idx", check_path("read_idx", "path", path)) end
 
+--- Fetches an http or https URL into a file, whole or not at all, and gives the path. A file that
+--- is there is kept, unless it fails the checksum. See [Downloads](../downloads.md).
+---@param ... any `url` and `path`; by name also `sha256`, `sha1`, `overwrite`, `retries`, `timeout`, `headers`, `verify_ssl` and `progress`
+---@return string
+function io.download(...) return require "wick.io.download"(...) end
+
+--- The folder for downloads: `$WICK_HOME`, `$XDG_CACHE_HOME/wick` or `~/.cache/wick`.
+---@return string
+function io.data_dir() return require("wick.io.path").data_dir() end
+
 return io
