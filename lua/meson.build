@@ -35,6 +35,8 @@ binding_sources = files(
   'bind/tape.c',
   'bind/tensor.c',
   'bind/terminal.c',
+  'bind/text.c',
+  'bind/text_building.c',
   'bind/trace.c',
   'bind/write_file.c',
 )

@@ -70,6 +70,14 @@ core_sources = files(
   'tensor/loop.c',
   'tensor/sizes.c',
   'tensor/tensor.c',
+  'text/bpe.c',
+  'text/charsmap.c',
+  'text/model.c',
+  'text/pair_map.c',
+  'text/pipeline.c',
+  'text/trie.c',
+  'text/unigram.c',
+  'text/utf8.c',
 )
 
 subdir('generated')
@@ -77,7 +85,7 @@ subdir('cpu')
 
 # Only the headers of these are used: the libraries are loaded at first use.
 loader_headers = []
-foreach name : ['libcurl', 'libjpeg', 'libpng']
+foreach name : ['libcurl', 'libjpeg', 'libpcre2-8', 'libpng', 'libutf8proc']
   loader_headers += dependency(name).partial_dependency(compile_args: true, includes: true)
 endforeach
 io_loaders = static_library(
@@ -85,6 +93,8 @@ io_loaders = static_library(
   'io/http.c',
   'io/jpeg.c',
   'io/png.c',
+  'text/pattern.c',
+  'text/unicode.c',
   include_directories: core_includes,
   dependencies: loader_headers,
   pic: true,

@@ -10,9 +10,10 @@ local BELOW = {
   autograd = "op tensor",
   graph = "autograd op tensor",
   io = "graph autograd op tensor",
+  text = "io",
   gpu = "op tensor",
   ops = "graph autograd op tensor cpu",
-  lua = "io graph autograd op tensor cpu",
+  lua = "text io graph autograd op tensor cpu",
 }
 local LUA_HEADERS = { ["lua.h"] = true, ["lauxlib.h"] = true, ["lualib.h"] = true }
 

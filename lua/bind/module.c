@@ -11,6 +11,7 @@
 #include "lua/bind/state.h"
 #include "lua/bind/tape.h"
 #include "lua/bind/terminal.h"
+#include "lua/bind/text.h"
 #include "wick_lua.h"
 
 static int open_core(lua_State *L) {
@@ -36,6 +37,7 @@ static int open_core(lua_State *L) {
   wk_open_background(L, state);
   wk_open_tape(L, state);
   wk_open_terminal(L);
+  wk_open_text(L, state);
   return 1;
 }
 

@@ -106,6 +106,7 @@ local SUBMODULES = {
   random = true,
   static = true,
   testing = true,
+  text = true,
 }
 local HOMES = {
   Generator = "wick.random",

@@ -55,6 +55,7 @@ local PAGES = {
   { "static", "Static programs", static = "Functions" },
   { "io", "Files and datasets", io = "Saving and loading" },
   { "image", "Images" },
+  { "text", "Text" },
   { "testing", "Testing" },
 }
 -- The family of a function in `wick` that is written in Lua, by its file.
@@ -321,6 +322,9 @@ add_module("io", "io", wick.io, { functions = "In `wick.io`" })
 add_module("io", "data", wick.data, { functions = "Datasets" })
 add_class("io", "wick.ImageDataset", "dataset")
 add_module("image", "image", wick.image, {})
+add_module("text", "text", wick.text, {})
+add_class("text", "wick.Tokenizer", "tok")
+add_class("text", "wick.DecodeStream", "stream")
 add_module("testing", "testing", wick.testing, {})
 
 ---@param name string

@@ -5,6 +5,7 @@ fuzz_seeds = {
   'idx': files('../fixtures/array.idx', '../fixtures/array.idx.gz'),
   'image': files('../fixtures/photo.jpg', '../fixtures/photo.png'),
   'program': files('../fixtures/program_v1.wick', '../fixtures/training_v1.wick'),
+  'tokenizer': files('../fixtures/tokenizers/unigram.json', '../fixtures/tokenizers/wordpiece.json'),
   'value': files('../fixtures/python.safetensors', '../fixtures/value_v1.wick'),
 }
 
