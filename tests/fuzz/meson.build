@@ -4,6 +4,11 @@ with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 fuzz_seeds = {
   'idx': files('../fixtures/array.idx', '../fixtures/array.idx.gz'),
   'image': files('../fixtures/photo.jpg', '../fixtures/photo.png'),
+  'onnx': files(
+    '../fixtures/onnx/graphs/functions/model.onnx',
+    '../fixtures/onnx/graphs/loop/model.onnx',
+    '../fixtures/onnx/graphs/sizes/model.onnx',
+  ),
   'program': files('../fixtures/program_v1.wick', '../fixtures/training_v1.wick'),
   'tokenizer': files('../fixtures/tokenizers/unigram.json', '../fixtures/tokenizers/wordpiece.json'),
   'value': files('../fixtures/python.safetensors', '../fixtures/value_v1.wick'),

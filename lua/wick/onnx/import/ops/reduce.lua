@@ -80,7 +80,7 @@ local function reduce(node)
   local chosen = node:list("axes", 2, name == "ReduceSum" and 13 or 18) or {}
   local is_noop = node:flag "noop_with_empty_axes" and #chosen == 0
   local function apply(input, dims, keeps)
-    if SIGNS[name] and x:numel() == 0 then input = with_limit(input, dims, SIGNS[name]) end
+    if SIGNS[name] then input = with_limit(input, dims, SIGNS[name]) end
     local result = REDUCTIONS[name](input, dims, keeps)
     return result.dtype == x.dtype and result or result:to(x.dtype)
   end
