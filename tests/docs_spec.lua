@@ -13,6 +13,9 @@ local GIVEN = {
   ["docs/text.md"] = ("local path = %q"):format(
     root .. "/tests/fixtures/tokenizers/wordpiece.json"
   ),
+  ["docs/onnx.md"] = ("local path = %q"):format(
+    root .. "/tests/fixtures/onnx/graphs/external/model.onnx"
+  ),
   ["docs/files.md"] = "local net = wick.nn.Linear(2, 2); local tensors = net:state_dict()",
 }
 

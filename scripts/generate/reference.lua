@@ -54,6 +54,7 @@ local PAGES = {
   { "metrics", "Metrics" },
   { "static", "Static programs", static = "Functions" },
   { "io", "Files and datasets", io = "Saving and loading" },
+  { "onnx", "ONNX" },
   { "image", "Images" },
   { "text", "Text" },
   { "testing", "Testing" },
@@ -321,6 +322,8 @@ add_module("static", "static", wick.static, { functions = "In `wick.static`" })
 add_module("io", "io", wick.io, { functions = "In `wick.io`" })
 add_module("io", "data", wick.data, { functions = "Datasets" })
 add_class("io", "wick.ImageDataset", "dataset")
+add_module("onnx", "onnx", wick.onnx, {})
+add("onnx", "Supported ops", nil, table.concat(require("wick.onnx.import.catalog").names(), ", "))
 add_module("image", "image", wick.image, {})
 add_module("text", "text", wick.text, {})
 add_class("text", "wick.Tokenizer", "tok")

@@ -30,6 +30,7 @@ is_present() {
     libedit-dev) has_library libedit ;;
     check) has_library check ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
+    libonnx-testdata) [[ -d /usr/share/libonnx-testdata ]] || ! has apt-get ;;
     graphviz) has dot ;;
     libdlpack-dev) [[ -e /usr/include/dlpack/dlpack.h ]] || ! has apt-get ;;
     lua-check) has luacheck ;;

@@ -38,4 +38,16 @@ function catalog.find(key)
   return converters[key], folds[key]
 end
 
+--- All the ops that have a converter, in order.
+---@return string[]
+function catalog.names()
+  local names = {}
+  catalog.find "" -- which loads every family
+  for name in pairs(converters) do
+    names[#names + 1] = name
+  end
+  table.sort(names)
+  return names
+end
+
 return catalog
