@@ -7,6 +7,7 @@ binding_sources = files(
   'bind/arguments.c',
   'bind/attributes.c',
   'bind/background.c',
+  'bind/bytes.c',
   'bind/callbacks.c',
   'bind/data.c',
   'bind/dlpack.c',

@@ -42,6 +42,7 @@ core_sources = files(
   'io/archive_read.c',
   'io/archive_write.c',
   'io/digest.c',
+  'io/deflate.c',
   'io/idx.c',
   'io/image_rows.c',
   'io/json.c',

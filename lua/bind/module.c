@@ -27,6 +27,7 @@ static int open_core(lua_State *L) {
   wk_open_files(L, state);
   wk_open_image(L, state);
   wk_open_source(L, state);
+  wk_open_bytes(L, state);
   wk_open_write_file(L, state);
   wk_open_ops(L, state);
   wk_open_printer(state);

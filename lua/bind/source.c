@@ -130,6 +130,13 @@ static int fail(lua_State *L) {
   return 0;
 }
 
+static int guess(lua_State *L) {
+  wk_lua_source *s = wk_lua_check_source(L, 1);
+  int64_t count = wk_min(s->source.size, WK_SIGNATURE_SIZE);
+  lua_pushstring(L, wk_guess_format(wk_lua_source_peek(L, s, 0, count), count));
+  return 1;
+}
+
 static int close_source(lua_State *L) {
   wk_lua_source *s = wk_lua_check_source(L, 1);
   wk_source_close(&s->source);
@@ -172,8 +179,9 @@ static int real_path(lua_State *L) {
 
 void wk_open_source(lua_State *L, wk_lua_state *state) {
   static const luaL_Reg METHODS[] = {
-      {"size", size}, {"read", read_string},   {"number", read_number}, {"tensor", read_tensor},
-      {"fail", fail}, {"close", close_source}, {"__gc", close_source},  {NULL, NULL},
+      {"size", size},          {"read", read_string},  {"number", read_number},
+      {"tensor", read_tensor}, {"guess", guess},       {"fail", fail},
+      {"close", close_source}, {"__gc", close_source}, {NULL, NULL},
   };
   static const luaL_Reg FUNCTIONS[] = {
       {"open_source", open_source}, {"excerpt", excerpt}, {"real_path", real_path}, {NULL, NULL}};

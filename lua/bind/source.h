@@ -2,6 +2,7 @@
 #ifndef WK_BIND_SOURCE_H
 #define WK_BIND_SOURCE_H
 
+#include "io/sink.h"
 #include "io/source.h"
 #include "lua/bind/tensor.h"
 
@@ -27,10 +28,14 @@ void wk_lua_source_check(lua_State *L, const wk_lua_source *s, int64_t offset, i
 const unsigned char *wk_lua_source_peek(lua_State *L, wk_lua_source *s, int64_t offset,
                                         int64_t size);
 
+/* A list of strings and contiguous tensors. Pushes what holds the items. */
+wk_pieces wk_lua_check_pieces(lua_State *L, const char *function, int index);
+
 /* Each adds methods to the table on top of the stack. */
 void wk_add_json_methods(lua_State *L, wk_lua_state *state);
 void wk_add_protobuf_methods(lua_State *L, wk_lua_state *state);
 
+void wk_open_bytes(lua_State *L, wk_lua_state *state);
 void wk_open_source(lua_State *L, wk_lua_state *state);
 void wk_open_write_file(lua_State *L, wk_lua_state *state);
 

@@ -1,31 +1,38 @@
 /* Writing a file whole, for the writers that are written in Lua. */
 #include "io/messages.h"
-#include "io/sink.h"
 #include "lua/bind/source.h"
 
 enum { NAME_AT = 1, PATH_AT, PIECES_AT };
 
-typedef struct piece {
-  const void *bytes;
-  int64_t size;
-} piece;
-
-static piece piece_on_top(lua_State *L, wk_lua_state *state, const char *function) {
-  if (lua_type(L, -1) == LUA_TSTRING) return (piece){lua_tostring(L, -1), lua_rawlen(L, -1)};
+static wk_piece piece_on_top(lua_State *L, wk_lua_state *state, const char *function) {
+  if (lua_type(L, -1) == LUA_TSTRING) return (wk_piece){lua_tostring(L, -1), lua_rawlen(L, -1)};
   const wk_tensor *t = wk_lua_check_tensor(L, state, function, -1);
   wk_lua_check_readable(L, state, function, t);
   if (!wk_is_contiguous(t)) wk_lua_fail(L, function, "a tensor to write must be contiguous");
-  return (piece){t->data, t->numel * wk_dtype_size(t->dtype)};
+  return (wk_piece){t->data, t->numel * wk_dtype_size(t->dtype)};
 }
 
-static wk_status write_pieces(wk_context *ctx, const char *path, const piece *pieces, int count,
-                              int64_t size) {
+wk_pieces wk_lua_check_pieces(lua_State *L, const char *function, int index) {
+  luaL_checktype(L, index, LUA_TTABLE);
+  int count = (int)lua_rawlen(L, index);
+  wk_piece *items = lua_newuserdatauv(L, count * sizeof *items, 0);
+  int64_t size = 0;
+  for (int i = 0; i < count; i++) {
+    lua_rawgeti(L, index, i + 1);
+    items[i] = piece_on_top(L, wk_lua_state_of(L), function);
+    size = wk_size_add(size, items[i].size);
+    lua_pop(L, 1);
+  }
+  return (wk_pieces){items, count, size};
+}
+
+static wk_status write_pieces(wk_context *ctx, const char *path, wk_pieces pieces) {
   wk_sink sink;
-  WK_TRY(wk_sink_open(ctx->heap, path, size, &sink));
+  WK_TRY(wk_sink_open(ctx->heap, path, pieces.size, &sink));
   wk_status status = WK_OK;
-  for (int i = 0; i < count && status == WK_OK; i++) {
+  for (int i = 0; i < pieces.count && status == WK_OK; i++) {
     status = wk_check_interrupt(ctx);
-    if (status == WK_OK) status = wk_sink_write(&sink, pieces[i].bytes, pieces[i].size);
+    if (status == WK_OK) status = wk_sink_write(&sink, pieces.items[i].bytes, pieces.items[i].size);
   }
   return wk_sink_close(&sink, status);
 }
@@ -35,24 +42,16 @@ static wk_status write_pieces(wk_context *ctx, const char *path, const piece *pi
 static int write_file(lua_State *L) {
   wk_lua_state *state = wk_lua_enter(L);
   const char *function = luaL_checkstring(L, NAME_AT), *path = luaL_optstring(L, PATH_AT, NULL);
-  luaL_checktype(L, PIECES_AT, LUA_TTABLE);
-  int count = (int)lua_rawlen(L, PIECES_AT);
-  piece *pieces = lua_newuserdatauv(L, count * sizeof(piece), 0);
-  int64_t size = 0;
-  for (int i = 0; i < count; i++) {
-    lua_rawgeti(L, PIECES_AT, i + 1);
-    pieces[i] = piece_on_top(L, state, function);
-    size = wk_size_add(size, pieces[i].size);
-    lua_pop(L, 1);
-  }
+  wk_pieces pieces = wk_lua_check_pieces(L, function, PIECES_AT);
   if (path) {
-    wk_status status = write_pieces(wk_lua_context(L, state), path, pieces, count, size);
+    wk_status status = write_pieces(wk_lua_context(L, state), path, pieces);
     wk_lua_try(L, function, wk_about_file(path, status));
     return 0;
   }
   luaL_Buffer buffer;
-  luaL_buffinitsize(L, &buffer, size);
-  for (int i = 0; i < count; i++) luaL_addlstring(&buffer, pieces[i].bytes, pieces[i].size);
+  luaL_buffinitsize(L, &buffer, pieces.size);
+  for (int i = 0; i < pieces.count; i++)
+    luaL_addlstring(&buffer, pieces.items[i].bytes, pieces.items[i].size);
   luaL_pushresult(&buffer);
   return 1;
 }

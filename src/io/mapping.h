@@ -11,8 +11,12 @@ static inline bool wk_can_map(const wk_source *source, int64_t offset, const wk_
          offset % wk_dtype_size(layout->dtype) == 0;
 }
 
-/* `*mapping` is the whole file, made by the first call. The caller releases it, and it ends with
- * the last tensor. No two tensors may overlap: each has its own storage and so its own version. */
+/* A tensor over a part of `whole`, which it keeps alive. No two may overlap: each has its own
+ * storage and so its own version. */
+wk_status wk_tensor_within(wk_context *ctx, wk_storage *whole, char *start, const wk_layout *layout,
+                           wk_tensor **tensor);
+
+/* The same in `*mapping`, the whole file, which the first call makes and the caller releases. */
 wk_status wk_map_tensor(wk_context *ctx, const wk_source *source, wk_storage **mapping,
                         int64_t offset, const wk_layout *layout, wk_tensor **tensor);
 

@@ -6,6 +6,18 @@
 
 #include "base/heap.h"
 
+typedef struct wk_piece {
+  const void *bytes;
+  int64_t size;
+} wk_piece;
+
+/* Bytes that are not in one place; `size` counts them all. */
+typedef struct wk_pieces {
+  const wk_piece *items;
+  int count;
+  int64_t size;
+} wk_pieces;
+
 typedef struct wk_sink {
   int file;    /* negative for memory */
   char *bytes; /* the caller frees them with wk_free */

@@ -19,12 +19,16 @@ static void release(voidpf heap, voidpf block) {
   wk_free(block);
 }
 
+z_stream wk_zlib_over(wk_heap *heap) {
+  return (z_stream){.zalloc = allocate, .zfree = release, .opaque = heap};
+}
+
 wk_status wk_stream_open(wk_context *ctx, const wk_source *source, wk_stream *stream) {
   *stream = (wk_stream){.ctx = ctx, .source = source};
   unsigned char start[2] = {0};
   WK_TRY(wk_source_read(source, 0, start, wk_min(source->size, sizeof start)));
   if (start[0] != 0x1f || start[1] != 0x8b) return WK_OK;
-  stream->zlib = (z_stream){.zalloc = allocate, .zfree = release, .opaque = ctx->heap};
+  stream->zlib = wk_zlib_over(ctx->heap);
   stream->packed = inflateInit2(&stream->zlib, MAX_WBITS + GZIP_ONLY) == Z_OK;
   return stream->packed ? WK_OK : wk_fail(WK_ERR_MEMORY, "out of memory");
 }

@@ -17,6 +17,9 @@ typedef struct wk_stream {
   unsigned char input[1 << 14];
 } wk_stream;
 
+/* A zlib state, not yet initialised, that allocates from the heap. */
+z_stream wk_zlib_over(wk_heap *heap);
+
 /* Close it even if this fails. */
 wk_status wk_stream_open(wk_context *ctx, const wk_source *source, wk_stream *stream);
 void wk_stream_close(wk_stream *stream);

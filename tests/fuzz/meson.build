@@ -9,8 +9,10 @@ fuzz_seeds = {
     '../fixtures/onnx/graphs/loop/model.onnx',
     '../fixtures/onnx/graphs/sizes/model.onnx',
   ),
+  'numpy': files('../fixtures/weights/version1.npy', '../fixtures/weights/zip64.npz', '../fixtures/weights/piped.npz'),
   'program': files('../fixtures/program_v1.wick', '../fixtures/training_v1.wick'),
   'tokenizer': files('../fixtures/tokenizers/unigram.json', '../fixtures/tokenizers/wordpiece.json'),
+  'torch': files('../fixtures/weights/module.pt', '../fixtures/weights/values5_legacy.pt'),
   'value': files('../fixtures/python.safetensors', '../fixtures/value_v1.wick'),
 }
 

@@ -1,6 +1,7 @@
 -- For tests of files: making them by hand, and judging what comes back.
 local core = require "wick.core"
 local shell = require "tests.support.shell"
+local wick = require "wick"
 
 local files = { fixtures = shell.root .. "/tests/fixtures/" }
 
@@ -13,6 +14,8 @@ local function little_endian(number, width)
   return table.concat(bytes)
 end
 
+files.little_endian = little_endian
+
 function files.safetensors(header, data, stated_size)
   return little_endian(stated_size or #header, 8) .. header .. (data or "")
 end
@@ -22,6 +25,15 @@ function files.structured(key, json, tensors, data)
   local quoted = json:gsub('[\\"]', "\\%0"):gsub("\n", " ")
   local header = '{"__metadata__":{"wick.format":"1","wick.%s":"%s"}%s}'
   return files.safetensors(header:format(key, quoted, tensors and "," .. tensors or ""), data)
+end
+
+--- A zip archive of strings, given as a name and then its contents.
+function files.zip(list, compress)
+  local members = {}
+  for i = 1, #list, 2 do
+    members[#members + 1] = { name = list[i], pieces = { list[i + 1] } }
+  end
+  return core.write_file("zip", nil, require("wick.io.zip").pack("zip", members, compress))
 end
 
 function files.idx(code, shape, data)
@@ -67,6 +79,15 @@ local function settled_bytes()
   collectgarbage()
   collectgarbage()
   return core.heap_bytes()
+end
+
+--- What `fn` gives, and the bytes of tensor data that this holds.
+function files.measured(fn, ...)
+  settled_bytes()
+  local before = wick.memory_stats().live_bytes
+  local value = fn(...)
+  settled_bytes()
+  return value, wick.memory_stats().live_bytes - before
 end
 
 --- Fails each allocation of `fn` in turn. It must raise or succeed, and leak nothing.

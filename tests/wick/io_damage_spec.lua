@@ -19,7 +19,7 @@ local function with_value(json) return files.structured("value", json) end
 local CASES = {
   { "it is empty", "" },
   { "it is truncated: it has only 3 bytes", "\16\0\0" },
-  { "a PyTorch checkpoint", "PK\3\4\0\0\8\8\0\0\0\0\0\0" },
+  { "it has no zip directory", "PK\3\4\0\0\8\8\0\0\0\0\0\0" },
   { "a gzip file", "\31\139\8\0\0\0\0\0\0\3abc" },
   { "a Git LFS pointer", "version https://git-lfs.github.com/spec/v1\noid sha256:00\n" },
   { "an HTML page", "\n<!DOCTYPE html>\n<html><title>404</title>" },

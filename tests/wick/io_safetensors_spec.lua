@@ -3,7 +3,7 @@ local files = require "tests.support.files"
 local shell = require "tests.support.shell"
 local wick = require "wick"
 
-local refused, same = files.refused, files.same
+local measured, refused, same = files.measured, files.refused, files.same
 local read, MAPPED = wick.io.read_safetensors, { mmap = true }
 local SHARDED = files.fixtures .. "weights/sharded"
 
@@ -12,14 +12,6 @@ local function is_mapped(path) return shell.read("/proc/self/maps"):find(path, 1
 local function settle()
   collectgarbage()
   collectgarbage()
-end
-
---- What `fn` gives, and the bytes of tensor data that it took.
-local function measured(fn, ...)
-  settle()
-  local before = wick.memory_stats().live_bytes
-  local value = fn(...)
-  return value, wick.memory_stats().live_bytes - before
 end
 
 describe("a mapped safetensors file", function()

@@ -20,6 +20,9 @@ local FORMATS = {
   { start = "^\137PNG", module = "wick.image.decoding" },
   { start = "^\255\216\255", module = "wick.image.decoding" },
   { start = "^[\239\187\191%s]*{", module = "wick.io.shards" },
+  { start = "^\147NUMPY", module = "wick.io.npy" },
+  { start = "^PK[\3\5][\4\6]", module = "wick.io.npz" },
+  { start = "^\128[\2-\5]", module = "wick.io.torch" },
 }
 
 local formats = {}

@@ -6,8 +6,24 @@ local check_path = require("wick.io.path").check
 local core = require "wick.core"
 local formats = require "wick.io.formats"
 local programs = require "wick.static.program"
+local sources = require "wick.io.source"
 
 local io = {}
+
+---@param name string
+---@param signature wick.Signature
+---@param options any
+---@return table
+local function parse_options(name, signature, options)
+  arguments.expect(
+    options == nil or arguments.is_plain(options),
+    name,
+    "options",
+    "a table",
+    options
+  )
+  return arguments.parse(name, signature, options)
+end
 
 local MAPPING = { "*", "mmap", defaults = { mmap = false } }
 
@@ -16,7 +32,7 @@ local MAPPING = { "*", "mmap", defaults = { mmap = false } }
 ---@param options table? with only `mmap`
 ---@return wick.LoadRequest
 local function request_for(name, path, options)
-  local mmap = arguments.parse(name, MAPPING, options).mmap
+  local mmap = parse_options(name, MAPPING, options).mmap
   arguments.expect(type(mmap) == "boolean", name, "mmap", "true or false", mmap)
   return { name = name, path = path, mmap = mmap }
 end
@@ -111,6 +127,66 @@ function io.write_safetensors(path, tensors, metadata)
   arguments.expect(type(tensors) == "table", name, "tensors", "a table", tensors)
   arguments.expect(type(metadata) == "table", name, "metadata", "a table", metadata)
   core.write_safetensors(name, path, tensors, metadata)
+end
+
+--- The array in a NumPy `.npy` file. uint16 and uint32 become int32 and int64.
+---@param path string
+---@param options {mmap: boolean?}?
+---@return wick.Tensor
+function io.read_npy(path, options)
+  local request = request_for("read_npy", check_path("read_npy", "path", path), options)
+  return sources.read("read_npy", path, nil, require("wick.io.npy").load, request)
+end
+
+--- Writes a NumPy `.npy` file.
+---@param path string
+---@param tensor wick.Tensor
+---@param options {byteorder: string?}? "little" or "big"
+function io.write_npy(path, tensor, options)
+  local name, signature = "write_npy", { "*", "byteorder", defaults = { byteorder = "little" } }
+  local byteorder = parse_options(name, signature, options).byteorder
+  core.untraced(
+    require("wick.io.npy").write,
+    name,
+    check_path(name, "path", path),
+    tensor,
+    byteorder
+  )
+end
+
+--- The arrays in a NumPy `.npz` file by name.
+---@param path string
+---@param options {mmap: boolean?}?
+---@return table<string, wick.Tensor>
+function io.read_npz(path, options)
+  local request = request_for("read_npz", check_path("read_npz", "path", path), options)
+  return sources.read("read_npz", path, nil, require("wick.io.npz").read, request)
+end
+
+--- Writes a NumPy `.npz` file.
+---@param path string
+---@param tensors table<string, wick.Tensor>
+---@param options {compress: boolean?, byteorder: string?}? `compress` is `numpy.savez_compressed`
+function io.write_npz(path, tensors, options)
+  local name, defaults = "write_npz", { compress = false, byteorder = "little" }
+  options = parse_options(name, { "*", "compress", "byteorder", defaults = defaults }, options)
+  core.untraced(
+    require("wick.io.npz").write,
+    name,
+    check_path(name, "path", path),
+    tensors,
+    options
+  )
+end
+
+--- The tensors and plain values that `torch.save` wrote. Nothing in the file is run: an object of
+--- an unknown class becomes a table. The path may also be the index of shards, or their folder.
+---@param path string
+---@param options {mmap: boolean?}?
+---@return any
+function io.read_torch(path, options)
+  local request = request_for("read_torch", check_path("read_torch", "path", path), options)
+  return require("wick.io.shards").read_torch(request)
 end
 
 --- The array in an IDX file, the format of MNIST. The file may be gzipped.

@@ -128,9 +128,24 @@ function shards.read_safetensors(request)
   return shards.read(request, read_safetensors, SAFETENSORS_NAMES)
 end
 
+---@type wick.ShardReader
+local function read_torch(request) return require("wick.io.torch").read_file(request) end
+
+---@param request wick.LoadRequest
+---@return any
+function shards.read_torch(request)
+  return (shards.read(request, read_torch, { "pytorch_model.bin" }))
+end
+
+---@type wick.ShardReader
+local function read_either(request)
+  local is_torch = request.path:find "%.bin$" or request.path:find "%.pth?$"
+  return (is_torch and read_torch or read_safetensors)(request)
+end
+
 ---@param source wick.Source
 ---@param request wick.LoadRequest
 ---@return table<string, wick.Tensor>
-function shards.load(source, request) return (gather(source, request, read_safetensors)) end
+function shards.load(source, request) return (gather(source, request, read_either)) end
 
 return shards

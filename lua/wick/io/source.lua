@@ -10,6 +10,7 @@ local core = require "wick.core"
 ---@field json fun(self: wick.Source): any null is absent from an object, and otherwise false
 ---@field field fun(self: wick.Source, at: integer, stop: integer): integer, integer, integer, integer
 ---@field varints fun(self: wick.Source, at: integer, stop: integer): wick.Tensor
+---@field guess fun(self: wick.Source): string? what it looks like, such as "a PNG image"
 ---@field fail fun(self: wick.Source, format: string, ...: any)
 ---@field close fun(self: wick.Source)
 
@@ -39,6 +40,15 @@ end
 function sources.read(name, path, bytes, fn, ...)
   local source = core.open_source(name, path or "the string", bytes)
   return finish(source, pcall(core.untraced, fn, source, ...))
+end
+
+--- Refuses a file of another format, and says which it seems to have.
+---@param source wick.Source
+---@param expected string such as "a .npz file"
+function sources.mistaken(source, expected)
+  local guess = source:guess()
+  if source:size() == 0 then source:fail "it is empty" end
+  source:fail("it is not %s%s", expected, guess and "; it looks like " .. guess or "")
 end
 
 --- An error's message without the caller's place.
