@@ -105,6 +105,7 @@ op_sources = files(
   'resample/resample.c',
   'resample/shuffle.c',
   'shape/arrange.c',
+  'shape/bits.c',
   'shape/copy.c',
   'shape/diagonal.c',
   'shape/grid.c',
@@ -122,4 +123,9 @@ op_sources = files(
   'sort/search.c',
   'sort/sort.c',
   'sort/unique.c',
+  'vision/deform_conv.c',
+  'vision/grid.c',
+  'vision/nms.c',
+  'vision/roi_align.c',
+  'vision/sampling.c',
 )

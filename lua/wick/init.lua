@@ -107,6 +107,7 @@ local SUBMODULES = {
   static = true,
   testing = true,
   text = true,
+  vision = true,
 }
 local HOMES = {
   Generator = "wick.random",

@@ -182,5 +182,6 @@ lua_modules = files(
   'text/stream.lua',
   'text/templates.lua',
   'text/tokenizer.lua',
+  'vision.lua',
   'watch.lua',
 )

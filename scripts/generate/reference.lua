@@ -47,6 +47,7 @@ local PAGES = {
   },
   { "linalg", "Linear algebra" },
   { "fft", "Fourier transforms" },
+  { "vision", "Vision" },
   { "wick", "Gradients and settings", autograd = "Gradients", settings = "Settings" },
   { "nn", "Layers and their functions" },
   { "distributions", "Distributions" },
@@ -290,6 +291,7 @@ for _, module in ipairs { "linalg", "fft" } do
   add(module, "Functions", nil, "The [guide](../linalg.md) says what these share.")
   add_module(module, module, wick[module], {})
 end
+add_module("vision", "vision", wick.vision, {})
 add_class("nn", "wick.nn.Module", "module")
 add_module("nn", "nn", wick.nn, { classes = "Layers" })
 add_module("nn", "nn.init", wick.nn.init, { functions = "Initializers" })
