@@ -16,6 +16,9 @@ catalog.FAMILIES = {
   "control",
   "sequence",
   "random",
+  "quantized",
+  "vision",
+  "signal",
 }
 
 -- In these the work is in proportion to the inputs and results, so small constants are folded.
