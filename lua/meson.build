@@ -30,6 +30,7 @@ binding_sources = files(
   'bind/source.c',
   'bind/source_json.c',
   'bind/source_protobuf.c',
+  'bind/source_text.c',
   'bind/state.c',
   'bind/structure_decode.c',
   'bind/structure_encode.c',

@@ -19,6 +19,14 @@ local GIVEN = {
   ["docs/files.md"] = "local net = wick.nn.Linear(2, 2); local tensors = net:state_dict()",
 }
 
+-- The files that examples read.
+local FIXTURES = {
+  ["checkpoint.t7"] = "torch7_net.t7",
+  ["net-0000.params"] = "mxnet_net-0000.params",
+  ["net-symbol.json"] = "mxnet_net-symbol.json",
+  ["t10k-labels-idx1-ubyte.gz"] = "array.idx.gz",
+}
+
 local function list(pattern)
   local paths = {}
   for path in shell.output("ls " .. pattern, root):gmatch "[^\n]+" do
@@ -80,7 +88,9 @@ describe("the examples", function()
       pending "dataset-fashion-mnist is not installed"
     end
     folder:write("page.lua", script)
-    folder:write("t10k-labels-idx1-ubyte.gz", read "tests/fixtures/array.idx.gz")
+    for name, fixture in pairs(FIXTURES) do
+      if script:find(name, 1, true) then folder:write(name, read("tests/fixtures/" .. fixture)) end
+    end
     expect_output(script, shell.expect(folder:run "wick page.lua", { status = 0 }).out)
   end
 

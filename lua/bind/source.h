@@ -34,6 +34,7 @@ wk_pieces wk_lua_check_pieces(lua_State *L, const char *function, int index);
 /* Each adds methods to the table on top of the stack. */
 void wk_add_json_methods(lua_State *L, wk_lua_state *state);
 void wk_add_protobuf_methods(lua_State *L, wk_lua_state *state);
+void wk_add_text_methods(lua_State *L, wk_lua_state *state);
 
 void wk_open_bytes(lua_State *L, wk_lua_state *state);
 void wk_open_source(lua_State *L, wk_lua_state *state);

@@ -4,6 +4,8 @@ with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 fuzz_seeds = {
   'idx': files('../fixtures/array.idx', '../fixtures/array.idx.gz'),
   'image': files('../fixtures/photo.jpg', '../fixtures/photo.png'),
+  'mxnet': files('../fixtures/mxnet_arrays.params', '../fixtures/mxnet_legacy.params'),
+  'mxnet_symbol': files('../fixtures/mxnet_net-symbol.json', '../fixtures/mxnet_old-symbol.json'),
   'onnx': files(
     '../fixtures/onnx/graphs/functions/model.onnx',
     '../fixtures/onnx/graphs/loop/model.onnx',
@@ -13,6 +15,11 @@ fuzz_seeds = {
   'program': files('../fixtures/program_v1.wick', '../fixtures/training_v1.wick'),
   'tokenizer': files('../fixtures/tokenizers/unigram.json', '../fixtures/tokenizers/wordpiece.json'),
   'torch': files('../fixtures/weights/module.pt', '../fixtures/weights/values5_legacy.pt'),
+  'torch7': files(
+    '../fixtures/torch7_net.t7',
+    '../fixtures/torch7_values.t7',
+    '../fixtures/torch7_values_ascii.t7',
+  ),
   'value': files('../fixtures/python.safetensors', '../fixtures/value_v1.wick'),
 }
 

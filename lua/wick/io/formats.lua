@@ -14,6 +14,9 @@ local sources = require "wick.io.source"
 ---@type wick.Format[]
 local FORMATS = {
   { start = "^\8[\1-\63][\18\26\34\40\50\58\66\114]", module = "wick.onnx.import" },
+  { start = "^\18\1%z%z%z%z%z%z%z%z%z%z%z%z%z%z", module = "wick.io.mxnet" },
+  { start = "^[\3\4]%z%z%z\1%z%z%z", module = "wick.io.torch7" },
+  { start = "^\239?\187?\191?[34]\r?\n1\r?\n%d+\r?\n", module = "wick.io.torch7" },
   { start = "^GIF8[79]a", module = "wick.image.decoding" },
   { start = "^RIFF....WEBP", module = "wick.image.decoding" },
   { start = "^%z%z%z.ftyp", module = "wick.image.decoding" },

@@ -189,6 +189,32 @@ function io.read_torch(path, options)
   return require("wick.io.shards").read_torch(request)
 end
 
+--- What Torch7's `torch.save` wrote, in binary or ASCII. Storages and CUDA tensors become tensors, and
+--- another object a table of its fields with the class in `__typename`. No function is loaded.
+---@param path string
+---@return any
+function io.read_t7(path)
+  local request = { name = "read_t7", path = check_path("read_t7", "path", path) }
+  return sources.read(request.name, path, nil, require("wick.io.torch7").load, request)
+end
+
+--- The arrays in an MXNet parameter file: by name, less "arg:" or "aux:", or as a list if they have
+--- none. With the path of the symbol file, the network as a program for inference.
+---@param params string
+---@param symbol string?
+---@param options table? `inputs`, a list of `wick.spec`, and the options of `wick.compile`
+---@return any
+function io.read_mxnet(params, symbol, options)
+  local name, read = "read_mxnet", require("wick.io.mxnet").load
+  check_path(name, "params", params)
+  if symbol == nil and options == nil then return sources.read(name, params, nil, read) end
+  check_path(name, "symbol", symbol)
+  local symbols = require "wick.io.mxnet.symbol"
+  local inputs, others = symbols.split_options(options)
+  local arrays = sources.read(name, params, nil, read)
+  return sources.read(name, symbol, nil, symbols.load, arrays, inputs, others)
+end
+
 --- The array in an IDX file, the format of MNIST. The file may be gzipped.
 ---@param path string
 ---@return wick.Tensor

@@ -11,6 +11,8 @@ local core = require "wick.core"
 ---@field field fun(self: wick.Source, at: integer, stop: integer): integer, integer, integer, integer
 ---@field varints fun(self: wick.Source, at: integer, stop: integer): wick.Tensor
 ---@field guess fun(self: wick.Source): string? what it looks like, such as "a PNG image"
+---@field parse fun(self: wick.Source, offset: integer): number, integer the next number in text, and its end
+---@field parse_vector fun(self: wick.Source, offset: integer, dtype: string, count: integer): wick.Tensor, integer
 ---@field fail fun(self: wick.Source, format: string, ...: any)
 ---@field close fun(self: wick.Source)
 
@@ -19,6 +21,21 @@ local sources = {}
 --- Text from a file, made fit for a message: short, and on one line.
 ---@type fun(text: any): string
 sources.shown = core.excerpt
+
+local MOST_LISTED = 100
+
+--- The keys of a set, in order and fit for a message.
+---@param set table<string, any>
+---@return string
+function sources.listed(set)
+  local names = {}
+  for name in pairs(set) do
+    names[#names + 1] = sources.shown(name)
+  end
+  table.sort(names)
+  local rest = #names > MOST_LISTED and (" and %d more"):format(#names - MOST_LISTED) or ""
+  return table.concat(names, ", ", 1, math.min(#names, MOST_LISTED)) .. rest
+end
 
 ---@param source wick.Source
 ---@param ok boolean

@@ -48,6 +48,12 @@ for _, part in ipairs {
   end
 end
 
+--- Our layers for a network that `wick.io.read_t7` read, with copies of its weights and in the mode
+--- that it was saved in. Raises with the names of all the layers that it does not know.
+---@param model table
+---@return wick.nn.Module
+function nn.from_torch7(model) return require "wick.nn.torch7"(model) end
+
 nn.clip_grad_norm_ = clipping.clip_grad_norm_
 nn.clip_grad_value_ = clipping.clip_grad_value_
 
