@@ -213,6 +213,13 @@ describe("reading an image", function()
     assert(decode(bytes_of "rgb8.png", { max_pixels = 45 }):numel() == 135)
   end)
 
+  it("refuses JPEGs of 12 bits or no loss, and bounds arithmetic ones", function()
+    local function with_frame(frame) return (bytes_of("420.jpg"):gsub("\255\192%z\17\8....", frame)) end
+    files.refused("a kind that is not read", decode, with_frame "\255\193\0\17\12\0\11\0\19")
+    files.refused("a kind that is not read", decode, with_frame "\255\195\0\17\8\0\11\0\19")
+    files.refused("too many pixels", decode, with_frame "\255\201\0\17\8\48\0\48\0")
+  end)
+
   it("bounds the scans of a progressive JPEG", function()
     -- A scan of one grey block, for the coefficients from `first` to `last`, whose bits are 0.
     local function scan(first, last, high, low)
