@@ -7,6 +7,7 @@ local ROOT = "/usr/share/libonnx-testdata/data"
 
 -- The stored outputs come from NumPy's random stream, or differ from ONNX Runtime's.
 local UNDECIDED = {
+  "adam_multiple", -- computed with an epsilon that its node does not have
   "bernoulli",
   "training_dropout",
   "maxunpool_export_with_output_shape",

@@ -18,7 +18,8 @@ write(
     parse(
         21,
         """g (float[N, 3, W] x) => (uint8[] plain, int8[] q, float[] back, int16[] wide,
-                uint8[] blocks, float[] from_blocks, float[] bias, uint8[] d, float[] ds, uint8[] dz) {
+                uint8[] blocks, float[] from_blocks, float[] bias,
+                uint8[] d, float[] ds, uint8[] dz) {
             plain = QuantizeLinear(x, half)
             q = QuantizeLinear<axis = -2>(x, s3, z3)
             back = DequantizeLinear(q, s3, z3)
@@ -46,8 +47,8 @@ write(
     "quantized/products",
     parse(
         10,
-        """g (uint8[B, N, 5] a, uint8[N, 4, H, 5] x) => (int32[] m, uint8[] qm, int32[] c, uint8[] qc,
-                uint8[] same) {
+        """g (uint8[B, N, 5] a, uint8[N, 4, H, 5] x) => (int32[] m, uint8[] qm,
+                int32[] c, uint8[] qc, uint8[] same) {
             m = MatMulInteger(a, b, za, z4)
             qm = QLinearMatMul(a, s, za, b, s4, z4, sy, za)
             c = ConvInteger<group = 2, pads = [1, 0, 0, 2], strides = [2, 1]>(x, w, za, za)

@@ -28,7 +28,8 @@ write(
     "signal/stft",
     parse(
         17,
-        """g (float[N, L, 1] x) => (float[] a, float[] b, float[] c, double[] blackman, float[] mel) {
+        """g (float[N, L, 1] x) => (float[] a, float[] b, float[] c,
+                double[] blackman, float[] mel) {
             hann = HannWindow(length)
             hamming = HammingWindow<periodic = 0>(length)
             blackman = BlackmanWindow<output_datatype = 11>(length)

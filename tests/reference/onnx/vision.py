@@ -84,7 +84,8 @@ write(
     "vision/deform_conv",
     parse(
         19,
-        """g (float[N, 4, H, W] x, float[N, 8, U, V] offset, float[N, 4, U, V] mask) => (float[] y) {
+        """g (float[N, 4, H, W] x, float[N, 8, U, V] offset, float[N, 4, U, V] mask)
+                => (float[] y) {
             y = DeformConv<group = 2, offset_group = 2, pads = [1, 0, 0, 1], strides = [1, 2],
                 dilations = [2, 1], kernel_shape = [2, 1]>(x, w, offset, b, mask)
         }""",

@@ -19,6 +19,10 @@ catalog.FAMILIES = {
   "quantized",
   "vision",
   "signal",
+  "classical",
+  "trees",
+  "ngrams",
+  "training",
 }
 
 -- In these the work is in proportion to the inputs and results, so small constants are folded.
