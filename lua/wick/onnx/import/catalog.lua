@@ -13,6 +13,10 @@ catalog.FAMILIES = {
   "index",
   "slice",
   "reduce",
+  "resize",
+  "recurrent",
+  "attention",
+  "loss",
   "control",
   "sequence",
   "random",
@@ -23,6 +27,8 @@ catalog.FAMILIES = {
   "trees",
   "ngrams",
   "training",
+  "fused",
+  "fused_attention",
 }
 
 -- In these the work is in proportion to the inputs and results, so small constants are folded.

@@ -12,6 +12,10 @@ local scalar = {}
 ---@type table<any, boolean>
 scalar.never_negative = setmetatable({}, { __mode = "k" })
 
+--- Where each of those came from.
+---@type table<any, {tensor: any, dim: integer}>
+scalar.origins = setmetatable({}, { __mode = "k" })
+
 ---@param a wick.onnx.Scalar
 ---@param b? wick.onnx.Scalar
 ---@return boolean
@@ -72,6 +76,14 @@ function scalar.ceil_div(a, b) return scalar.floor_div(a + b - 1, b) end
 ---@param high wick.onnx.Scalar which wins if it is below `low`
 ---@return wick.onnx.Scalar
 function scalar.clamp(a, low, high) return scalar.min(scalar.max(a, low), high) end
+
+--- Rounds a real number down. A size stays a float, since a cast would make it a tensor.
+---@param a wick.onnx.Scalar
+---@return wick.onnx.Scalar
+function scalar.floor(a)
+  if known(a) then return math.floor(a) end
+  return core.is_size(a) and a:floor() or a:floor():long()
+end
 
 --- An index from 0, of one that may count back from the end.
 ---@param index wick.onnx.Scalar

@@ -4,6 +4,7 @@ local core = require "wick.core"
 local scalar = require "wick.onnx.import.scalar"
 
 local ops, padded = core.functions, Windows.padded
+local unpack = table.unpack or unpack
 
 ---@type table<string, fun(node: wick.onnx.Node): ...>
 local onnx = {}
@@ -46,7 +47,7 @@ end
 
 ---@param w wick.onnx.Windows
 ---@return boolean
-local function is_dilated(w) return scalar.product(w.dilations) ~= 1 end
+local function is_dilated(w) return math.max(unpack(w.dilations)) > 1 end
 
 ---@param x wick.Tensor already padded
 ---@param w wick.onnx.Windows

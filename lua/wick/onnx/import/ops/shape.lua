@@ -19,7 +19,10 @@ function onnx.Shape(node)
   end
   for i = bound("start", 0) + 1, bound("end", #shape) do
     sizes[#sizes + 1] = shape[i]
-    if not scalar.known(shape[i]) then scalar.never_negative[shape[i]] = true end
+    if not scalar.known(shape[i]) then
+      scalar.never_negative[shape[i]] = true
+      scalar.origins[shape[i]] = { tensor = node:operand(1), dim = i }
+    end
   end
   return values.sizes(sizes, { #sizes }, "int64")
 end
