@@ -15,6 +15,7 @@ binding_sources = files(
   'bind/draft.c',
   'bind/embedded.c',
   'bind/errors.c',
+  'bind/expansion.c',
   'bind/files.c',
   'bind/graph.c',
   'bind/host_call.c',

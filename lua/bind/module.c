@@ -34,6 +34,7 @@ static int open_core(lua_State *L) {
   wk_open_program(L, state);
   wk_open_graph(L, state);
   wk_open_draft(L, state);
+  wk_open_expansion(L, state);
   wk_open_trace(L, state);
   wk_open_background(L, state);
   wk_open_tape(L, state);

@@ -22,6 +22,7 @@ wk_program_options wk_lua_read_options(lua_State *L, const char *function, int i
 void wk_open_program(lua_State *L, wk_lua_state *state);
 void wk_open_graph(lua_State *L, wk_lua_state *state);
 void wk_open_draft(lua_State *L, wk_lua_state *state);
+void wk_open_expansion(lua_State *L, wk_lua_state *state);
 void wk_open_trace(lua_State *L, wk_lua_state *state);
 
 #endif

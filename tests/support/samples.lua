@@ -81,13 +81,19 @@ local function function_named(name)
   return found
 end
 
+--- The sample whose offset is item `i` of `places[name]`, and its text.
+function samples.get(family, places, name, i)
+  local sample, text = read(family, places, places[name][i])
+  if not sample.fn then
+    sample.name, sample.in_place = name, function_named(name .. "_")
+    sample.fn = assert(function_named(name), "wick has no " .. name)
+  end
+  return sample, text
+end
+
 local function run(family, places, name)
   for i = 1, #places[name], 2 do
-    local sample, text = read(family, places, places[name][i])
-    if not sample.fn then
-      sample.name, sample.in_place = name, function_named(name .. "_")
-      sample.fn = assert(function_named(name), "wick has no " .. name)
-    end
+    local sample, text = samples.get(family, places, name, i)
     local ok, problem = pcall(checks.run, sample, i == 1)
     if not ok then
       local place = ("%s.txt:%d: %s "):format(family, places[name][i + 1], name)

@@ -34,4 +34,12 @@ function onnx.load(path, options)
   return require("wick.io.source").read(name, path, nil, load, request, inputs)
 end
 
+--- Writes a program as an ONNX model, with the present values of its weights. One error names all the
+--- ops that cannot be exported. `opset` is from 14 to 23, and 18 unless given. With `external_data`,
+--- or above 2 GiB unless that is false, the weights go to a second file, `path .. ".data"`.
+---@param path string
+---@param program wick.static.Program
+---@param options? {opset?: integer, external_data?: boolean}
+function onnx.save(path, program, options) require "wick.onnx.export"(path, program, options) end
+
 return onnx

@@ -1,0 +1,27 @@
+--- A program, a block or a draft as plain tables, in which values go by their ids.
+local core = require "wick.core"
+
+---@class wick.export.Listing
+---@field nodes table[] as `core.program_node` gives them
+---@field values table[] each with `dtype`, `shape` and `_is_number`; a capture with `number` or `data`
+---@field inputs wick.Port[]
+---@field outputs (wick.Port|false)[]
+
+---@param source userdata
+---@return wick.export.Listing
+return function(source)
+  local listing = { nodes = {}, values = {} }
+  local node_count, value_count, capture_count = core.program_counts(source)
+  for id = 1, value_count do
+    listing.values[id] = core.program_value(source, id)
+  end
+  for i = 1, capture_count do
+    local id, data, _, number = core.program_capture(source, i)
+    listing.values[id].number, listing.values[id].data = number, number == nil and data or nil
+  end
+  for i = 1, node_count do
+    listing.nodes[i] = core.program_node(source, i)
+  end
+  listing.inputs, listing.outputs = core.program_ports(source)
+  return listing
+end
