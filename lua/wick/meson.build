@@ -228,6 +228,7 @@ lua_modules = files(
   'testing/init.lua',
   'testing/modes.lua',
   'testing/values.lua',
+  'text/categories.lua',
   'text/decoders.lua',
   'text/encoding.lua',
   'text/init.lua',

@@ -61,6 +61,15 @@ describe("a tokenizer", function()
     end
   end)
 
+  it("has the reference library's idea of punctuation, marks and controls", function()
+    local tok = tokenizers.spelling [[
+      "normalizer": {"type": "BertNormalizer"}, "pre_tokenizer": {"type": "BertPreTokenizer"}]]
+    -- U+166D and U+1734 have left their categories; U+2E43, U+1DF6 and U+08E2 have joined them.
+    same(tokenizers.pieces(tok, "a\225\153\173b\225\156\180"), "a|\225\153\173|b")
+    local newer = "a\226\185\131\225\183\182\224\163\162"
+    same(tokenizers.pieces(tok, newer), newer)
+  end)
+
   it("reads both spellings of merges, and can ignore them", function()
     local model = '{"model":{"vocab":{"a":0,"b":1,"ab":2,"aba":3},"merges":%s,"ignore_merges":%s}}'
     for _, merges in ipairs { '["a b"]', '[["a","b"]]', '["#version: 0.2","a b"]' } do
@@ -204,7 +213,11 @@ describe("a tokenizer's folder", function()
 
   it("may state an endless length", function()
     folder:write("tokenizer.json", shell.read(tokenizers.folder .. "llama.json"))
-    folder:write("tokenizer_config.json", '{"model_max_length": 1000000000000000019884624838656}')
+    local json = ('{"max_len":N, "model_max_length": N}'):gsub(
+      "N",
+      "1000000000000000019884624838656"
+    )
+    folder:write("tokenizer_config.json", json)
     assert(wick.text.Tokenizer(folder.path).model_max_length == nil)
   end)
 

@@ -46,7 +46,7 @@ function encoding.settle(name, tok, options)
     'a boolean, "longest" or "max_length"',
     options.padding
   )
-  local truncation = options.truncation
+  local truncation = options.truncation ---@type any
   if truncation == nil then truncation = options.max_length ~= nil and padding == "do_not_pad" end
   local kinds = 'a boolean, "longest_first", "only_first" or "only_second"'
   arguments.expect(TRUNCATIONS[truncation], name, "truncation", kinds, truncation)

@@ -52,8 +52,10 @@ end
 ---@param text string
 ---@return string text, boolean has_zeros
 local function make_parsable(text)
-  if text:find('"model_max_length"', 1, true) then
-    text = text:gsub('("model_max_length"%s*:%s*%d+)([%s,}])', "%1.0%2")
+  for _, key in ipairs { 'model_max_length"', 'max_len"' } do
+    if text:find(key, 1, true) then
+      text = text:gsub('("' .. key .. "%s*:%s*" .. ("%d"):rep(19) .. "%d*)([%s,}])", "%1.0%2")
+    end
   end
   if not text:find("\\u0000", 1, true) or text:find(FOR_ZERO, 1, true) then return text, false end
   return text:gsub("\\\\", "\\u005c"):gsub("\\u0000", FOR_ZERO), true
@@ -115,7 +117,8 @@ function Part:choice(key, choices, default)
   for choice in choices:gmatch "%S+" do
     if value == choice then return value end
   end
-  return self.source:fail("%s must be one of %s", self:place_of(key), (choices:gsub(" ", ", ")))
+  self.source:fail("%s must be one of %s", self:place_of(key), (choices:gsub(" ", ", ")))
+  return value
 end
 
 --- An object, or with "a list" a list, whose items have numbers for keys.

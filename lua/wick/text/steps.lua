@@ -1,12 +1,12 @@
 --- Normalizers and pre-tokenizers, as the steps of src/text/pipeline.h.
+local categories = require "wick.text.categories"
 local patterns = require "wick.text.patterns"
 
 local steps = {}
 
 local SPACE = patterns.SPACE
 local WORD = patterns.WORD .. [[\x{200c}\x{200d}]]
-local PUNCTUATION = [[!-/:-@\[-`{-~\p{P}]]
-local BERT_CONTROL = [[\x{0}-\x{8}\x{b}\x{c}\x{e}-\x{1f}\x{7f}-\x{9f}\p{Cf}\p{Co}\x{fffd}]]
+local PUNCTUATION = categories.PUNCTUATION
 local CHINESE = [[\x{3400}-\x{4dbf}\x{4e00}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{2a6df}]]
   .. [[\x{2a700}-\x{2b81f}\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]]
 local NMT_CONTROL = [[\x{1}-\x{8}\x{b}\x{e}-\x{1f}\x{7f}\x{8f}\x{9f}]]
@@ -84,7 +84,7 @@ end
 function NORMALIZERS.BertNormalizer(part, list)
   local lowercases = part:get("lowercase", "a boolean", true)
   if part:get("clean_text", "a boolean", true) then
-    replace(list, one_of(BERT_CONTROL), "")
+    replace(list, one_of(categories.CONTROL), "")
     replace(list, "(?! )" .. one_of(SPACE), " ")
   end
   if part:get("handle_chinese_chars", "a boolean", true) then
@@ -92,7 +92,7 @@ function NORMALIZERS.BertNormalizer(part, list)
   end
   if part:get("strip_accents", "a boolean", lowercases) then
     NORMALIZERS.NFD(part, list)
-    replace(list, [[\p{Mn}+]], "")
+    replace(list, one_of(categories.NONSPACING_MARK), "")
   end
   if lowercases then NORMALIZERS.Lowercase(part, list) end
 end
