@@ -38,7 +38,7 @@ end
 ---@param self wick.nn.Module
 local function draw_rows(self)
   layer.reset(self.weight, "weight", wick.normal_)
-  if self.padding_idx then self.weight:detach()[self.padding_idx]:zero_() end
+  if self.padding_idx then layer.reset(self.weight:detach()[self.padding_idx], nil, wick.zero_) end
 end
 
 ---@param Layer any

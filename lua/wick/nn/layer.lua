@@ -166,13 +166,31 @@ function layer.class(name, signature)
   return Layer
 end
 
+local is_hollow = false
+
+--- Calls `build(...)`, which makes a module and does not yield. The module's tensors have their
+--- shapes, but no memory and no first values: each must then be given a stored one, with `set_`.
+---@param build function
+---@param ... any
+---@return wick.nn.Module
+function layer.hollow(build, ...)
+  local before = is_hollow
+  is_hollow = true
+  local ok, result = pcall(build, ...)
+  is_hollow = before
+  if not ok then error(result, 0) end
+  return result
+end
+
 --- A tensor of one value, with the dtype and device among a layer's arguments.
 ---@param shape integer[]
 ---@param value number
 ---@param given table<string, any>
 ---@return wick.Tensor
 function layer.filled(shape, value, given)
-  return core.functions.full(shape, value, { dtype = given.dtype, device = given.device })
+  local options = { dtype = given.dtype, device = given.device }
+  if is_hollow then return core.functions.full({}, value, options):expand(shape) end
+  return core.functions.full(shape, value, options)
 end
 
 --- The same as a parameter.
@@ -190,6 +208,7 @@ end
 ---@param fill function
 ---@param ... any
 function layer.reset(parameter, role, fill, ...)
+  if is_hollow then return end
   if parameter and not chosen.fill(parameter, role) then wick.no_grad(fill, parameter, ...) end
 end
 
