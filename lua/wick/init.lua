@@ -99,6 +99,7 @@ local SUBMODULES = {
   io = true,
   linalg = true,
   metrics = true,
+  models = true,
   nn = true,
   onnx = true,
   optim = true,

@@ -58,6 +58,7 @@ local PAGES = {
   { "onnx", "ONNX" },
   { "image", "Images" },
   { "text", "Text" },
+  { "models", "Models" },
   { "testing", "Testing" },
 }
 -- The family of a function in `wick` that is written in Lua, by its file.
@@ -330,6 +331,7 @@ add_module("image", "image", wick.image, {})
 add_module("text", "text", wick.text, {})
 add_class("text", "wick.Tokenizer", "tok")
 add_class("text", "wick.DecodeStream", "stream")
+add_module("models", "models", wick.models, { classes = "Networks" })
 add_module("testing", "testing", wick.testing, {})
 
 ---@param name string

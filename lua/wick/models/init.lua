@@ -1,0 +1,37 @@
+--- Well-known networks, and their published weights. Token ids count from 0 here, as a tokenizer's do.
+local heads = require "wick.models.bert_heads"
+
+local models = {
+  Bert = require("wick.models.bert").Bert,
+  BertForMaskedLM = heads.BertForMaskedLM,
+  BertForSequenceClassification = heads.BertForSequenceClassification,
+  BertForTokenClassification = heads.BertForTokenClassification,
+  GPT2 = require("wick.models.gpt2").GPT2,
+  Llama = require("wick.models.llama").Llama,
+  ResNet = require("wick.models.resnet").ResNet,
+}
+
+--- A published model in eval mode, and its tokenizer if it has one. What is on the Hugging Face hub
+--- is downloaded once, into `wick.io.data_dir()`. The [guide](../pretrained.md) has the options.
+---@param name string a folder, or a name on the hub
+---@param ... any by name: `revision`, `offline`, `force_download`, `progress`, `dtype`, `mmap`, `architecture`, `config`, `onnx`, `tokenizer`
+---@return any model, any? tokenizer
+function models.pretrained(name, ...) return require("wick.models.pretrained").model(name, ...) end
+
+--- The `config.json` of a published model, without its weights.
+---@param name string a folder, or a name on the hub
+---@param ... any by name: `revision`, `offline`, `force_download`, `progress`
+---@return table<string, any>
+function models.pretrained_config(name, ...)
+  return require("wick.models.pretrained").config(name, ...)
+end
+
+--- Continues a text with a `GPT2` or a `Llama`, by the likeliest token unless an option asks for
+--- sampling. Gives the ids, and the new ones after them.
+---@param model wick.nn.Module
+---@param ids integer[]|wick.Tensor
+---@param ... any by name: `max_new_tokens` (20), `do_sample`, `temperature`, `top_k`, `top_p`, `repetition_penalty`, `eos_token_id`, `generator`, `on_token`, `include_prompt` (true)
+---@return integer[]
+function models.generate(model, ids, ...) return require "wick.models.generate"(model, ids, ...) end
+
+return models

@@ -1,0 +1,53 @@
+-- Finds the sentences that are closest in meaning to a question, whatever words they use.
+local wick = require "wick"
+package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
+
+local USAGE = "usage: search.lua [--onnx] [--model NAME] [--lines FILE] [QUESTION]"
+local options, words = require "command_line"(arg, USAGE, { onnx = false, model = "", lines = "" })
+local question = #words > 0 and table.concat(words, " ") or "What should I cook tonight?"
+local BATCH = 32
+
+local sentences = {
+  "The train to Lyon leaves from platform four.",
+  "Simmer the lentils with onion and cumin for twenty minutes.",
+  "Our cat sleeps on the radiator all winter.",
+  "Interest rates rose again this quarter.",
+  "This pasta recipe needs only three ingredients.",
+  "The telescope found water vapour around a distant planet.",
+  "Restart the router if the connection drops.",
+  "She scored twice in the second half.",
+}
+if options.lines ~= "" then
+  sentences = {}
+  for line in io.lines(options.lines) do
+    sentences[#sentences + 1] = line:match "^%s*(%S.-)%s*$"
+  end
+  if #sentences == 0 then error(options.lines .. " has no text", 0) end
+end
+
+-- The ONNX form is a program and the other a module, but both take what the tokenizer gives.
+local name = (options.onnx and "Xenova" or "sentence-transformers") .. "/all-MiniLM-L6-v2"
+if options.model ~= "" then name = options.model end
+local model, tokenizer = wick.models.pretrained(name, { onnx = options.onnx })
+
+--- A vector of length 1 for each text: the mean of those of its tokens.
+---@param texts string[]
+---@return wick.Tensor
+local function embed(texts)
+  local batch = tokenizer(texts, { padding = true, truncation = true })
+  local tokens = wick.no_grad(model, batch)
+  return wick.nn.normalize((tokens * batch.attention_mask:unsqueeze(3)):sum(2))
+end
+
+local vectors = {}
+for first = 1, #sentences, BATCH do
+  local last = math.min(first + BATCH - 1, #sentences)
+  vectors[#vectors + 1] = embed { table.unpack(sentences, first, last) }
+end
+
+local cosines = wick.cat(vectors):matmul(embed({ question })[1])
+local best, places = cosines:topk(math.min(3, #sentences))
+print(question)
+for i = 1, #best do
+  print(("%6.3f  %s"):format(best:get(i), sentences[places:get(i)]))
+end
