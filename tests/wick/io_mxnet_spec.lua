@@ -125,6 +125,18 @@ describe("MXNet's symbol files", function()
     files.same(program(wick.ones(1, 3):double()), wick.tensor({ { 4, 109 } }):double())
   end)
 
+  it("draw afresh in a Dropout that is always on", function()
+    local weight = arrays("old").fc_weight
+    local program = read_text(one_op("Dropout", '"mode": "always", "axes": "(1,)"'))
+    local seen = {}
+    for _ = 1, 40 do
+      local ratio = (program() / weight)[1]
+      expect.equal(ratio, ratio[1]:expand(3))
+      seen[math.floor(ratio:get(1))] = true
+    end
+    files.same(seen, { [0] = true, [2] = true })
+  end)
+
   it("are refused with all their unsupported ops and missing weights", function()
     local text = shell.read(fixture "old-symbol.json")
     local strange = text:gsub("FullyConnected", "Zeta"):gsub('"BatchNorm', '"Custom')

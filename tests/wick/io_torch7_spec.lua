@@ -112,7 +112,8 @@ describe("read_t7", function()
       files.refused({ "read_t7: ", cause }, read_text, ascii(words))
     end
     files.refused("is empty", read_text, "")
-    files.refused("not a Torch7 file", read_text, "<html>")
+    files.refused("not a Torch7 file; it looks like", read_text, "<html>")
+    files.refused("the ends of its lines", read_text, "1\r2.5\r")
     files.refused("path must be", read_t7, 3)
   end)
 
@@ -221,6 +222,7 @@ describe("from_torch7", function()
       [layer("Linear", { weight = wick.ones(1):expand(1e6, 1e6) })] = "stored in full",
       [layer("Linear", { weight = wick.ones(2, 2), bias = wick.ones(3) })] = "bias must be of 2",
       [layer("SpatialConvolution", conv)] = "weight must be of",
+      [layer("SpatialCrossMapLRN", { size = 4 })] = "size must be odd",
       [layer("Select", { dimension = 0.5 })] = "dimension must be an integer",
     } do
       files.refused({ "from_torch7: ", cause }, nn.from_torch7, model)

@@ -39,7 +39,7 @@ end
 ---@return table<any, wick.Tensor>
 function mxnet.load(source)
   if source:size() < 8 or source:number(0, "<i8") ~= LIST_MAGIC then
-    source:fail "it is not an MXNet parameter file"
+    sources.mistaken(source, "an MXNet parameter file")
   end
   local at = 16
   local function take(format)

@@ -197,7 +197,7 @@ function read_value(r, level)
     return is_whole and 1 / number ~= -math.huge and math.floor(number) or number + -0.0
   end
   if tag ~= TABLE and tag ~= OBJECT and tag ~= OLD_FUNCTION and tag ~= FUNCTION then
-    if level == 1 then r.source:fail "it is not a Torch7 file" end
+    if level == 1 then sources.mistaken(r.source, "a Torch7 file") end
     r.source:fail("it has the unknown type %d before byte %d", tag, r.cursor.at)
   end
   local index = r.cursor:int()

@@ -82,6 +82,7 @@ end)
 function convert.SpatialCrossMapLRN(old)
   local alpha, beta = old:number("alpha", 1e-4), old:number("beta", 0.75)
   local k = old:number("K", false) or old:number("k", 1)
+  old:expect(old:integer "size" % 2 == 1, "size", "odd") -- or the window has no centre
   return nn.LocalResponseNorm(old:integer "size", alpha, beta, k, { dim = -3 })
 end
 
