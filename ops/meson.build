@@ -128,4 +128,5 @@ op_sources = files(
   'vision/nms.c',
   'vision/roi_align.c',
   'vision/sampling.c',
+  'vision/warp.c',
 )

@@ -1,5 +1,5 @@
 /* Grids of points that run from -1 to 1 across an image, and sampling at them. */
-#include "ops/vision/sampling.h"
+#include "ops/vision/warp.h"
 
 /* How many pixels make one unit of a grid. */
 static double pixels_per_unit(int64_t size, bool align_corners) {
@@ -18,16 +18,41 @@ static wk_status check_grid(const wk_tensor *x, const wk_tensor *grid) {
   return WK_OK;
 }
 
-static wk_status grid_sample_expand(wk_scope *s, const wk_value *args) {
-  WK_ARGS(grid_sample, args);
-  wk_tensor *x = a->input.tensor, *grid = a->grid.tensor, *coordinates[3];
-  WK_TRY(check_grid(x, grid));
-  WK_TRY(wk_check_same_dtype(a->grid, x, "grid"));
+static wk_sampling sampling_of(const wk_grid_sample_args *a) {
   wk_sampling how = {.taps = 2, .align_corners = a->align_corners.flag};
   if (wk_is(a->mode, "nearest")) how.taps = 1;
   if (wk_is(a->mode, "bicubic")) how.taps = 4;
   if (wk_is(a->padding_mode, "border")) how.outside = WK_OUTSIDE_BORDER;
   if (wk_is(a->padding_mode, "reflection")) how.outside = WK_OUTSIDE_REFLECTION;
+  return how;
+}
+
+static wk_status grid_sample_infer(wk_inference *inf) {
+  WK_ARGS(grid_sample, inf->args);
+  const wk_tensor *x = a->input.tensor, *grid = a->grid.tensor;
+  WK_TRY(check_grid(x, grid));
+  WK_TRY(wk_check_same_dtype(a->grid, x, "grid"));
+  wk_sampling how = sampling_of(a);
+  if (x->dtype != WK_FLOAT32 || x->ndim != 4 || how.taps != 2 ||
+      how.outside == WK_OUTSIDE_REFLECTION)
+    return wk_decline(inf);
+  wk_need(inf, &a->input, x->dtype, WK_CONTIGUOUS);
+  wk_need(inf, &a->grid, x->dtype, WK_CONTIGUOUS);
+  wk_set_output(inf, 0, x->dtype, 4,
+                (int64_t[]){x->shape[0], x->shape[1], grid->shape[1], grid->shape[2]});
+  return WK_OK;
+}
+
+static wk_status grid_sample_kernel(const wk_call *call) {
+  WK_ARGS(grid_sample, call->args);
+  wk_warp(a->input.tensor, a->grid.tensor, call->out[0], sampling_of(a), call->threads);
+  return WK_OK;
+}
+
+static wk_status grid_sample_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(grid_sample, args);
+  wk_tensor *x = a->input.tensor, *grid = a->grid.tensor, *coordinates[3];
+  wk_sampling how = sampling_of(a);
   for (int axis = 2; axis < x->ndim; axis++) {
     wk_tensor *units = op_flatten(s, op_select(s, grid, -1, x->ndim - axis), 2, -1);
     coordinates[axis - 2] =
@@ -48,7 +73,8 @@ WK_OP(grid_sample,
       "Images `[N, C, H, W]` or volumes at the points `(x, y)` or `(x, y, z)` in the last dim of "
       "`grid`. -1 and 1 are the outer edges of the corner pixels, or with `align_corners` their "
       "centres. A point with a NaN gives NaN.",
-      .flags = WK_OP_NN | WK_OP_WIDENS, .dtypes = WK_FLOATS, .expand = grid_sample_expand);
+      .flags = WK_OP_NN | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = grid_sample_infer,
+      .kernel = grid_sample_kernel, .expand = grid_sample_expand);
 
 /* The centres of the pixels, [sizes..., dims], with x first. */
 static wk_tensor *identity_grid(wk_scope *s, wk_value sizes, bool align_corners, wk_dtype dtype) {

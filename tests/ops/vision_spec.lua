@@ -38,6 +38,14 @@ describe("grid_sample", function()
     function() assert_same(nn.grid_sample(image * INF, { { { { 5, 5 } } } }), { 0 }) end
   )
 
+  it("gives float64's results for many points", function()
+    local x, grid = wick.randn(3, 5, 6, 7), wick.randn(3, 50, 51, 2)
+    for _, padding in ipairs { "zeros", "border" } do
+      local wanted = nn.grid_sample(x:double(), grid:double(), "bilinear", padding):float()
+      assert_close(nn.grid_sample(x, grid, "bilinear", padding), wanted, { rtol = 0, atol = 1e-5 })
+    end
+  end)
+
   it("shifts an image by a flow #affine_grid", function()
     local flow = wick.tensor({ 1, 0 }):view(1, 2, 1, 1):expand(1, 2, 2, 2)
     assert_same(nn.grid_sample(image, vision.flow_grid(flow)), { 2, 0, 4, 0 })
