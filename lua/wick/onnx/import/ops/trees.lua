@@ -65,12 +65,14 @@ local function read_by_ids(node, prefix)
     places[tree][ids[place]] = place
   end
   local function find(tree, id)
-    return places[tree] and places[tree][id] or node:fail("tree %d has no node %d", tree, id)
+    node:expect(places[tree] and places[tree][id], "tree %d has no node %d", tree, id)
+    return places[tree][id]
   end
   for place, mode in ipairs(modes) do
     if mode ~= "LEAF" then
+      node:expect(Forest.TESTS[mode], 'the mode "%s" is not supported', shown(mode))
       forest:branch(place, {
-        test = Forest.TESTS[mode] or node:fail('the mode "%s" is not supported', shown(mode)),
+        test = Forest.TESTS[mode],
         feature = features[place],
         split = splits[place],
         yes = find(trees[place], yes[place]),
