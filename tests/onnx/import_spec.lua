@@ -44,6 +44,12 @@ describe("an imported model #onnx_import", function()
     )
   end)
 
+  it("has no parameters if it has only numbers", function()
+    local half = message { {}, 1, [8] = "half", [9] = wick.tensor(0.5):tobytes() }
+    local program = wick.io.loads(model(node("Mul", { "x", "half" }, "y"), half))
+    expect.equal(wick.nn.ProgramModule(program):parameters(), {})
+  end)
+
   it("has gradients through its loops and branches", function()
     local folder = GRAPHS .. "loop"
     local layer = wick.nn.ProgramModule(wick.load(folder .. "/model.onnx"))

@@ -32,20 +32,15 @@ local formats = {}
 
 local START_SIZE = 64
 
----@param source wick.Source
----@param start string
----@return boolean
-local function is_safetensors(source, start)
-  if start:sub(9, 9) ~= "{" then return false end
-  return source:number(4, "<u4") == 0 and source:number(0, "<u4") <= source:size() - 8
-end
+-- The length of its header may look like the start of any other format.
+local SAFETENSORS = "^....%z%z%z%z{"
 
 ---@param source wick.Source
 ---@param request wick.LoadRequest
 ---@return boolean is_known, any value
 local function load(source, request)
   local start = source:read(0, math.min(source:size(), START_SIZE))
-  if is_safetensors(source, start) then return false end
+  if start:find(SAFETENSORS) then return false end
   for _, format in ipairs(FORMATS) do
     local reader = start:find(format.start) and require(format.module)
     if reader and (not reader.recognises or reader.recognises(source)) then

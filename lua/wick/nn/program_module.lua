@@ -32,6 +32,7 @@ local function is_weight(value, written)
       return false
     end
   end
+  if value.attributes.trainable == false then return false end
   return value.data:is_floating_point() and not written[analysis.memory_of(value)]
 end
 

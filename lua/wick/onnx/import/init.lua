@@ -68,13 +68,13 @@ function Model:name_captures(handle, taken)
   for position = 1, (select(3, core.program_counts(handle))) do
     local id, captured = core.program_capture(handle, position)
     local tensor = by_identity[core.identity(captured)]
-    if tensor then
-      local name = self.names[tensor]
-      local is_free = ports.is_name(name) and not taken[name]
-      local attributes = { name = is_free and name or nil, trainable = self.is_weight[tensor] }
-      core.set_attributes(self.request.name, handle, "value", id, attributes)
-      taken[name] = true
-    end
+    local name = self.names[tensor] or ""
+    local is_free = ports.is_name(name) and not taken[name]
+    core.set_attributes(self.request.name, handle, "value", id, {
+      name = is_free and name or nil,
+      trainable = self.is_weight[tensor] or false,
+    })
+    taken[name] = true
   end
 end
 
