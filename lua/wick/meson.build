@@ -164,7 +164,6 @@ lua_modules = files(
   'onnx/import/ops/shape.lua',
   'onnx/import/ops/signal.lua',
   'onnx/import/ops/slice.lua',
-  'onnx/import/ops/training.lua',
   'onnx/import/ops/trees.lua',
   'onnx/import/ops/vision.lua',
   'onnx/import/ports.lua',

@@ -7,7 +7,6 @@ local ROOT = "/usr/share/libonnx-testdata/data"
 
 -- The stored outputs come from NumPy's random stream, or differ from ONNX Runtime's.
 local UNDECIDED = {
-  "adam_multiple", -- computed with an epsilon that its node does not have
   "bernoulli",
   "training_dropout",
   "maxunpool_export_with_output_shape",
@@ -15,10 +14,7 @@ local UNDECIDED = {
   "downsample_scales_linear_align_corners",
 }
 
-local REFUSED = {
-  test_gradient_of_add = "ai.onnx.preview.training.Gradient",
-  test_gradient_of_add_and_mul = "ai.onnx.preview.training.Gradient",
-}
+local TRAINING_STEPS = { adagrad = true, adam = true, gradient = true, momentum = true, nesterov = true }
 
 local function is_undecided(name)
   for _, word in ipairs(UNDECIDED) do
@@ -30,9 +26,9 @@ describe("ONNX's test case #onnx_import", function()
   if not core.path_kind(ROOT) then return pending "needs the package libonnx-testdata" end
   for _, folder in ipairs(cases.list(ROOT)) do
     local name = folder:match "[^/]*$"
-    if REFUSED[name] then
+    if TRAINING_STEPS[name:match "^test_(%a+)"] then
       it(name .. " is refused", function()
-        expect.error(function() cases.check(folder) end, REFUSED[name])
+        expect.error(function() cases.check(folder) end, "not supported: ai.onnx.preview.training.")
       end)
     elseif not is_undecided(name) and cases.fits(folder) then
       it(name, function() cases.check(folder) end)

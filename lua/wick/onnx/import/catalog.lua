@@ -26,7 +26,6 @@ catalog.FAMILIES = {
   "classical",
   "trees",
   "ngrams",
-  "training",
   "fused",
   "fused_attention",
 }
