@@ -215,6 +215,7 @@ describe("from_torch7", function()
     local conv = { nInputPlane = 2 ^ 30, nOutputPlane = 9, kW = 1, kH = 1, weight = wick.ones(3) }
     for model, cause in pairs {
       ["net.t7"] = "must be a layer from wick.io.read_t7",
+      [layer("Sequential", { modules = { "two\nlines" } })] = "must be a layer",
       [loop] = "holds itself",
       [deep] = "over 100 levels",
       [layer("Sequential", { modules = { 3 } })] = "must be a layer, got 3",

@@ -16,9 +16,12 @@ for _, part in ipairs { "containers", "plain", "shapes", "weighted" } do
 end
 
 ---@param value any
----@return boolean
-local function is_object(value)
-  return arguments.is_plain(value) and type(value.__typename) == "string"
+---@param what string
+---@param expected string
+local function expect_object(value, what, expected)
+  local is_object = arguments.is_plain(value) and type(value.__typename) == "string"
+  if type(value) == "string" then value = sources.shown(value) end -- it may be from a file
+  arguments.expect(is_object, NAME, what, expected, value)
 end
 
 ---@param object table
@@ -36,7 +39,7 @@ local function survey(object, level, is_done, unknown)
   if level > MOST_LEVELS then
     arguments.fail(NAME, "containers nest over %d levels", MOST_LEVELS)
   end
-  arguments.expect(is_object(object), NAME, "an item of a container", "a layer", object)
+  expect_object(object, "an item of a container", "a layer")
   if is_done[object] == false then arguments.fail(NAME, "a container holds itself") end
   if is_done[object] then return end
   is_done[object] = false
@@ -71,7 +74,7 @@ end
 ---@param model any
 ---@return wick.nn.Module
 return function(model)
-  arguments.expect(is_object(model), NAME, "model", "a layer from wick.io.read_t7", model)
+  expect_object(model, "model", "a layer from wick.io.read_t7")
   local unknown = {}
   survey(model, 1, {}, unknown)
   if next(unknown) then
