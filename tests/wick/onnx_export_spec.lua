@@ -42,9 +42,7 @@ describe("onnx.save", function()
     return message
   end
 
-  for name in
-    ("cnn decoding encoder flow positions projected_lstm resnet sizes writes"):gmatch "%S+"
-  do
+  for _, name in ipairs(exports.names()) do
     it(
       "writes a model that computes the same at any size: " .. name .. " #onnx_export",
       function() round_trip(exports.trace(name)) end
@@ -116,10 +114,10 @@ describe("onnx.save", function()
   end)
 
   it("computes the sizes that an expansion does, or refuses", function()
-    local function fn(x) return x:flatten(), x:repeat_interleave(2, 2), nn.glu(x, 1), x:diag_embed() end
+    local function fn(x) return x:flatten(), x:repeat_interleave(2, 2), nn.glu(x, 1), x:diag_embed(), x:chunk(2), x:split { 1, -1 } end
     round_trip(trace(fn, { spec("x", { "a", "b" }) }), { { fixed(2, 1) }, { fixed(6, 5) } })
     local free = { spec("x", { "n" }) }
-    refused(function(x) return x:chunk(3) end, free, "chunk", "at a size that is not fixed")
+    refused(function(x) return x:tensor_split(3) end, free, "tensor_split", "at a size that is not fixed")
     refused(function(x) return x:roll(40) end, free, "roll", "at a size that is not fixed")
     refused(function(x) return x:tensor_split { 5000 } end, free, "at a size that is not fixed")
   end)

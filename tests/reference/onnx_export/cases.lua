@@ -1,5 +1,5 @@
 -- Exports the scenes and the op samples into a folder, for check.py, which runs this.
--- Usage: wick cases.lua FOLDER OPSET DTYPE [PATTERN]
+-- Usage: wick cases.lua FOLDER OPSET DTYPE SIZES PATTERN
 --
 -- It prints "CASE<tab>NAME<tab>SIZES<tab>OPS<tab>REFUSAL" for each. CASE.onnx is the model, and
 -- CASE.safetensors has "RUN/in/NAME" and "RUN/out/NAME", the latter from wick's own program.
@@ -11,7 +11,7 @@ local samples = require "tests.support.samples"
 local shell = require "tests.support.shell"
 local wick = require "wick"
 
-local folder, opset, dtype, pattern = arg[1], tonumber(arg[2]), arg[3], arg[4] or ""
+local folder, opset, dtype, wanted_sizes, pattern = arg[1], tonumber(arg[2]), table.unpack(arg, 3)
 local count = 0
 
 local function add_run(tensors, number, program, inputs)
@@ -82,8 +82,9 @@ local function export_sample(name, sample)
       specs[i], key =
         wick.spec("x" .. i, shape, trial:dtype_of(record)), key .. table.concat(shape, ",") .. ";"
     end
-    local is_traced, program = pcall(wick.static.trace, trial.fn, specs)
-    if is_traced and #program.outputs > 0 and not seen[key] then
+    local is_traced, program = not seen[key] and wanted_sizes:find(freedom[1]), nil
+    if is_traced then is_traced, program = pcall(wick.static.trace, trial.fn, specs) end
+    if is_traced and #program.outputs > 0 then
       local inputs = trial:inputs()
       local runs = { inputs }
       for _, resize in

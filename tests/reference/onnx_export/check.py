@@ -30,7 +30,6 @@ TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
 
 # ONNX does not say what these make of a NaN.
 NAN_IS_OPEN = {"ArgMax", "ArgMin", "MaxPool", "ReduceMax", "ReduceMin", "ScatterElements", "TopK"}
-NAN_IS_OPEN |= {"GRU", "LSTM"}
 
 Tensors = dict[str, Any]
 
@@ -53,9 +52,14 @@ def excuse(graph: onnx.GraphProto, feed: Tensors, wanted: Any) -> str | None:
         return "it draws random numbers"
     if kinds & NAN_IS_OPEN and any(np.isnan(x).any() for x in feed.values()):
         return "an op gets a NaN, and ONNX leaves the result open"
+    if kinds & {"GRU", "LSTM"} and not all(np.isfinite(x).all() for x in feed.values()):
+        return "ONNX Runtime's recurrent layers treat NaN and infinity in their own way"
     is_huge = wanted.dtype == np.int64 and (np.abs(wanted) > 2**53).any()
     if is_huge and kinds & {"Pow", "ReduceProd", "ReduceSum"}:
         return "ONNX Runtime takes these integers through float64"
+    if wanted.dtype.kind == "i" and "ReduceProd" in kinds:
+        products = [np.abs(x[x != 0]).prod(dtype=float) for x in feed.values()]
+        return "an integer product overflows" if max(products) >= 2**31 else None
     return None
 
 
@@ -114,7 +118,8 @@ class Judge:
 
 def write_cases(folder: str, options: argparse.Namespace) -> list[list[str]]:
     wick = str(options.wick.resolve())
-    command = [wick, HERE / "cases.lua", folder, str(options.opset), options.dtype, options.only]
+    settings = [str(options.opset), options.dtype, options.sizes, options.only]
+    command = [wick, str(HERE / "cases.lua"), folder, *settings]
     environment = {**os.environ, "WICK_COMMAND": wick}
     text = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
     return [line.split("\t") for line in text.splitlines() if line.count("\t") == 4]
@@ -125,6 +130,7 @@ def main() -> int:
     parser.add_argument("--wick", type=Path, default=ROOT / "build/wick")
     parser.add_argument("--opset", type=int, default=18)
     parser.add_argument("--dtype", default="float32", choices=[*TOLERANCES, "bfloat16"])
+    parser.add_argument("--sizes", default="fixed,batch,free", help="the samples' kinds of sizes")
     parser.add_argument("--only", default="", help="a Lua pattern for the cases' names")
     parser.add_argument("--verbose", action="store_true", help="list all that did not pass")
     parser.add_argument("--freeze", action="store_true", help="renew the files in frozen/")

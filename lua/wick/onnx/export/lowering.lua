@@ -9,7 +9,7 @@ local sketch = require "wick.onnx.export.sketch"
 --- operands, which are cast to those dtypes; or nothing, which leaves the call to the expansion.
 ---@class wick.export.Row
 ---@field [1] function
----@field memory ("view"|"view or copy"|"written")? what the result is to the first argument
+---@field memory ("view"|"view or copy"|"written")? what the result is to the first argument; the row of a view also gets which one is wanted
 ---@field is_whole boolean? it also serves for the arguments that the op's kernel declines
 ---@field keeps_float16 boolean?
 ---@field has_blocks boolean? it gets the lowering for the builder, and tensors for operands
@@ -158,11 +158,14 @@ function Lowering:apply(row, call, out)
     call.args[name],
     sketch.map_tensors(widened(call, row.keeps_float16), function(tensor) return tensor:read() end)
   if row.memory == "view" then
-    local function derive(parent)
-      a[name] = parent
-      return row[1](b, a, out)
+    local views = {}
+    for i, like in ipairs(out) do
+      views[i] = first:view(like.shape, function(parent)
+        a[name] = parent
+        return row[1](b, a, out, i)
+      end)
     end
-    return { first:view(out[1].shape, derive) }
+    return views
   end
   local results = { row[1](b, a, out) }
   if not results[1] then return nil end

@@ -72,4 +72,8 @@ function rows.random_mask(b, a)
   return b.op.Where(is_kept, b:cast(a.value, common.wider(a.dtype)), 0)
 end
 
+function rows.random_trials(b, a)
+  return b.op.Less(draw(b, "RandomUniformLike", b:sizes(a.p), "float32", {}), b:cast(a.p, "float32"))
+end
+
 return rows

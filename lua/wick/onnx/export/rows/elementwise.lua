@@ -23,7 +23,7 @@ local F = {
   clamp_max = "Min",
 }
 for name in
-  ("Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Log Neg Reciprocal Sigmoid Sign Sin Sinh Sqrt Tan Tanh"):gmatch "%S+"
+  ("Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Log Neg Reciprocal Sigmoid Sin Sinh Sqrt Tan Tanh"):gmatch "%S+"
 do
   F[name:lower()] = name
 end
@@ -88,6 +88,7 @@ end
 function F.trunc_divide(op, x, y) return trunc(op, x / y) end
 function F.fmod(op, x, y) return is_float(x.dtype) and op.Mod(x, y, { fmod = 1 }) or x - x / y * y end
 function F.frac(op, x) return x - trunc(op, x) end
+function F.sign(op, x) return op.Sign(x) end -- not in float16, where ONNX Runtime loses a NaN
 function F.square(_, x) return x * x end
 function F.rsqrt(op, x) return op.Reciprocal(op.Sqrt(x)) end
 function F.rcbrt(op, x) return op.Reciprocal(cbrt(op, x)) end

@@ -87,4 +87,13 @@ function rows.interpolate(b, a)
   }, attributes)
 end
 
+function rows.grid_sample(b, a)
+  b:need_opset(#a.input.shape == 4 and 16 or 20)
+  return b.op.GridSample(a.input, b:cast(a.grid, a.input.dtype), {
+    mode = b.opset >= 20 and RESIZE_MODES[a.mode] or a.mode,
+    padding_mode = a.padding_mode,
+    align_corners = a.align_corners,
+  })
+end
+
 return rows

@@ -83,6 +83,28 @@ function views.slice(b, a, out)
 end
 views.slice_span = views.slice
 
+function views.chunk(b, a, _, piece)
+  local axis, count = axis_of(a.dim, #a.input.shape), fixed(a.chunks, "chunks")
+  local size = b:size(a.input, axis)
+  local each = is_operand(size) and (size + (count - 1)) / count or math.ceil(size / count)
+  return b.op.Slice(a.input, { each * (piece - 1) }, { each * piece }, { axis })
+end
+
+function views.split_with_sizes(b, a, _, piece)
+  local axis, lengths, total = axis_of(a.dim, #a.input.shape), a.split_sizes, 0
+  for _, length in ipairs(lengths) do
+    total = total + length
+  end
+  -- One length may be -1, which stands for the rest.
+  local start, stop, rest = 0, 0, b:size(a.input, axis) - total - 1
+  for i = 1, piece do
+    local length = lengths[i]
+    if is_operand(length) then length = b.op.Where(b.op.Less(length, 0), rest, length) end
+    start, stop = stop, stop + (length == -1 and rest or length)
+  end
+  return b.op.Slice(a.input, { start }, { stop }, { axis })
+end
+
 function views.diagonal(b, a)
   local ndim, sizes, offset = #a.input.shape, b:sizes(a.input), fixed(a.offset, "offset")
   local first, second = axis_of(a.dim1, ndim), axis_of(a.dim2, ndim)
