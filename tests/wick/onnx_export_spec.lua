@@ -114,10 +114,22 @@ describe("onnx.save", function()
   end)
 
   it("computes the sizes that an expansion does, or refuses", function()
-    local function fn(x) return x:flatten(), x:repeat_interleave(2, 2), nn.glu(x, 1), x:diag_embed(), x:chunk(2), x:split { 1, -1 } end
+    local function fn(x)
+      return x:flatten(),
+        x:repeat_interleave(2, 2),
+        nn.glu(x, 1),
+        x:diag_embed(),
+        x:chunk(2),
+        x:split { 1, -1 }
+    end
     round_trip(trace(fn, { spec("x", { "a", "b" }) }), { { fixed(2, 1) }, { fixed(6, 5) } })
     local free = { spec("x", { "n" }) }
-    refused(function(x) return x:tensor_split(3) end, free, "tensor_split", "at a size that is not fixed")
+    refused(
+      function(x) return x:tensor_split(3) end,
+      free,
+      "tensor_split",
+      "at a size that is not fixed"
+    )
     refused(function(x) return x:roll(40) end, free, "roll", "at a size that is not fixed")
     refused(function(x) return x:tensor_split { 5000 } end, free, "at a size that is not fixed")
   end)

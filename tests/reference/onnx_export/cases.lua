@@ -83,7 +83,9 @@ local function export_sample(name, sample)
         wick.spec("x" .. i, shape, trial:dtype_of(record)), key .. table.concat(shape, ",") .. ";"
     end
     local is_traced, program = not seen[key] and wanted_sizes:find(freedom[1]), nil
-    if is_traced then is_traced, program = pcall(wick.static.trace, trial.fn, specs) end
+    if is_traced then
+      is_traced, program = pcall(wick.static.trace, trial.fn, specs)
+    end
     if is_traced and #program.outputs > 0 then
       local inputs = trial:inputs()
       local runs = { inputs }

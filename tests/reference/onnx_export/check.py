@@ -26,7 +26,7 @@ from safetensors.numpy import load_file
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 FROZEN = ("scene:cnn", "scene:flow", "scene:lstm", "scene:unet", "scene:writes")
-TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
+TOLERANCES = {"bfloat16": 6e-2, "float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
 
 # ONNX does not say what these make of a NaN.
 NAN_IS_OPEN = {"ArgMax", "ArgMin", "MaxPool", "ReduceMax", "ReduceMin", "ScatterElements", "TopK"}
@@ -129,7 +129,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wick", type=Path, default=ROOT / "build/wick")
     parser.add_argument("--opset", type=int, default=18)
-    parser.add_argument("--dtype", default="float32", choices=[*TOLERANCES, "bfloat16"])
+    parser.add_argument("--dtype", default="float32", choices=TOLERANCES)
     parser.add_argument("--sizes", default="fixed,batch,free", help="the samples' kinds of sizes")
     parser.add_argument("--only", default="", help="a Lua pattern for the cases' names")
     parser.add_argument("--verbose", action="store_true", help="list all that did not pass")

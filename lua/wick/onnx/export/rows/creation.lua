@@ -73,7 +73,10 @@ function rows.random_mask(b, a)
 end
 
 function rows.random_trials(b, a)
-  return b.op.Less(draw(b, "RandomUniformLike", b:sizes(a.p), "float32", {}), b:cast(a.p, "float32"))
+  return b.op.Less(
+    draw(b, "RandomUniformLike", b:sizes(a.p), "float32", {}),
+    b:cast(a.p, "float32")
+  )
 end
 
 return rows
