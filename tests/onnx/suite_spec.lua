@@ -14,7 +14,8 @@ local UNDECIDED = {
   "downsample_scales_linear_align_corners",
 }
 
-local TRAINING_STEPS = { adagrad = true, adam = true, gradient = true, momentum = true, nesterov = true }
+local TRAINING_STEPS =
+  { adagrad = true, adam = true, gradient = true, momentum = true, nesterov = true }
 
 local function is_undecided(name)
   for _, word in ipairs(UNDECIDED) do

@@ -96,7 +96,10 @@ function onnx.DeformConv(node)
   local is_2d = x.ndim == 4 and weight.ndim == 4 and offset.ndim == 4
   node:expect(is_2d, "only two spatial dims are supported")
   local pads, kernel = node:ints "pads" or { 0, 0, 0, 0 }, node:ints "kernel_shape"
-  node:expect(#pads == 4 and math.min(pads[1], pads[2], pads[3], pads[4]) >= 0, "pads must be four sizes")
+  node:expect(
+    #pads == 4 and math.min(pads[1], pads[2], pads[3], pads[4]) >= 0,
+    "pads must be four sizes"
+  )
   for i = 1, kernel and 2 or 0 do
     check_implied(node, "kernel_shape", weight:size(2 + i), assert(kernel)[i])
   end
