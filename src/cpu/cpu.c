@@ -4,13 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const wk_cpu wk_cpu_baseline, wk_cpu_avx2;
+extern const wk_cpu wk_cpu_baseline, wk_cpu_avx2, wk_cpu_avx512;
 
 const wk_cpu *wk_cpu_available(int index) {
   if (index == 0) return &wk_cpu_baseline;
 #ifdef __x86_64__
-  if (index == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    return &wk_cpu_avx2;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return NULL;
+  if (index == 1) return &wk_cpu_avx2;
+  if (index == 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+    return &wk_cpu_avx512;
 #endif
   return NULL;
 }

@@ -53,7 +53,10 @@ isa_sources = files(
 
 isa_flags = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
-  isa_flags += {'avx2': ['-mavx2', '-mfma']}
+  isa_flags += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma', '-mprefer-vector-width=512'],
+  }
 endif
 
 isa_libraries = []

@@ -137,7 +137,9 @@ VEC_INLINE vec vec_keep(vec_int mask, vec v) { return (vec)(mask & (vec_int)v); 
 
 /* a > b ? a : b, so `b` when either is NaN. */
 VEC_INLINE vec vec_max(vec a, vec b) {
-#if VEC_LANES == 8
+#if VEC_LANES == 16
+  return _mm512_max_ps(a, b);
+#elif VEC_LANES == 8
   return _mm256_max_ps(a, b);
 #elif VEC_LANES == 4 && defined(__SSE2__)
   return _mm_max_ps(a, b);
@@ -148,7 +150,9 @@ VEC_INLINE vec vec_max(vec a, vec b) {
 
 /* a < b ? a : b, so `b` when either is NaN. */
 VEC_INLINE vec vec_min(vec a, vec b) {
-#if VEC_LANES == 8
+#if VEC_LANES == 16
+  return _mm512_min_ps(a, b);
+#elif VEC_LANES == 8
   return _mm256_min_ps(a, b);
 #elif VEC_LANES == 4 && defined(__SSE2__)
   return _mm_min_ps(a, b);
@@ -204,7 +208,9 @@ VEC_INLINE float vec_max_lane(vec v) {
 
 /* Whether `mask` holds in any lane. */
 VEC_INLINE bool vec_any(vec_int mask) {
-#if VEC_LANES == 8
+#if VEC_LANES == 16
+  return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+#elif VEC_LANES == 8
   return _mm256_movemask_ps((vec)mask) != 0;
 #else
   int32_t any = 0;

@@ -31,7 +31,7 @@ enum { PANEL = 2 * VEC_LANES };
 
 /* Stops the compiler from loading a vector again for each of its uses. */
 #ifdef __x86_64__
-#define KEEP_IN_REGISTER(v) __asm__("" : "+x"(v))
+#define KEEP_IN_REGISTER(v) __asm__("" : "+v"(v))
 #else
 #define KEEP_IN_REGISTER(v) (void)(v)
 #endif
