@@ -96,6 +96,24 @@ function scenes.resnet(width)
   return settled(nn.Sequential(layers)), specs, { { fixed(1, 3, 64, 64) }, { fixed(2, 3, 37, 50) } }
 end
 
+--- Resizing as an imported Resize does it, one dim at a time.
+function scenes.resampling()
+  local resample = require("wick.core").internal.resample
+  local function net(x)
+    local results = {}
+    for _, filter in ipairs { "nearest", "linear", "cubic" } do
+      for _, alignment in ipairs { "edges", "corners", "first" } do
+        local wide = resample(x, 3, x:size(3) * 2, 2.25, filter, alignment, false)
+        results[#results + 1] = resample(wide, 1, x:size(2), 0, filter, alignment, false)
+      end
+    end
+    return results
+  end
+  return net,
+    { spec("x", { "a", "b", "c" }) },
+    { { fixed(3, 7, 5) }, { fixed(6, 4, 1) }, { fixed(4, 1, 2) } }
+end
+
 function scenes.unet()
   local down, up =
     settled(nn.Conv2d(2, 4, 3, { stride = 2, padding = 1 })),

@@ -105,6 +105,15 @@ describe("onnx.save", function()
     round_trip(program, runs)
   end)
 
+  it("gives back an imported Resize at free sizes, with ONNX Runtime's results", function()
+    local case = shell.root .. "/tests/fixtures/onnx/layers/usual_vision"
+    shell.output(
+      ("cp -r %s/test_data_set_0 %s"):format(shell.quote(case), shell.quote(folder.path))
+    )
+    wick.onnx.save(folder.path .. "/model.onnx", wick.load(case .. "/model.onnx"))
+    require("tests.support.onnx_cases").check(folder.path)
+  end)
+
   it("gives each dtype, with numbers that do not fit it", function()
     for dtype in ("float16 bfloat16 float64 int64 int32 int16 int8 uint8 bool"):gmatch "%S+" do
       local held = (fixed(4) * 100):abs():to(dtype)
