@@ -60,6 +60,12 @@ tensors: 2, of 8 elements and 40 B
 ]])
     end)
 
+    it("refuses sizes for a file that has no model", function()
+      save("data", wick.zeros(2))
+      local message = "data: it holds data and no model; `wick inspect` shows what"
+      refused("wick inspect data --size batch=2", message)
+    end)
+
     it("says why the memory is unknown, and shows the rest", function()
       save("m", trace(function(x) return x:nonzero() end, { spec("x", { 3 }) }))
       contains(output "wick inspect m", "nonzero  1", "memory: unknown; [^\n]*depends on values\n$")
@@ -102,6 +108,16 @@ tensors: 2, of 8 elements and 40 B
         )
       )
       contains(output "wick bench m --runs 1", "runs 1,")
+    end)
+
+    it("says how to give other inputs when the generated ones fail", function()
+      save("m", trace(function(x) return x:narrow(1, 1, 3) end, { spec("x", { "n" }) }))
+      local run = expect(folder:run "wick bench m", { status = 1 })
+      contains(
+        run.err,
+        "^wick: narrow.* %(on generated inputs at n=1; try %-%-size or %-%-inputs%)\n$"
+      )
+      contains(output "wick bench m --size n=3 --runs 1", "runs 1,")
     end)
 
     it("refuses wrong options", function()

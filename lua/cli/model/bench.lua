@@ -42,17 +42,18 @@ local FLAGS = {
 --- A 1 is a valid index whether a model counts from 0 or from 1, and masks nothing.
 ---@param program wick.static.Program
 ---@param given table<string, integer>
----@return wick.Tensor[]
+---@return wick.Tensor[] inputs
+---@return string[] settings each as "NAME=N"
 local function generated_inputs(program, given)
-  local inputs = {}
+  local inputs, ports, settings = {}, sizes.settle(program, given)
   wick.manual_seed(0)
-  for i, port in ipairs((sizes.settle(program, given))) do
+  for i, port in ipairs(ports) do
     inputs[i] = (port.dtype:find "float" and wick.rand or wick.ones)(
       port.shape,
       { dtype = port.dtype }
     )
   end
-  return inputs
+  return inputs, settings
 end
 
 --- The seconds of one run. Its results go at once, as the collector's delay is not the model's memory.
@@ -67,6 +68,19 @@ local function time_run(program, inputs)
     if core.is_tensor(results[i]) then results[i]:free() end
   end
   return seconds
+end
+
+--- Made-up inputs may not suit a model, so a failure on them says how to give others.
+---@param program wick.static.Program
+---@param inputs wick.Tensor[]
+---@param settings string[]? of the free dimensions, if the inputs are generated
+---@return number
+local function time_first_run(program, inputs, settings)
+  if not settings or #inputs == 0 then return time_run(program, inputs) end
+  local ok, result = pcall(time_run, program, inputs)
+  if ok then return result end
+  local cure = #settings > 0 and (" at %s; try --size or"):format(table.concat(settings, ", "))
+  return model.fail("%s (on generated inputs%s --inputs)", tostring(result), cure or "; try")
 end
 
 --- The times of `share` of the runs that the options ask for.
@@ -153,14 +167,16 @@ local function main(options, path)
   local loading = core.clock() - start
   collectgarbage()
   local loaded_bytes = core.memory_stats().live_bytes
-  local inputs = options.inputs and model.read_inputs(program, options.inputs)
-    or generated_inputs(program, options.sizes)
+  local inputs, settings = options.inputs and model.read_inputs(program, options.inputs), nil
+  if not inputs then
+    inputs, settings = generated_inputs(program, options.sizes)
+  end
   local ports = {}
   for i, input in ipairs(inputs) do
     ports[i] = { name = program.inputs[i].name, dtype = input.dtype, shape = input.shape }
   end
   text.print_ports("inputs", ports)
-  local first = time_run(program, inputs)
+  local first = time_first_run(program, inputs, settings)
   time_runs(program, inputs, options.runs, SPARE_SHARE)
   print_latency(time_runs(program, inputs, options.runs, 1), loading, first)
   text.print_section("memory of tensors", "lr", {

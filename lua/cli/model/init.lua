@@ -12,13 +12,25 @@ local MOST_LISTED = 8
 ---@param ... any
 function model.fail(format, ...) error(format:format(...), 0) end
 
---- `wick.load`, whose name would mean nothing in a message here.
+--- Calls a function whose name would mean nothing in a message here.
+---@param name string
+---@param fn function
+---@param ... any
+---@return any
+local function anonymously(name, fn, ...)
+  local ok, value = pcall(fn, ...)
+  if not ok then error((tostring(value):gsub("^" .. name .. ": ", "")), 0) end
+  return value
+end
+
 ---@param path string
 ---@return any
-function model.read(path)
-  local ok, value = pcall(wick.load, path)
-  if not ok then error((tostring(value):gsub("^load: ", "")), 0) end
-  return value
+function model.read(path) return anonymously("load", wick.load, path) end
+
+---@param path string
+---@param tensors table<string, wick.Tensor>
+function model.write_tensors(path, tensors)
+  anonymously("save", core.write_safetensors, "save", path, tensors, {})
 end
 
 ---@param path string

@@ -125,7 +125,7 @@ end
 ---@param options {sizes: table<string, integer>}
 ---@param path string
 local function main(options, path)
-  local content = model.read(path)
+  local content = (next(options.sizes) and model.read_program or model.read)(path)
   if not programs.is_program(content) then return print_items("tensors", leaves_of(content)) end
   local inputs, settings = sizes.settle(content, options.sizes)
   local g, parameters = graph.of(content), {}

@@ -1,5 +1,6 @@
 --- `wick run`: runs a model once, from a file of tensors to another.
 local core = require "wick.core"
+local flags = require "wick.cli.flags"
 local model = require "wick.cli.model"
 local system = require "wick.cli.system"
 local wick = require "wick"
@@ -101,8 +102,11 @@ end
 ---@param inputs_path string
 ---@param outputs_path string
 local function main(options, model_path, inputs_path, outputs_path)
+  if (options.rtol or options.atol) and not options.expect then
+    flags.reject("run", "--rtol and --atol need --expect")
+  end
   local target = system.resolve(outputs_path)
-  for _, path in ipairs(target and { model_path, options.expect } or {}) do
+  for _, path in ipairs(target and { model_path, inputs_path, options.expect } or {}) do
     if system.resolve(path) == target then model.fail("%s: the outputs would replace it", path) end
   end
   local program = model.read_program(model_path)
@@ -110,7 +114,7 @@ local function main(options, model_path, inputs_path, outputs_path)
   local expected = options.expect and model.read_tensors(options.expect, program.outputs, "output")
   if expected and not next(expected) then model.fail("%s: it holds no tensors", options.expect) end
   local outputs = outputs_of(program, inputs)
-  core.write_safetensors("run", outputs_path, outputs, {})
+  model.write_tensors(outputs_path, outputs)
   if expected then check_outputs(program, outputs, expected, options) end
 end
 
