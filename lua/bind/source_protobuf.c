@@ -1,4 +1,4 @@
-/* The wire format of protocol buffers. wick/onnx/messages.lua gives the fields their meaning. */
+/* The wire format of protocol buffers. wick/onnx/import/messages.lua knows what fields mean. */
 #include "lua/bind/source.h"
 
 enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5, LONGEST_VARINT = 10 };

@@ -123,6 +123,23 @@ describe("wick.onnx.load", function()
     expect.equal(fed({ 1, 2 }, { 5 }):totable(), { 6, 7 })
     local stray = { inputs = { x, wick.spec("z", {}) } }
     files.refused({ 'it has no input "z"' }, wick.onnx.load, path, stray)
+    files.refused({ 'inputs has "x" twice' }, wick.onnx.load, path, { inputs = { x, x } })
+  end)
+
+  it("tells a file of another format from a damaged model", function()
+    local bytes = model(node("Relu", "x", "y"))
+    for text, content in pairs {
+      ["it is empty"] = "",
+      ["it is not an ONNX model; it looks like a Git LFS"] = "version https://git-lfs.github.com\n",
+      ["it is not an ONNX model; it looks like an HTML page"] = "<!DOCTYPE html><p>Not found",
+      ["it is not an ONNX model"] = wick.io.dumps(wick.ones(2)),
+      ["it is truncated"] = bytes:sub(1, 20),
+    } do
+      folder:write("m", content)
+      files.refused({ text }, wick.onnx.load, folder.path .. "/m")
+    end
+    folder:write("m", bytes:sub(3)) -- without its IR version
+    expect.equal(wick.onnx.load(folder.path .. "/m")({ -1, 2 }):totable(), { 0, 2 })
   end)
 
   local function with_data(location, ...)
@@ -177,6 +194,14 @@ describe("a bad ONNX model", function()
     local before = wick.memory_stats().allocations
     refused({ "these ops are not supported: Frob, Nested, acme.Warp" }, bytes)
     expect.equal(wick.memory_stats().allocations, before)
+  end)
+
+  it("has no more than a hundred unsupported ops listed", function()
+    local nodes = {}
+    for i = 1, 130 do
+      nodes[i] = node("Op" .. 1000 + i, "x", "y" .. i)
+    end
+    refused({ "Op1099, Op1100 and 30 more" }, model(nodes))
   end)
 
   it("is refused wherever it is cut", function()

@@ -25,9 +25,12 @@ function onnx.load(path, options)
   end
   local is_list = arguments.is_plain(inputs) and not arguments.is_options(inputs)
   arguments.expect(is_list, name, "inputs", "a list of wick.spec", inputs)
+  local is_given = {}
   for _, input in ipairs(inputs) do
     local is_spec = require("wick.static.spec").is_spec(input)
     arguments.expect(is_spec, name, "an input", "a wick.spec", input)
+    if is_given[input.name] then arguments.fail(name, 'inputs has "%s" twice', input.name) end
+    is_given[input.name] = true
   end
   local request, load =
     { name = name, path = path, options = rest }, require("wick.onnx.import").load

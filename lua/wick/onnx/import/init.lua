@@ -13,6 +13,7 @@ local tensors = require "wick.onnx.import.tensors"
 local import = {}
 
 local NEWEST_OPSET = 26
+local IR_VERSION_KEY = "\8"
 
 --- What all the graphs of one model share.
 ---@class wick.onnx.Model
@@ -78,11 +79,24 @@ function Model:name_captures(handle, taken)
   end
 end
 
+--- Protobuf has no signature, but writers begin a model with its IR version. A file that begins
+--- otherwise and cannot be read is of another format, and not a damaged model.
+---@param source wick.Source
+---@return wick.onnx.Message
+local function decode_model(source)
+  if source:size() > 0 and source:read(0, 1) == IR_VERSION_KEY then
+    return messages.decode(source, "Model")
+  end
+  local ok, proto = pcall(messages.decode, source, "Model")
+  if not ok or not proto.graph then sources.mistaken(source, "an ONNX model") end
+  return proto
+end
+
 ---@param source wick.Source
 ---@param request wick.LoadRequest
 ---@return wick.onnx.Message
 local function read_model(source, request)
-  local proto = messages.decode(source, "Model")
+  local proto = decode_model(source)
   if not proto.graph then source:fail "it is not a whole ONNX model: it has no graph" end
   if #proto.opsets == 0 and (proto.ir_version or 0) >= 3 then
     source:fail "it is not a whole ONNX model: it names no opset"
@@ -120,12 +134,13 @@ function import.load(source, request, overrides)
   }, Model)
   local taken = {}
   local ok, handle = pcall(core.trace, function(symbolic)
-    local inputs, outputs, names = {}, nil, nil
+    local inputs = {}
     for i, spec in ipairs(specs) do
       inputs[spec.name], taken[spec.name] = symbolic[i], true
     end
     local values = Scope.new(model, proto.opsets):run(proto.graph, inputs)
-    results, outputs, names = ports.outputs(proto.graph, values)
+    local templates, outputs, names = ports.outputs(proto.graph, values)
+    results = templates
     return outputs, names
   end, specs, options)
   if not ok and type(handle) == "table" and handle.raised then error(handle.raised, 0) end

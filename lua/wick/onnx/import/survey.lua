@@ -1,7 +1,9 @@
 --- What is settled about a model before any weight is read: its ops are known, its size is within
 --- the limits, and its nodes are in an order in which they can run.
 local catalog = require "wick.onnx.import.catalog"
-local shown = require("wick.io.source").shown
+local sources = require "wick.io.source"
+
+local shown = sources.shown
 
 local survey = {}
 
@@ -86,10 +88,9 @@ end
 ---@param level integer
 ---@return number nodes after inlining
 local function visit(s, body, level)
-  if s.costs[body] then return s.costs[body] end
-  if s.costs[body] == false then
-    s.source:fail('the function "%s" calls itself', shown(body.name))
-  end
+  local known = s.costs[body]
+  if known then return known end
+  if known == false then s.source:fail('the function "%s" calls itself', shown(body.name)) end
   if level > MOST_NESTED then
     s.source:fail("its graphs and functions are nested over %d deep", MOST_NESTED)
   end
@@ -104,7 +105,7 @@ local function visit(s, body, level)
     node.callee = s.functions[survey.function_key(node.domain, node.op_type, node.overload)]
     node.key = node.domain == "" and node.op_type or node.domain .. "." .. node.op_type
     cost = cost + 1 + (node.callee and visit(s, node.callee, level + 1) or 0)
-    if not node.callee and not catalog.find(node.key) then s.unsupported[shown(node.key)] = true end
+    if not node.callee and not catalog.find(node.key) then s.unsupported[node.key] = true end
     node.needs = {}
     for i, name in ipairs(node.inputs) do
       node.needs[i] = name
@@ -132,12 +133,9 @@ function survey.check(source, model)
   if visit(s, model.graph, 0) > survey.MOST_NODES then
     source:fail("it has over %d nodes once its functions are written out", survey.MOST_NODES)
   end
-  local names = {}
-  for name in pairs(s.unsupported) do
-    names[#names + 1] = name
+  if next(s.unsupported) then
+    source:fail("these ops are not supported: %s", sources.listed(s.unsupported))
   end
-  table.sort(names)
-  if #names > 0 then source:fail("these ops are not supported: %s", table.concat(names, ", ")) end
 end
 
 return survey
