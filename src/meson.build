@@ -51,6 +51,7 @@ core_sources = files(
   'io/program_load.c',
   'io/program_read.c',
   'io/program_write.c',
+  'io/signatures.c',
   'io/sink.c',
   'io/source.c',
   'io/stream.c',

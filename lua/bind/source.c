@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "io/messages.h"
+#include "io/signatures.h"
 
 static const char SOURCE_TYPE[] = "wick.source";
 

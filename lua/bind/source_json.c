@@ -1,5 +1,6 @@
 /* A source's JSON text as Lua values. */
 #include "io/json.h"
+#include "io/signatures.h"
 #include "lua/bind/source.h"
 
 static int release_json(lua_State *L) {
@@ -52,7 +53,10 @@ static int read_json(lua_State *L) {
     wk_lua_source_fail(L, s, "it is UTF-16; save it as UTF-8");
   int skipped = size >= 3 && memcmp(text, BOM, 3) == 0 ? 3 : 0;
   json_t **json = wk_lua_push_owner(L, "wick.json", release_json);
-  wk_lua_source_try(L, s, wk_json_parse(text + skipped, size - skipped, "its JSON", json));
+  wk_status status = wk_json_parse(text + skipped, size - skipped, "its JSON", json);
+  const char *guess = status == WK_OK ? NULL : wk_guess_non_json((unsigned char *)text, size);
+  if (guess) wk_lua_source_fail(L, s, "it is not JSON; it looks like %s", guess);
+  wk_lua_source_try(L, s, status);
   push_json(L, *json);
   json_decref(*json);
   *json = NULL;

@@ -4,6 +4,7 @@
 #include "io/archive.h"
 #include "io/mapping.h"
 #include "io/messages.h"
+#include "io/signatures.h"
 
 enum { LENGTH_SIZE = 8, READ_STEP = 64 << 20 };
 

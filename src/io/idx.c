@@ -1,6 +1,7 @@
 #include "io/idx.h"
 
 #include "io/messages.h"
+#include "io/signatures.h"
 #include "io/stream.h"
 
 enum { MAGIC_SIZE = 4 };

@@ -20,9 +20,4 @@ wk_excerpt wk_excerpt_of_string(const char *text);
 /* Puts the path before the message unless `status` is WK_OK, and gives `status`. */
 wk_status wk_about_file(const char *path, wk_status status);
 
-enum { WK_SIGNATURE_SIZE = 64 };
-
-/* What a file that starts so seems to be, such as "an HTML page"; or NULL. */
-const char *wk_guess_format(const unsigned char *start, int64_t size);
-
 #endif

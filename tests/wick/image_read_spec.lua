@@ -172,13 +172,22 @@ describe("reading an image", function()
       PPM = "Netpbm",
       JPEG2000 = "JPEG 2000",
     } do
-      files.refused({ "not a PNG or a JPEG, but a", name }, decode, bytes_of("other:" .. kind))
+      files.refused(
+        { "not a PNG or a JPEG; it looks like a", name },
+        decode,
+        bytes_of("other:" .. kind)
+      )
+      files.refused({ "it looks like a", name }, wick.io.loads, bytes_of("other:" .. kind))
     end
     files.refused("HEIC", decode, "\0\0\0\24ftypheic\0\0\0\0mif1heic")
     files.refused("SVG", decode, '<?xml version="1.0"?>\n<svg width="1"/>')
     files.refused("HTML", decode, "<!DOCTYPE html>")
     files.refused("line ends", decode, (bytes_of("rgb8.png"):gsub("\r\n", "\n")))
-    files.refused("WebP", wick.io.loads, bytes_of "other:WEBP")
+    files.refused(
+      "a wick or safetensors file",
+      wick.image.read,
+      files.fixtures .. "python.safetensors"
+    )
   end)
 
   it("refuses a file that is cut anywhere", function()

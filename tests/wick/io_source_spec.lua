@@ -30,6 +30,16 @@ describe("a source", function()
     expect.error(function() reading("{", "json") end, "read: the string: its JSON is damaged")
   end)
 
+  it("names what stands in place of JSON", function()
+    for text, name in pairs {
+      ["version https://git-lfs.github.com/spec/v1\nsize 466247\n"] = "a Git LFS pointer",
+      ["<!DOCTYPE html>\n"] = "an HTML page",
+      ["\2\0\0\0\0\0\0\0{}"] = "a wick or safetensors file",
+    } do
+      expect.error(function() reading(text, "json") end, "it is not JSON; it looks like " .. name)
+    end
+  end)
+
   it("reads across its window what write_file wrote", function()
     local path, numbers = os.tmpname(), wick.arange(3000)
     core.write_file("write", path, { "abc", numbers })
