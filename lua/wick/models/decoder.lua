@@ -52,7 +52,8 @@ end
 local Decoder = nn.Module:extend "Decoder"
 decoder.Decoder = Decoder
 
-local INPUTS = { "input_ids", "attention_mask", "*", "positions", required = 1 }
+-- A tokenizer gives `token_type_ids` for every model, so they are taken, and not used.
+local INPUTS = { "input_ids", "attention_mask", "*", "positions", "token_type_ids", required = 1 }
 
 function Decoder:forward(...)
   local name = class.name_of(self)

@@ -38,6 +38,10 @@ local OPTIONS = {
       "a token id, a list of them or false",
       function(value) return value == false or config.IDS[2](value) end,
     },
+    generator = {
+      "a wick.Generator",
+      function(value) return getmetatable(value) == wick.Generator end,
+    },
     on_token = { "a function", arguments.is_callable },
   },
 }
@@ -129,11 +133,23 @@ end
 
 -- Arguments
 
+--- The ids in what a tokenizer's call gives; any other prompt as it is.
+---@param prompt any
+---@return any
+local function without_mask(prompt)
+  if not arguments.is_plain(prompt) or prompt.input_ids == nil then return prompt end
+  local mask = prompt.attention_mask
+  if mask ~= nil and not parts.integers(NAME, "attention_mask", mask):all():item() then
+    arguments.fail(NAME, "the ids have padding; give one text without any")
+  end
+  return prompt.input_ids
+end
+
 ---@param model wick.nn.Module
 ---@param prompt any
 ---@return integer[] a new list
 local function check_prompt(model, prompt)
-  local ids = parts.integers(NAME, "ids", prompt)
+  local ids = parts.integers(NAME, "ids", without_mask(prompt))
   if ids.ndim == 2 and #ids == 1 then ids = ids[1] end
   arguments.expect(ids.ndim == 1 and #ids > 0, NAME, "ids", "one text of at least one token", ids)
   parts.expect_ids(NAME, "ids", ids, model.config.vocab_size)

@@ -37,7 +37,7 @@ parts.ACTIVATION = layer.choice(unpack(config.sorted_names(parts.activations)))
 ---@param value any
 ---@return wick.Tensor
 function parts.integers(name, what, value)
-  if arguments.is_plain(value) then
+  if arguments.is_plain(value) and not arguments.is_options(value) then
     local numbers = wick.tensor(value, { dtype = "float64" })
     if wick.equal(numbers:long():double(), numbers) then return numbers:long() end
   end

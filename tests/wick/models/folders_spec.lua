@@ -29,6 +29,20 @@ describe("pretrained", function()
     expect.error(function() pretrained(path) end, "tokenizer.json", "{tokenizer = false}")
   end)
 
+  for _, name in ipairs { "gpt2", "llama" } do
+    it("gives a " .. name .. " that takes what a tokenizer gives", function()
+      local model, expected = fixtures.load(name), fixtures.expected(name)
+      local tokenizer = wick.text.Tokenizer(fixtures.fixtures .. "bert")
+      local text = "[CLS] b d p h [SEP] t" -- the first row of IDS
+      local batch = tokenizer(text, { add_special_tokens = false })
+      fixtures.close(model(batch)[1], expected.output[1])
+      local greedy = wick.models.generate(model, batch, { max_new_tokens = 12 })
+      expect.equal(greedy, expected.greedy:totable())
+      local padded = tokenizer("a", { padding = "max_length", max_length = 5 })
+      expect.error(function() wick.models.generate(model, padded) end, "the ids have padding")
+    end)
+  end
+
   it("gives a program for ONNX", function()
     expect.equal(fixtures.load "onnx"(wick.tensor { 1, -2 }), wick.tensor { -1, 2 })
     expect.error(function() fixtures.load("onnx", { onnx = false }) end, "no model.safetensors")

@@ -113,6 +113,11 @@ describe("generate", function()
       function() generate(model, PROMPT, { do_sample = false, top_k = 2 }) end,
       "no effect"
     )
+    expect.error(function() generate(model, { ids = PROMPT }) end, "generate: ids must be whole")
+    expect.error(
+      function() generate(model, PROMPT, { top_k = 2, generator = 42 }) end,
+      "generate: generator must be a wick.Generator, got 42"
+    )
     model.lm_head.weight:detach()[5]:fill_(0 / 0)
     expect.error(function() generate(model, { 1 }) end, "not finite")
   end)
