@@ -24,11 +24,15 @@ else
 end
 
 -- A character may span several tokens; the stream holds its first bytes back until it is whole.
-local stream = tokenizer:decode_stream()
-wick.models.generate(model, tokenizer:encode(text), {
+local stream, ids = tokenizer:decode_stream { skip_special_tokens = true }, tokenizer:encode(text)
+-- It sees the prompt first, or it would drop the space before the first new word.
+for _, id in ipairs(ids) do
+  stream:step(id)
+end
+wick.models.generate(model, ids, {
   max_new_tokens = options.tokens,
   temperature = options.temperature, -- at 0, always the likeliest token
   top_p = 0.95,
-  on_token = function(id) io.stdout:write(stream:step(id) or ""):flush() end,
+  on_token = function(id) io.stdout:write(stream:step(id)):flush() end,
 })
-print()
+print(stream:flush())

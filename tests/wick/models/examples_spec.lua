@@ -32,17 +32,17 @@ describe("the example", function()
   end)
 
   it("generate.lua prints the greedy text", function()
-    local path = fixtures.copy("gpt2", folder)
-    folder:write("gpt2/tokenizer.json", shell.read(fixtures.fixtures .. "bert/tokenizer.json"))
-    local model, tokenizer = wick.models.pretrained(path)
-    local new = wick.models.generate(
-      model,
-      tokenizer:encode "a b",
-      { max_new_tokens = 6, include_prompt = false }
-    )
-    local text = tokenizer:decode(new)
-    assert(text ~= "")
-    shell.expect(run("generate", "--model gpt2 --tokens 6 a b"), { out = "a b" .. text .. "\n" })
+    fixtures.copy("gpt2", folder)
+    local tokenizer = shell.read(fixtures.fixtures .. "bert/tokenizer.json")
+    -- The prompt is the first row of IDS. In this vocabulary, 0 to 3 are special and "a" is 4.
+    folder:write("gpt2/tokenizer.json", (tokenizer:gsub('"post_processor":%b{},', "")))
+    local prompt, words = "[CLS] b d p h [SEP] t", {}
+    for _, id in ipairs(fixtures.expected("gpt2").greedy[{ { 8, -1 } }]:totable()) do
+      if id >= 4 then words[#words + 1] = " " .. string.char(("a"):byte() + id - 4) end
+    end
+    assert(#words > 0)
+    local result = run("generate", "--model gpt2 --tokens 12 " .. shell.quote(prompt))
+    shell.expect(result, { out = prompt .. table.concat(words) .. "\n" })
     assert(run("generate", "--model gpt2 --chat").err:find "does not know ChatML")
   end)
 end)
