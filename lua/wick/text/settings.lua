@@ -1,4 +1,5 @@
 --- What transformers keeps beside tokenizer.json: the roles of special tokens, sides and a length.
+local core = require "wick.core"
 local parts = require "wick.text.part"
 
 local settings = {}
@@ -14,13 +15,6 @@ settings.ROLES = {
   sep_token = { "[SEP]" },
   mask_token = { "[MASK]", "<mask>" },
 }
-
----@param path string
----@return boolean
-function settings.exists(path)
-  local file = io and io.open(path, "rb")
-  return file and file:close() or false
-end
 
 ---@param top wick.text.Part
 ---@param into table
@@ -47,7 +41,7 @@ end
 function settings.fill(into, rules, folder)
   into.padding_side, into.truncation_side = "right", "right"
   for _, name in ipairs(folder and { "special_tokens_map.json", "tokenizer_config.json" } or {}) do
-    if settings.exists(folder .. name) then
+    if core.path_kind(folder .. name) then
       parts.read(folder .. name, nil, function(top) read(top, into) end)
     end
   end

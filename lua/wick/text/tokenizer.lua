@@ -229,7 +229,7 @@ function tokenizer.open(path, bytes)
   local folder
   if not bytes then
     path = paths.check("Tokenizer", "path", path)
-    if settings.exists(path .. "/.") then path = path:gsub("/$", "") .. "/" .. FILE end
+    if core.path_kind(path) == "folder" then path = path:gsub("/$", "") .. "/" .. FILE end
     if path:match "[^/]*$" == FILE then folder = path:sub(1, -#FILE - 1) end
   end
   local rules, pad_token = parts.read(path, bytes, reading.read)
