@@ -97,6 +97,7 @@ describe("a mapped safetensors file", function()
     refused("read_safetensors: mmap must be true or false", read, path, { mmap = 1 })
     refused("load: mmap must be true or false", wick.load, path, { mmap = "r" })
     refused("mmap", read, path, { map = true })
+    refused("mmap", wick.load, path, { map = true })
   end)
 end)
 

@@ -56,7 +56,7 @@ end
 local function load(name, path, bytes, given)
   local mapping, options = split_mmap(given)
   local request = request_for(name, path, mapping)
-  local checked = check_options(name, options)
+  local checked = check_options(name, options, "mmap")
   request.options, checked.mmap = options, request.mmap
   local is_foreign, foreign = formats.load(request, bytes)
   if is_foreign then return foreign end
@@ -85,7 +85,8 @@ function io.save(path, value)
   save("save", check_path("save", "path", path), value)
 end
 
---- Reads what `save` wrote, or any safetensors file. Also `wick.load`.
+--- Reads a file by its content: what `save` wrote, safetensors and their shards, NumPy, PyTorch,
+--- Torch7 and MXNet files, ONNX models, PNG and JPEG. Also `wick.load`.
 ---@param path string
 ---@param options table? `device`, `mmap`, and for a program the options of `wick.compile`
 ---@return any

@@ -2,6 +2,8 @@
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 
+local unpack = table.unpack or unpack
+
 --- How a program is planned and run. An impossible combination is an error.
 ---@class wick.ProgramOptions
 ---@field passes? boolean|string[] all rewrites of a plan (the default), none, or those named
@@ -62,8 +64,9 @@ end
 
 ---@param name string the function that the user called
 ---@param given wick.ProgramOptions?
+---@param own string? an option that the caller has taken out, for an error to offer too
 ---@return table
-return function(name, given)
+return function(name, given, own)
   arguments.expect(
     given == nil or type(given) == "table" and not arguments.is_callable(given),
     name,
@@ -71,7 +74,9 @@ return function(name, given)
     "a table",
     given
   )
-  local options = arguments.parse(name, SIGNATURE, given)
+  local signature = SIGNATURE
+  if own then signature = { "*", own, defaults = SIGNATURE.defaults, unpack(SIGNATURE, 2) } end
+  local options = arguments.parse(name, signature, given)
   if options.reuse_memory == nil then options.reuse_memory = options.plan_memory end
   for _, switch in ipairs(SWITCHES) do
     arguments.expect(
