@@ -141,6 +141,7 @@ describe("wick.io.write_safetensors", function()
   it("refuses what the format cannot hold", function()
     local path, write = folder.path .. "/file", wick.io.write_safetensors
     refused('tensors["a"] is a number, not a tensor', write, path, { a = 1 })
+    refused("state_dict()", write, path, wick.nn.Linear(1, 1))
     refused("the key 1 cannot name a tensor", write, path, { wick.ones(1) })
     refused("metadata must map", write, path, {}, { epoch = 3 })
     assert(folder:run("ls -A").out == "")

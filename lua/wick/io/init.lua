@@ -25,6 +25,17 @@ local function parse_options(name, signature, options)
   return arguments.parse(name, signature, options)
 end
 
+---@param name string
+---@param tensors any
+---@return table<string, wick.Tensor>
+local function check_tensors(name, tensors)
+  arguments.expect(type(tensors) == "table", name, "tensors", "a table", tensors)
+  if getmetatable(tensors) and arguments.is_callable(tensors.state_dict) then
+    arguments.fail(name, "tensors must be a table of tensors; give the object's state_dict()")
+  end
+  return tensors
+end
+
 local MAPPING = { "*", "mmap", defaults = { mmap = false } }
 
 ---@param name string
@@ -125,7 +136,7 @@ function io.write_safetensors(path, tensors, metadata)
   local name = "write_safetensors"
   if metadata == nil then metadata = {} end
   check_path(name, "path", path)
-  arguments.expect(type(tensors) == "table", name, "tensors", "a table", tensors)
+  check_tensors(name, tensors)
   arguments.expect(type(metadata) == "table", name, "metadata", "a table", metadata)
   core.write_safetensors(name, path, tensors, metadata)
 end
@@ -175,7 +186,7 @@ function io.write_npz(path, tensors, options)
     require("wick.io.npz").write,
     name,
     check_path(name, "path", path),
-    tensors,
+    check_tensors(name, tensors),
     options
   )
 end

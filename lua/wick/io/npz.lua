@@ -81,7 +81,6 @@ end
 ---@param options {compress: boolean, byteorder: string}
 function npz.write(name, path, tensors, options)
   local compress, members = options.compress, {}
-  arguments.expect(type(tensors) == "table", name, "tensors", "a table", tensors)
   arguments.expect(type(compress) == "boolean", name, "compress", "true or false", compress)
   for key, tensor in pairs(tensors) do
     local is_text = type(key) == "string" and core.is_utf8(key) and not key:find("\0", 1, true)
