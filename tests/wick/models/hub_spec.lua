@@ -12,16 +12,25 @@ io.write(tokenizer and "with" or "without")
 ]]
 
 describe("pretrained on the hub", function()
-  local folder, server = shell.scratch_folder(), nil
+  local folder = shell.scratch_folder()
+  local root, server
+
+  -- Python takes longer to start than most tests take to run, so one server serves them all.
+  setup(function()
+    root = shell.output("mktemp -d"):match "[^\n]+"
+    server = servers.start(root .. "/hub")
+  end)
+
+  teardown(function()
+    if server then server:stop() end
+    shell.output("rm -rf " .. shell.quote(root))
+  end)
 
   before_each(function()
     folder:write("hub/.keep", "")
     folder:write("load.lua", SCRIPT)
-    server = servers.start(folder.path .. "/hub")
-  end)
-  after_each(function()
-    if server then server:stop() end
-    server = nil
+    shell.output("ln -sfn " .. shell.quote(folder.path .. "/hub") .. " hub", root)
+    server:requests()
   end)
 
   local function publish(checkpoint, revision)
