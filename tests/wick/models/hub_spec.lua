@@ -1,7 +1,11 @@
 -- `pretrained` on names, against a hub on loopback.
 local fixtures = require "tests.support.models"
+local refused = require("tests.support.files").refused
 local servers = require "tests.support.server"
 local shell = require "tests.support.shell"
+local wick = require "wick"
+
+local pretrained = wick.models.pretrained
 
 local SCRIPT = [[
 local options = load("return " .. (arg[2] or "{}"))()
@@ -45,7 +49,7 @@ describe("pretrained on the hub", function()
 
   local function expect_model(result, checkpoint, field)
     shell.expect(result, { status = 0 })
-    local output = require("wick").load(folder.path .. "/output")
+    local output = wick.load(folder.path .. "/output")
     fixtures.close(output[1], fixtures.expected(checkpoint)[field or "output"][1])
   end
 
@@ -99,7 +103,7 @@ describe("pretrained on the hub", function()
     publish("onnx", "v2")
     shell.expect(run("me/tiny", '{revision = "v2"}'), { status = 0 })
     shell.expect(run("me/tiny", '{revision = "v2", offline = true}'), { status = 0 })
-    assert(require("wick").load(folder.path .. "/output"):get(1) == -2)
+    assert(wick.load(folder.path .. "/output"):get(1) == -2)
   end)
 
   it("refuses a config before it downloads weights, and explains a refusal", function()
@@ -112,7 +116,7 @@ describe("pretrained on the hub", function()
 
   it("keeps every file inside the cache", function()
     for _, name in ipairs { "../x/y", "me/..", "a/b/c", "me/a b", "me/a?b", "a--b", "me\\x", "me/" } do
-      expect_error(run(name), 'a name on the hub is like "owner/model"')
+      refused('a name on the hub is like "owner/model"', pretrained, name, { offline = true })
     end
     expect_error(run("me/tiny", '{revision = "../../x"}'), "revision must be")
     expect_error(run("me/tiny", '{onnx = "../x.onnx"}'), "is no name for a file")
