@@ -67,10 +67,10 @@ end
 ---@return table?
 local function read_weights(files, options)
   local path = find_checkpoint(files, "model.safetensors")
-  if path then return (wick.io.read_safetensors(path, { mmap = options.mmap })) end
+  if path then return files:read(wick.io.read_safetensors, path, { mmap = options.mmap }) end
   path = find_checkpoint(files, "pytorch_model.bin")
   if not path then return nil end
-  local stored = wick.io.read_torch(path, { mmap = options.mmap })
+  local stored = files:read(wick.io.read_torch, path, { mmap = options.mmap })
   if not arguments.is_plain(stored) then error(path .. " holds no state_dict", 0) end
   return stored
 end
@@ -133,7 +133,7 @@ local function load_onnx(files, options)
       end
       -- Where exporters put the weights of a large model.
       if not files:find(file .. "_data") then files:find(file .. ".data") end
-      return wick.load(path, { mmap = options.mmap })
+      return files:read(wick.load, path, { mmap = options.mmap })
     end
   end
   return nil

@@ -92,7 +92,10 @@ function Repository:find(file)
     if core.path_kind(self:note_of(file)) then return nil end
   end
   if self.options.offline then
-    error(("%s is not in the cache, %s, and downloads are off"):format(file, self.folder), 0)
+    -- A mistyped folder is taken for a name on the hub.
+    local start = core.path_kind(self.folder) and "" or "there is no such folder, "
+    local message = "%s%s is not in the cache, %s, and downloads are off"
+    error(message:format(start, file, self.folder), 0)
   end
   if self:download(file, path) then return path end
   self.absent[file] = true
@@ -118,17 +121,35 @@ function Repository:fail_for(reason)
   error("there is no such folder, and the hub has no " .. self.url .. "config.json", 0)
 end
 
+--- Gives `read(path, options)`. A bad download stays in the cache, so an error says how to renew it.
+---@param read fun(path: string, options: table?): any
+---@param path string
+---@param options table?
+---@return any
+function Repository:read(read, path, options)
+  local ok, result = pcall(read, path, options)
+  if ok then return result end
+  local cause = sources.cause(result)
+  local is_stale = self.url and not self.options.force_download and cause:find(self.folder, 1, true)
+  error(cause .. (is_stale and "; {force_download = true} fetches it again" or ""), 0)
+end
+
+---@param path string
+---@return table<string, any>
+local function read_object(path)
+  return sources.read("pretrained", path, nil, function(source)
+    local value = source:json()
+    if type(value) ~= "table" or value[1] ~= nil then source:fail "it is not a JSON object" end
+    return value
+  end)
+end
+
 --- The object in a JSON file, if there is such a file.
 ---@param file string
 ---@return table<string, any>?
 function Repository:json(file)
   local path = self:find(file)
-  return path
-    and sources.read("pretrained", path, nil, function(source)
-      local value = source:json()
-      if type(value) ~= "table" or value[1] ~= nil then source:fail "it is not a JSON object" end
-      return value
-    end)
+  return path and self:read(read_object, path)
 end
 
 return repository

@@ -59,7 +59,7 @@ describe("pretrained on the hub", function()
 
   it("downloads shards once, and then needs no network #pretrained", function()
     publish "llama"
-    expect_error(run("me/tiny", nil, "HF_HUB_OFFLINE=1"), "config.json is not in the cache")
+    expect_error(run("me/tiny", nil, "HF_HUB_OFFLINE=1"), "no such folder, config.json is not in")
     expect_error(run("me/tiny", "{offline = true}"), "downloads are off")
     assert(#server:requests() == 0)
     expect_model(run("me/tiny", nil, "HF_TOKEN=' hf_mine '"), "llama")
@@ -104,6 +104,14 @@ describe("pretrained on the hub", function()
     shell.expect(run("me/tiny", '{revision = "v2"}'), { status = 0 })
     shell.expect(run("me/tiny", '{revision = "v2", offline = true}'), { status = 0 })
     assert(wick.load(folder.path .. "/output"):get(1) == -2)
+  end)
+
+  it("says how to replace a page that came in place of a file", function()
+    publish "gpt2"
+    folder:write("hub/me/tiny/resolve/main/model.safetensors", "<html>Please log in</html>")
+    expect_error(run "me/tiny", "failed download leaves; {force_download = true} fetches it again")
+    publish "gpt2"
+    expect_model(run("me/tiny", "{force_download = true}"), "gpt2")
   end)
 
   it("refuses a config before it downloads weights, and explains a refusal", function()
