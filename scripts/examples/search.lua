@@ -25,17 +25,32 @@ if options.lines ~= "" then
   if #sentences == 0 then error(options.lines .. " has no text", 0) end
 end
 
--- The ONNX form is a program and the other a module, but both take what the tokenizer gives.
+-- The ONNX form is a program, and the other a module.
 local name = (options.onnx and "Xenova" or "sentence-transformers") .. "/all-MiniLM-L6-v2"
 if options.model ~= "" then name = options.model end
 local model, tokenizer = wick.models.pretrained(name, { onnx = options.onnx })
+if not tokenizer then error(name .. " has no tokenizer.json", 0) end
+local positions = model.config and model.config.max_position_embeddings or 512
+tokenizer.model_max_length = tokenizer.model_max_length or positions
+
+--- A program takes only its own inputs, and many have no `token_type_ids`.
+---@param batch table<string, wick.Tensor>
+---@return table<string, wick.Tensor>
+local function inputs_in(batch)
+  if not options.onnx then return batch end
+  local inputs = {}
+  for _, input in ipairs(model.inputs) do
+    inputs[input.name] = batch[input.name]
+  end
+  return inputs
+end
 
 --- A vector of length 1 for each text: the mean of those of its tokens.
 ---@param texts string[]
 ---@return wick.Tensor
 local function embed(texts)
   local batch = tokenizer(texts, { padding = true, truncation = true })
-  local tokens = wick.no_grad(model, batch)
+  local tokens = wick.no_grad(model, inputs_in(batch))
   return wick.nn.normalize((tokens * batch.attention_mask:unsqueeze(3)):sum(2))
 end
 

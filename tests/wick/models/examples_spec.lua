@@ -24,11 +24,18 @@ describe("the example", function()
   end)
 
   it("search.lua finds a line among padded ones", function()
-    fixtures.copy("bert", folder)
-    folder:write("bert/tokenizer_config.json", '{"model_max_length": 16}')
+    local model = wick.models.pretrained(fixtures.copy("bert", folder))
+    local inputs = {}
+    for i, name in ipairs { "input_ids", "attention_mask" } do
+      inputs[i] = wick.spec(name, { "batch", "length" }, "int64")
+    end
+    wick.static.trace(model, inputs):save(folder.path .. "/bert/model.onnx")
     folder:write("lines", "a b c d e f\r\n\r\ng h\r\ni\r\n")
-    local out = shell.expect(run("search", "--model bert --lines lines g h"), { status = 0 }).out
-    assert(out:find "^g h\n 1.000  g h\n[^\n]+\n[^\n]+\n$", out)
+    for _, form in ipairs { "", "--onnx " } do
+      local result = run("search", form .. "--model bert --lines lines g h")
+      local out = shell.expect(result, { status = 0 }).out
+      assert(out:find "^g h\n 1.000  g h\n[^\n]+\n[^\n]+\n$", out)
+    end
   end)
 
   it("generate.lua prints the greedy text", function()
