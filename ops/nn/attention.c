@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "generated/ops.h"
+#include "ops/nn/attention.h"
 
 /* ---- From scores to weights ---- */
 
@@ -54,13 +54,11 @@ WK_OP(attention_weights, "(Tensor scores, Tensor? mask, bool is_causal) -> Tenso
 
 typedef wk_scaled_dot_product_attention_args attention_args;
 
-static int64_t size_from_end(const wk_tensor *t, int back) { return t->shape[t->ndim - back]; }
-
 static wk_status check_heads(const wk_tensor *query, const wk_tensor *other, const char *name) {
   WK_REQUIRE(query->ndim >= 3 && other->ndim >= 3,
              "enable_gqa needs [..., heads, length, size], got query %s and %s %s",
              WK_SHAPE_OF(query), name, WK_SHAPE_OF(other));
-  int64_t heads = size_from_end(query, 3), groups = size_from_end(other, 3);
+  int64_t heads = wk_size_from_end(query, 3), groups = wk_size_from_end(other, 3);
   WK_REQUIRE(wk_sizes_agree(heads, groups) || (groups > 0 && heads % groups == 0),
              "the heads of query %s must be a multiple of those of %s %s", WK_SHAPE_OF(query), name,
              WK_SHAPE_OF(other));
@@ -88,9 +86,9 @@ static wk_status check_attention(const attention_args *a) {
   WK_REQUIRE(q->dtype == k->dtype && q->dtype == v->dtype,
              "query, key and value must have one dtype, got %s, %s and %s", wk_dtype_name(q->dtype),
              wk_dtype_name(k->dtype), wk_dtype_name(v->dtype));
-  WK_REQUIRE(wk_sizes_agree(size_from_end(q, 1), size_from_end(k, 1)),
+  WK_REQUIRE(wk_sizes_agree(wk_size_from_end(q, 1), wk_size_from_end(k, 1)),
              "the last dims of query %s and key %s must match", WK_SHAPE_OF(q), WK_SHAPE_OF(k));
-  WK_REQUIRE(wk_sizes_agree(size_from_end(k, 2), size_from_end(v, 2)),
+  WK_REQUIRE(wk_sizes_agree(wk_size_from_end(k, 2), wk_size_from_end(v, 2)),
              "key %s and value %s must be equally long", WK_SHAPE_OF(k), WK_SHAPE_OF(v));
   WK_REQUIRE(!mask || mask->dtype == WK_BOOL || wk_is_float(mask->dtype),
              "attn_mask must be bool or floating-point, got %s", wk_dtype_name(mask->dtype));
@@ -112,32 +110,39 @@ static wk_tensor *with_heads(wk_scope *s, wk_tensor *x, int64_t heads, int64_t r
 }
 
 /* Heads that share `right` are stacked into one taller matrix, so nothing is repeated. */
-static wk_tensor *multiply(wk_scope *s, wk_tensor *left, wk_tensor *right, bool transposed,
+wk_tensor *wk_multiply_heads(wk_scope *s, wk_tensor *left, wk_tensor *right, bool transposed,
                            bool is_grouped) {
-  if (s->status != WK_OK || !is_grouped || size_from_end(left, 3) == size_from_end(right, 3))
+  if (s->status != WK_OK || !is_grouped || wk_size_from_end(left, 3) == wk_size_from_end(right, 3))
     return op_matmul_transposed(s, left, right, false, transposed);
-  int64_t heads = size_from_end(left, 3), groups = size_from_end(right, 3),
-          rows = size_from_end(left, 2);
+  int64_t heads = wk_size_from_end(left, 3), groups = wk_size_from_end(right, 3),
+          rows = wk_size_from_end(left, 2);
   int64_t each = wk_known(heads) && groups > 0 ? heads / groups : WK_UNKNOWN;
   wk_tensor *stacked = with_heads(s, left, groups, wk_size_mul(each, rows));
   return with_heads(s, op_matmul_transposed(s, stacked, right, false, transposed), heads, rows);
 }
 
+static double scale_of(const attention_args *a) {
+  if (wk_given(a->scale)) return a->scale.real;
+  return 1 / sqrt((double)wk_max(1, wk_size_from_end(a->query.tensor, 1)));
+}
+
+/* What is added to the scores, or NULL. */
+static wk_tensor *mask_of(wk_scope *s, const attention_args *a) {
+  wk_tensor *mask = wk_optional_tensor(a->attn_mask);
+  if (!mask || mask->dtype != WK_BOOL) return mask;
+  return op_where(s, mask, wk_constant(s, 0), wk_constant(s, -INFINITY));
+}
+
 static wk_status attention_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(scaled_dot_product_attention, args);
   WK_TRY(check_attention(a));
-  wk_tensor *query = a->query.tensor, *mask = wk_optional_tensor(a->attn_mask);
-  double scale =
-      wk_given(a->scale) ? a->scale.real : 1 / sqrt((double)wk_max(1, size_from_end(query, 1)));
-  if (mask && mask->dtype == WK_BOOL)
-    mask = op_where(s, mask, wk_constant(s, 0), wk_constant(s, -INFINITY));
   /* Scaling first is less work, and keeps large scores from overflowing. */
-  query = op_mul(s, query, wk_constant(s, scale));
-  wk_tensor *scores = multiply(s, query, a->key.tensor, true, a->enable_gqa.flag);
-  wk_tensor *weights = op_attention_weights(s, scores, mask, a->is_causal.flag);
+  wk_tensor *query = op_mul(s, a->query.tensor, wk_constant(s, scale_of(a)));
+  wk_tensor *scores = wk_multiply_heads(s, query, a->key.tensor, true, a->enable_gqa.flag);
+  wk_tensor *weights = op_attention_weights(s, scores, mask_of(s, a), a->is_causal.flag);
   weights = wk_apply(s, &wk_op_dropout, 3,
                      (wk_value[]){wk_operand(weights), a->dropout_p, a->training}, NULL);
-  wk_emit(s, multiply(s, weights, a->value.tensor, false, a->enable_gqa.flag));
+  wk_emit(s, wk_multiply_heads(s, weights, a->value.tensor, false, a->enable_gqa.flag));
   return wk_emit(s, weights);
 }
 
@@ -148,7 +153,26 @@ WK_OP(attention_with_weights,
       "scaled_dot_product_attention, and its weights after dropout.",
       .flags = WK_OP_INTERNAL | WK_OP_WIDENS, .dtypes = WK_FLOATS, .expand = attention_expand);
 
+/* Tracing and exporting see the general form, which serves any sizes. */
+static bool goes_in_tiles(const wk_context *ctx, const attention_args *a) {
+  const wk_tensor *mask = wk_optional_tensor(a->attn_mask);
+  if (ctx->stage == WK_STAGE_SHAPES || (a->training.flag && a->dropout_p.real != 0)) return false;
+  if (mask && ctx->modes.grad && wk_requires_grad(mask)) return false;
+  return wk_suits_tiles(&a->query.tensor->layout, &a->key.tensor->layout, &a->value.tensor->layout,
+                        mask ? &mask->layout : NULL);
+}
+
+static wk_status emit_tiled(wk_scope *s, const attention_args *a) {
+  WK_TRY(check_attention(a));
+  wk_tensor *mask = mask_of(s, a);
+  if (mask && wk_requires_grad(mask)) mask = op_detach(s, mask);
+  return wk_emit(s, op_tiled_attention(s, a->query.tensor, a->key.tensor, a->value.tensor, mask,
+                                       scale_of(a), a->is_causal.flag, false, false));
+}
+
 static wk_status output_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(scaled_dot_product_attention, args);
+  if (goes_in_tiles(s->ctx, a)) return emit_tiled(s, a);
   const wk_op *op = &wk_op_attention_with_weights;
   wk_tensor *results[2];
   wk_apply_many(s, op, op->schema->param_count, args, NULL, 2, results);

@@ -26,7 +26,7 @@ static wk_status expect(wk_inference *inf, const wk_value *arg, wk_dtype dtype, 
 }
 
 static wk_status prepare(wk_call *call, wk_value mode, bool reverse, const wk_tensor *states,
-                         bool backward) {
+                         bool is_packed) {
   wk_recurrence *r = call->state;
   *r = (wk_recurrence){.cell = cell_of(mode),
                        .dtype = states->dtype,
@@ -34,9 +34,10 @@ static wk_status prepare(wk_call *call, wk_value mode, bool reverse, const wk_te
                        .steps = states->shape[0] - 1,
                        .batch = states->shape[1],
                        .hidden = states->shape[2],
-                       .threads = call->threads};
-  WK_TRY(wk_recurrence_prepare(r, backward));
-  call->scratch_bytes = r->product.scratch_bytes;
+                       .threads = call->threads,
+                       .is_packed = is_packed && states->numel > 0};
+  WK_TRY(wk_recurrence_prepare(r, call->op == &wk_op_recurrence_backward));
+  call->scratch_bytes = r->scratch_bytes;
   return WK_OK;
 }
 
@@ -58,6 +59,12 @@ static wk_status forward_infer(wk_inference *inf) {
   WK_TRY(expect(inf, &a->c, dtype, WK_INTS_OF(batch, hidden)));
   WK_TRY(expect(inf, &a->weight, dtype, WK_INTS_OF(gates, hidden)));
   WK_TRY(expect(inf, &a->bias, dtype, WK_INTS_OF(gates)));
+  if (wk_given(a->panels)) {
+    WK_REQUIRE(dtype == WK_FLOAT32, "only float32 takes panels");
+    WK_TRY(expect(inf, &a->panels, dtype, WK_INTS_OF(wk_recurrence_panel_floats(gates, hidden))));
+  } else if (inf->stage != WK_STAGE_SHAPES && wk_recurrence_repays_packing(dtype, steps, batch)) {
+    return wk_decline(inf);
+  }
   wk_set_output(inf, 0, dtype, 3, (int64_t[]){slots, batch, hidden});
   wk_set_output(inf, 1, dtype, 3, (int64_t[]){slots, batch, cell == WK_CELL_LSTM ? hidden : 0});
   wk_set_output(inf, 2, dtype, 3,
@@ -67,7 +74,7 @@ static wk_status forward_infer(wk_inference *inf) {
 
 static wk_status forward_prepare(wk_call *call) {
   WK_ARGS(recurrence, call->args);
-  return prepare(call, a->mode, a->reverse.flag, call->out[0], false);
+  return prepare(call, a->mode, a->reverse.flag, call->out[0], wk_given(a->panels));
 }
 
 static wk_status forward_kernel(const wk_call *call) {
@@ -75,6 +82,7 @@ static wk_status forward_kernel(const wk_call *call) {
   const wk_recurrence *r = call->state;
   wk_recurrence_data data = {.weight = a->weight.tensor->data,
                              .bias = wk_data_of(a->bias),
+                             .panels = wk_data_of(a->panels),
                              .inputs = a->inputs.tensor->data,
                              .states = call->out[0]->data,
                              .cells = data_if_any(call->out[1]),
@@ -85,6 +93,18 @@ static wk_status forward_kernel(const wk_call *call) {
   if (data.cells) memcpy((char *)data.cells + start, a->c.tensor->data, plane);
   wk_recurrence_forward(r, &data, call->scratch);
   return WK_OK;
+}
+
+/* Packing is a call of its own, so that a plan can keep its result between runs. */
+static wk_status forward_expand(wk_scope *s, const wk_value *args) {
+  WK_ARGS(recurrence, args);
+  wk_recurrence_args packed = *a;
+  packed.panels = wk_operand(op_recurrence_panels(s, a->weight.tensor));
+  wk_tensor *results[3];
+  wk_apply_many(s, &wk_op_recurrence, wk_op_recurrence.schema->param_count,
+                (const wk_value *)&packed, NULL, WK_LENGTH(results), results);
+  for (int i = 0; i < WK_LENGTH(results); i++) wk_emit(s, results[i]);
+  return s->status;
 }
 
 /* The initial state is also a result, so that result's gradient adds to the carried one. */
@@ -112,12 +132,12 @@ static void forward_grad(wk_scope *s, wk_backward *b) {
 WK_OP(
     recurrence,
     "(Tensor inputs, Tensor h, Tensor? c, Tensor weight, Tensor? bias, {tanh|relu|lstm|gru} mode, "
-    "bool reverse = false) -> (Tensor states, Tensor cells, Tensor kept)",
+    "bool reverse = false, **, Tensor? panels) -> (Tensor states, Tensor cells, Tensor kept)",
     "Steps a cell along the first dim of `inputs`, the input's part of its gates. The states and "
-    "cells begin with the initial ones, or in reverse end with them.",
+    "cells begin with the initial ones, or in reverse end with them. `panels` are those of `weight`.",
     .flags = WK_OP_INTERNAL | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = forward_infer,
     .prepare = forward_prepare, .state_size = WK_STATE_OF(wk_recurrence), .kernel = forward_kernel,
-    .grad = forward_grad,
+    .expand = forward_expand, .grad = forward_grad,
     .reads = "inputs: weight states cells kept, h: weight states cells kept, "
              "c: weight states cells kept, weight: weight states cells kept, "
              "bias: weight states cells kept");
@@ -151,7 +171,9 @@ static wk_status backward_infer(wk_inference *inf) {
 
 static wk_status backward_prepare(wk_call *call) {
   WK_ARGS(recurrence_backward, call->args);
-  return prepare(call, a->mode, a->reverse.flag, a->states.tensor, true);
+  const wk_tensor *states = a->states.tensor;
+  return prepare(call, a->mode, a->reverse.flag, states,
+                 wk_recurrence_repays_packing(states->dtype, states->shape[0] - 1, states->shape[1]));
 }
 
 static wk_status backward_kernel(const wk_call *call) {

@@ -6,6 +6,7 @@
 typedef struct wk_cpu {
   const char *name;
   const struct wk_map_loops *approximate; /* one for each wk_approximation */
+  const struct wk_attention_kernels *attention;
   const struct wk_bag_kernels *bag;
   const struct wk_conv_kernels *conv;
   const struct wk_distance_kernels *distance;

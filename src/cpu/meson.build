@@ -27,11 +27,13 @@ core_sources += files(
   'scan.c',
   'softmax.c',
   'sort.c',
+  'tiled_attention.c',
 )
 
 # Compiled once for each instruction set.
 isa_sources = files(
   'isa/approximate.c',
+  'isa/attention.c',
   'isa/bag.c',
   'isa/conv.c',
   'isa/distance.c',

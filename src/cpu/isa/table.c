@@ -12,12 +12,14 @@
 #include "cpu/resample.h"
 #include "cpu/scan.h"
 #include "cpu/softmax.h"
+#include "cpu/tiled_attention.h"
 #include "cpu/update_kernels.h"
 
 #define QUOTE(word) #word
 #define NAME_OF(isa) QUOTE(isa)
 
 extern const wk_map_loops WK_ISA_SYMBOL(wk_approximate_table)[];
+extern const wk_attention_kernels WK_ISA_SYMBOL(wk_attention_kernels);
 extern const wk_bag_kernels WK_ISA_SYMBOL(wk_bag_kernels);
 extern const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels);
 extern const wk_distance_kernels WK_ISA_SYMBOL(wk_distance_kernels);
@@ -36,6 +38,7 @@ extern const wk_update_kernels WK_ISA_SYMBOL(wk_update_kernels);
 const wk_cpu WK_ISA_SYMBOL(wk_cpu) = {
     .name = NAME_OF(WK_ISA),
     .approximate = WK_ISA_SYMBOL(wk_approximate_table),
+    .attention = &WK_ISA_SYMBOL(wk_attention_kernels),
     .bag = &WK_ISA_SYMBOL(wk_bag_kernels),
     .conv = &WK_ISA_SYMBOL(wk_conv_kernels),
     .distance = &WK_ISA_SYMBOL(wk_distance_kernels),
