@@ -72,6 +72,7 @@ core_sources = files(
   'tensor/loop.c',
   'tensor/sizes.c',
   'tensor/tensor.c',
+  'tensor/transpose.c',
   'text/bpe.c',
   'text/charsmap.c',
   'text/model.c',

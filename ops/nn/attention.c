@@ -111,7 +111,7 @@ static wk_tensor *with_heads(wk_scope *s, wk_tensor *x, int64_t heads, int64_t r
 
 /* Heads that share `right` are stacked into one taller matrix, so nothing is repeated. */
 wk_tensor *wk_multiply_heads(wk_scope *s, wk_tensor *left, wk_tensor *right, bool transposed,
-                           bool is_grouped) {
+                             bool is_grouped) {
   if (s->status != WK_OK || !is_grouped || wk_size_from_end(left, 3) == wk_size_from_end(right, 3))
     return op_matmul_transposed(s, left, right, false, transposed);
   int64_t heads = wk_size_from_end(left, 3), groups = wk_size_from_end(right, 3),

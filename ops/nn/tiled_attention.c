@@ -4,7 +4,7 @@
 #include "ops/nn/attention.h"
 
 /* A few queries would leave most lanes empty, and their weights are small anyway. */
-enum { FEW_QUERIES = 7, FEW_KEYS = 32 };
+enum { FEW_QUERIES = 15, FEW_KEYS = 32 };
 
 /* It broadcasts to the query's batch, or its heads divide the query's. */
 static bool shares_batch(const wk_layout *t, const wk_layout *query) {

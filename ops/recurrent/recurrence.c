@@ -134,7 +134,8 @@ WK_OP(
     "(Tensor inputs, Tensor h, Tensor? c, Tensor weight, Tensor? bias, {tanh|relu|lstm|gru} mode, "
     "bool reverse = false, **, Tensor? panels) -> (Tensor states, Tensor cells, Tensor kept)",
     "Steps a cell along the first dim of `inputs`, the input's part of its gates. The states and "
-    "cells begin with the initial ones, or in reverse end with them. `panels` are those of `weight`.",
+    "cells begin with the initial ones, or in reverse end with them. `panels` are those of "
+    "`weight`.",
     .flags = WK_OP_INTERNAL | WK_OP_WIDENS, .dtypes = WK_FLOATS, .infer = forward_infer,
     .prepare = forward_prepare, .state_size = WK_STATE_OF(wk_recurrence), .kernel = forward_kernel,
     .expand = forward_expand, .grad = forward_grad,
@@ -172,8 +173,9 @@ static wk_status backward_infer(wk_inference *inf) {
 static wk_status backward_prepare(wk_call *call) {
   WK_ARGS(recurrence_backward, call->args);
   const wk_tensor *states = a->states.tensor;
-  return prepare(call, a->mode, a->reverse.flag, states,
-                 wk_recurrence_repays_packing(states->dtype, states->shape[0] - 1, states->shape[1]));
+  return prepare(
+      call, a->mode, a->reverse.flag, states,
+      wk_recurrence_repays_packing(states->dtype, states->shape[0] - 1, states->shape[1]));
 }
 
 static wk_status backward_kernel(const wk_call *call) {

@@ -103,6 +103,49 @@ WK_SCALAR double wk_floored_f64(double x) { return x < -1000.0 ? -1000.0 : x; }
 WK_SCALAR float wk_bounded_f32(float x) { return x > 1000.0F ? 1000.0F : wk_floored_f32(x); }
 WK_SCALAR double wk_bounded_f64(double x) { return x > 1000.0 ? 1000.0 : wk_floored_f64(x); }
 
+/* 2^x from -126 to 127, and zero within a half of -127. */
+WK_SCALAR float wk_power_of_two(float x) {
+  float shifted = x + (0x1.8p23F + 127), f = x - (shifted - (0x1.8p23F + 127));
+  float p = wk_madd(wk_madd(1.326474228e-3F, f, 9.671517981e-3F), f, 5.550733757e-2F);
+  p = wk_madd(wk_madd(wk_madd(p, f, 2.402224200e-1F), f, 6.931469776e-1F), f, 1.0F);
+  return p * wk_float_of(wk_bits_of(shifted) << 23);
+}
+
+/* |x|, but at most `limit`, which NaN also gives. Comparing bits takes one instruction. */
+WK_SCALAR float wk_size_up_to(float x, float limit) {
+  int32_t size = (int32_t)wk_bits_of(fabsf(x)), most = (int32_t)wk_bits_of(limit);
+  return wk_float_of((uint32_t)(size < most ? size : most));
+}
+
+/* The error of gelu is within 2e-7 of |x|, and that of its slope within 3e-7. The polynomials are
+ * fitted on 0 to 6, and the tails are zero at the limits of t. */
+WK_SCALAR float wk_gelu_f32(float x) {
+  float t = wk_size_up_to(x, 10.87F);
+  float q = wk_madd(wk_madd(-1.428977894e-6F, t, 2.356896070e-5F), t, -1.172590712e-4F);
+  q = wk_madd(wk_madd(wk_madd(q, t, -2.858949388e-4F), t, 7.232419261e-3F), t, -5.259392508e-2F);
+  q = wk_madd(wk_madd(wk_madd(q, t, -4.591827151e-1F), t, -1.151107334F), t, -1.0F);
+  return wk_madd(-t, wk_power_of_two(q), x < 0.0F ? -0.0F : x); /* 2^q is the normal tail past t */
+}
+
+WK_SCALAR float wk_gelu_slope_f32(float x) {
+  float t = wk_size_up_to(x, 13.27F);
+  float p = wk_madd(wk_madd(1.242877100e-6F, t, -2.908187755e-5F), t, 2.998207853e-4F);
+  p = wk_madd(wk_madd(wk_madd(p, t, -1.834896089e-3F), t, 7.653861111e-3F), t, -2.396776261e-2F);
+  p = wk_madd(wk_madd(wk_madd(p, t, 6.091369337e-2F), t, -1.324261169e-1F), t, 2.499040528e-1F);
+  p = wk_madd(wk_madd(p, t, -7.978788389e-1F), t, 0.5F);
+  float left = p * wk_power_of_two(-0.72134752F * t * t); /* the slope at -t */
+  return x < 0.0F ? left : (x >= 0.0F ? 1.0F : x) - left;
+}
+
+WK_SCALAR double wk_gelu_f64(double x) {
+  return 0.5 * wk_floored_f64(x) * (1.0 + erf(x * 0.7071067811865476));
+}
+
+WK_SCALAR double wk_gelu_slope_f64(double x) {
+  x = wk_bounded_f64(x);
+  return 0.5 + 0.5 * erf(x * 0.7071067811865476) + 0.3989422804014327 * x * exp(-0.5 * x * x);
+}
+
 /* The limit near 1 is applied to 1 - x, since 1 - eps would round. Near a half, the logarithm gets
  * back what the rounding of the odds lost. */
 WK_SCALAR float wk_logit_f32(float x, float eps) {

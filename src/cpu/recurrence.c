@@ -165,7 +165,8 @@ void wk_recurrence_backward(const wk_recurrence *r, const wk_recurrence_data *da
   memset(data->carried_state, 0, plane);
   if (data->carried_cell) memset(data->carried_cell, 0, plane);
   if (r->is_packed)
-    wk_cpu_kernels()->gemm->pack(scratch, data->weight, r->hidden, 1, r->product.shape.k, r->hidden);
+    wk_cpu_kernels()->gemm->pack(scratch, data->weight, r->hidden, 1, r->product.shape.k,
+                                 r->hidden);
   for (int64_t turn = r->steps - 1; turn >= 0; turn--) {
     step at = step_at(r, data, turn);
     run_gates(&at, loops->backward_f32, loops->backward_f64);

@@ -3,8 +3,12 @@
 
 #include "base/threads.h"
 #include "cpu/cpu.h"
+#include "cpu/gemm_kernels.h"
 
-enum { GRAIN = 1 << 19 /* multiplications */ };
+enum {
+  GRAIN = 1 << 19,   /* multiplications */
+  SPREAD = 64 << 10, /* keys or values that span more floats are first copied together */
+};
 
 typedef struct attention_job {
   const wk_tiled_attention *attention;
@@ -13,12 +17,20 @@ typedef struct attention_job {
   bool is_backward;
   int64_t tasks_per_head, tasks;
   int parts;
-  int64_t strips, features, query_rows, key_sums, value_sums, part_floats; /* of scratch */
+  int64_t strips, features, query_rows, key_sums, value_sums, copies[2]; /* of scratch */
+  int64_t part_floats;
   float *scratch;
 } attention_job;
 
 static int64_t whole_lines(int64_t rows, int64_t floats) {
   return wk_round_up(wk_size_mul(rows, floats), WK_ALIGNMENT / sizeof(float));
+}
+
+/* The rows of one head lie far apart in a projection, and so compete for few places in the caches.
+ */
+static int64_t floats_to_gather(const wk_tensor *t) {
+  int64_t rows = t->shape[t->ndim - 2], size = t->shape[t->ndim - 1], step = t->stride[t->ndim - 2];
+  return step > size && wk_size_mul(rows, step) > SPREAD ? whole_lines(rows, size) : 0;
 }
 
 static void measure_scratch(attention_job *job) {
@@ -27,7 +39,9 @@ static void measure_scratch(attention_job *job) {
   int64_t widest = wk_max(sizes->size, sizes->value_size);
   job->strips = whole_lines(sizes->keys, width);
   job->features = whole_lines(widest, width);
-  job->part_floats = job->strips + job->features;
+  for (int i = 0; i < 2; i++)
+    job->copies[i] = floats_to_gather(job->attention->tensors[WK_ATTENTION_KEY + i]);
+  job->part_floats = job->copies[0] + job->copies[1] + job->strips + job->features;
   if (!job->is_backward) return;
   job->query_rows = whole_lines(width, wk_round_up(widest, lanes));
   job->key_sums = whole_lines(sizes->keys, wk_round_up(sizes->size, lanes));
@@ -60,7 +74,8 @@ int64_t wk_tiled_attention_scratch(const wk_tiled_attention *attention, int thre
 }
 
 static wk_head_scratch scratch_of(const attention_job *job, int part) {
-  wk_head_scratch scratch = {.scores = job->scratch + part * job->part_floats};
+  wk_head_scratch scratch = {.scores = job->scratch + part * job->part_floats + job->copies[0] +
+                                       job->copies[1]};
   scratch.features = scratch.scores + job->strips;
   if (!job->is_backward) return scratch;
   scratch.slopes = scratch.features + job->features;
@@ -85,18 +100,29 @@ static wk_head_matrix matrix_of(const wk_tensor *t, const wk_tensor *query, int6
   return matrix;
 }
 
+static void find_head(const attention_job *job, int64_t number, int part, wk_head *head) {
+  const wk_tensor *const *tensors = job->attention->tensors;
+  for (int role = 0; role < WK_ATTENTION_ROLES; role++)
+    if (tensors[role])
+      head->matrices[role] = matrix_of(tensors[role], tensors[WK_ATTENTION_QUERY], number);
+  float *copy = job->scratch + part * job->part_floats;
+  for (int i = 0; i < 2; copy += job->copies[i++]) {
+    if (job->copies[i] == 0) continue;
+    wk_head_matrix *m = &head->matrices[WK_ATTENTION_KEY + i];
+    int64_t size = i == 0 ? head->size : head->value_size;
+    wk_cpu_kernels()->gemm->copy(copy, size, m->data, m->row, m->column, head->keys, size);
+    *m = (wk_head_matrix){copy, size, 1};
+  }
+}
+
 static void attention_part(void *argument, int part, int parts) {
   const attention_job *job = argument;
-  const wk_tensor *const *tensors = job->attention->tensors;
   wk_head_scratch scratch = scratch_of(job, part);
   wk_head head = job->sizes;
   wk_range tasks = wk_share(job->tasks, part, parts);
   for (int64_t task = tasks.begin; task < tasks.end; task++) {
     int64_t turn = task % job->tasks_per_head;
-    for (int role = 0; (turn == 0 || task == tasks.begin) && role < WK_ATTENTION_ROLES; role++)
-      if (tensors[role])
-        head.matrices[role] =
-            matrix_of(tensors[role], tensors[WK_ATTENTION_QUERY], task / job->tasks_per_head);
+    if (turn == 0 || task == tasks.begin) find_head(job, task / job->tasks_per_head, part, &head);
     /* From both ends in turn, since later queries see more keys when attention is causal. */
     int64_t block = turn % 2 ? job->tasks_per_head - 1 - turn / 2 : turn / 2;
     if (job->is_backward)

@@ -2,8 +2,9 @@
 
 #include "base/threads.h"
 #include "tensor/half.h"
+#include "tensor/transpose.h"
 
-enum { BLOCK = 256, TILE = 32, SHORT_RUN = 4, COPY_GRAIN = 1 << 16 };
+enum { BLOCK = 256, TILE = 32, SHORT_RUN = 4, SHORTEST_TURNED = 8, COPY_GRAIN = 1 << 16 };
 
 /* A plain cast is undefined outside the range. */
 static inline int64_t truncate_real(double x) {
@@ -120,7 +121,8 @@ static bool arrange_tiles(wk_loop *loop) {
   int best = 0;
   for (int dim = 1; dim < loop->ndim; dim++)
     if (loop->stride[dim][1] > 0 && loop->stride[dim][1] < loop->stride[best][1]) best = dim;
-  if (best == 0 || loop->shape[0] <= TILE) return false;
+  bool is_turned = loop->shape[0] >= SHORTEST_TURNED && loop->shape[best] >= SHORTEST_TURNED;
+  if (best == 0 || (loop->shape[0] <= TILE && !is_turned)) return false;
   wk_loop was = *loop;
   for (int dim = 1; dim <= best; dim++) {
     int from = dim == 1 ? best : dim - 1;
@@ -140,11 +142,19 @@ static void lengthen_runs(wk_loop *loop) {
   }
 }
 
+static bool is_transposition(const wk_copy_plan *plan) {
+  const wk_loop *loop = &plan->loop;
+  int size = wk_dtype_size(plan->to_dtype);
+  return plan->to_dtype == plan->from_dtype && loop->stride[0][0] == size &&
+         loop->stride[1][1] == size && wk_min(loop->shape[0], loop->shape[1]) >= SHORTEST_TURNED;
+}
+
 void wk_copy_prepare(wk_copy_plan *plan, const wk_layout *to, const wk_layout *from, int threads) {
   wk_loop_init(&plan->loop, 2, (const wk_layout *[]){to, from});
   plan->to_dtype = to->dtype;
   plan->from_dtype = from->dtype;
   plan->tiled = arrange_tiles(&plan->loop);
+  plan->transposes = plan->tiled && is_transposition(plan);
   if (!plan->tiled) lengthen_runs(&plan->loop);
   plan->parts = wk_parts(threads, plan->loop.total, COPY_GRAIN);
 }
@@ -161,6 +171,33 @@ static void copy_runs(const wk_copy_plan *plan, const wk_loop *loop, void *const
   while (wk_cursor_next(&at))
     wk_convert(at.data[0], plan->to_dtype, loop->stride[0][0], at.data[1], plan->from_dtype,
                loop->stride[0][1], at.count);
+}
+
+/* Parts share the bands of all matrices. A band is a tile's length of the longer dim. */
+static void transpose_part(void *argument, int part, int parts) {
+  const copy_job *job = argument;
+  const wk_loop *loop = &job->plan->loop;
+  int cut = loop->shape[1] >= loop->shape[0];
+  int64_t bands = wk_ceil_div(loop->shape[cut], WK_TRANSPOSED_TILE);
+  wk_range share = wk_share(loop->total / (loop->shape[0] * loop->shape[1]) * bands, part, parts);
+  for (int64_t at = share.begin, count; at < share.end; at += count) {
+    int64_t first = at % bands * WK_TRANSPOSED_TILE;
+    count = wk_min(share.end - at, bands - at % bands);
+    wk_transposition t = {.to = (char *)job->data[0] + first * loop->stride[cut][0],
+                          .from = (char *)job->data[1] + first * loop->stride[cut][1],
+                          .to_step = loop->stride[1][0],
+                          .from_step = loop->stride[0][1],
+                          .to_runs = loop->shape[1],
+                          .from_runs = loop->shape[0],
+                          .size = wk_dtype_size(job->plan->to_dtype)};
+    *(cut ? &t.to_runs : &t.from_runs) =
+        wk_min(count * WK_TRANSPOSED_TILE, loop->shape[cut] - first);
+    for (int64_t dim = 2, matrix = at / bands; dim < loop->ndim; matrix /= loop->shape[dim++]) {
+      t.to += matrix % loop->shape[dim] * loop->stride[dim][0];
+      t.from += matrix % loop->shape[dim] * loop->stride[dim][1];
+    }
+    wk_transpose(&t);
+  }
 }
 
 static void copy_part(void *argument, int part, int parts) {
@@ -182,7 +219,8 @@ static void copy_part(void *argument, int part, int parts) {
 }
 
 void wk_copy_run(const wk_copy_plan *plan, void *to, const void *from) {
-  wk_parallel(plan->parts, copy_part, &(copy_job){plan, {to, (void *)from}});
+  wk_parallel(plan->parts, plan->transposes ? transpose_part : copy_part,
+              &(copy_job){plan, {to, (void *)from}});
 }
 
 void wk_copy_elements(const wk_layout *to_layout, void *to, const wk_layout *from_layout,

@@ -24,6 +24,7 @@ typedef struct wk_copy_plan {
   wk_loop loop;
   wk_dtype to_dtype, from_dtype;
   bool tiled;
+  bool transposes; /* the two innermost dims, which are long and have no gaps */
   int parts;
 } wk_copy_plan;
 

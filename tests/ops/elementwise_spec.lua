@@ -125,6 +125,16 @@ describe("float32 accuracy:", function()
     end)
   end
 
+  it("gelu is within 2e-7 of its input's size, and its slope within 3e-7", function()
+    local x = wick.cat { sweep(-15, 15), magnitudes(-30, 38), -magnitudes(-30, 38) }
+    local ours, exact = x:clone():requires_grad_(), x:double():requires_grad_()
+    local got, wanted = wick.gelu(ours), wick.gelu(exact)
+    assert((got - wanted):abs():le(2e-7 * x:abs()):all():item())
+    got:backward(wick.ones_like(got))
+    wanted:backward(wick.ones_like(wanted))
+    assert((ours.grad - exact.grad):abs():le(3e-7):all():item())
+  end)
+
   it("they saturate as they should", function()
     local far = wick.tensor { -3e38, -200, 200, 3e38 }
     equal(far:exp(), { 0, 0, math.huge, math.huge })

@@ -45,7 +45,8 @@ describe("attention in tiles", function()
   it("gives results and gradients at sizes around those of its blocks", function()
     for _, sizes in ipairs {
       { 1, 1, 1, 1 },
-      { 8, 33, 3, 17 },
+      { 5, 31, 3, 17 },
+      { 16, 33, 4, 1 },
       { 17, 8, 16, 5 },
       { 32, 128, 32, 32 },
       { 49, 131, 14, 40 },
@@ -62,6 +63,7 @@ describe("attention in tiles", function()
   it("reads the heads of one projection, and matrices that lie by columns", function()
     local parts = wick.randn(2, 37, 3, 4, 6):permute(3, 1, 4, 2, 5):unbind(1)
     check(parts, nil, true)
+    check(wick.randn(100, 700):narrow(2, 1, 30):view(100, 3, 2, 5):permute(2, 3, 1, 4):unbind(1))
     check({ wick.randn(6, 20):t(), wick.randn(6, 41):t(), wick.randn(3, 41):t() }, nil, false)
   end)
 

@@ -96,7 +96,8 @@ static void store_strips(const block *b, const float *strips, wk_attention_role 
 }
 
 static void scale_strips(float *strips, int64_t count, vec factor) {
-  for (float *x = strips; x < strips + count * WIDTH; x += WIDTH) vec_store(x, vec_load(x) * factor);
+  for (float *x = strips; x < strips + count * WIDTH; x += WIDTH)
+    vec_store(x, vec_load(x) * factor);
 }
 
 /* A strip for each key: the products of its row of `role` with the queries' `size` features. */
@@ -106,7 +107,8 @@ static void match_keys(const block *b, float *strips, wk_attention_role role, co
                       .accumulates = false});
 }
 
-/* A strip for each of `size` features: the sum of the keys' rows of `role`, weighted by `strips`. */
+/* A strip for each of `size` features: the sum of the keys' rows of `role`, weighted by `strips`.
+ */
 static void mix_keys(const block *b, float *features, wk_attention_role role, const float *strips,
                      int64_t size) {
   wk_head_matrix m = b->head->matrices[role];
@@ -167,7 +169,7 @@ static vec exponentiate(const block *b, float *strips, int64_t lane) {
   for (int64_t key = 0; key < b->keys; key += KEY_BLOCK) {
     vec sum = vec_zero();
     for (int64_t left = wk_min(KEY_BLOCK, b->keys - key); left > 0; left--, scores += WIDTH) {
-      vec weight = vec_exp_of_negative(vec_load(scores) - peak);
+      vec weight = vec_lifted_exp(vec_load(scores) - peak, 0);
       vec_store(scores, weight);
       sum += weight;
     }

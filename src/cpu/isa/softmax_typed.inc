@@ -1,18 +1,5 @@
-/* Softmax over one float type. The includer defines T, EXP and TYPED. */
+/* Softmax over one float type. The includer defines T, EXP, TYPED and `forward_rows`. */
 #include "cpu/isa/rows_typed.inc"
-
-static void TYPED(forward_row)(T *restrict out, const T *restrict x, int64_t size, bool is_log) {
-  T peak = TYPED(peak)(x, size);
-  for (int64_t i = 0; i < size; i++) out[i] = EXP(x[i] - peak);
-  double sum = TYPED(sum_row)(TERM_DEVIATION, out, NULL, 0, size);
-  if (is_log) {
-    T log_sum = (T)log(sum);
-    for (int64_t i = 0; i < size; i++) out[i] = x[i] - peak - log_sum;
-  } else {
-    T scale = (T)(1 / sum);
-    for (int64_t i = 0; i < size; i++) out[i] *= scale;
-  }
-}
 
 static void TYPED(backward_row)(T *restrict out, const T *restrict y, const T *restrict grad,
                                 int64_t size, bool is_log) {
@@ -63,12 +50,11 @@ static void TYPED(softmax_rows)(const wk_softmax *softmax, wk_range rows) {
   const T *input = softmax->input, *grad = softmax->grad;
   T *out = softmax->output;
   int64_t size = softmax->size;
-  for (int64_t at = rows.begin * size; at < rows.end * size; at += size) {
-    if (grad)
-      TYPED(backward_row)(out + at, input + at, grad + at, size, softmax->is_log);
-    else
-      TYPED(forward_row)(out + at, input + at, size, softmax->is_log);
-  }
+  int64_t first = rows.begin * size;
+  if (!grad)
+    TYPED(forward_rows)(out + first, input + first, rows.end - rows.begin, size, softmax->is_log);
+  for (int64_t at = first; grad && at < rows.end * size; at += size)
+    TYPED(backward_row)(out + at, input + at, grad + at, size, softmax->is_log);
 }
 
 static void TYPED(softmax)(const wk_softmax *softmax, wk_range lines) {

@@ -5,13 +5,14 @@
 
 #include "cpu/vec.h"
 
-/* e^x for x up to 0, with the polynomial of wk_exp_f32. Results below 2^-126 become zero, which
- * also spares later arithmetic the cost of subnormal numbers. NaN passes through. */
-VEC_INLINE vec vec_exp_of_negative(vec x) {
+/* e^x * 2^lift for x up to 0, with the polynomial of wk_exp_f32. Results below 2^-126 become zero,
+ * which also spares later arithmetic the cost of subnormal numbers. NaN passes through. */
+VEC_INLINE vec vec_lifted_exp(vec x, float lift) {
   typedef uint32_t bits __attribute__((vector_size(sizeof(vec))));
-  /* Adding this rounds, and leaves the exponent of 2^n in the low bits; that is 0 at the limit. */
-  vec shift = vec_splat(0x1.8p23F + 127), one = vec_splat(1);
-  x = vec_max(vec_splat(-88), x);
+  /* Adding this rounds, and leaves the result's exponent in the low bits; at the limit that is 0.
+   */
+  vec shift = vec_splat(0x1.8p23F + 127 + lift), one = vec_splat(1);
+  x = vec_max(vec_splat((127 + lift) * -0.69314718F), x);
   vec shifted = vec_fma(x, vec_splat(1.44269504F), shift), n = shifted - shift;
   vec r = vec_fma(n, vec_splat(-1.42860677e-6F), vec_fma(n, vec_splat(-0.693145752F), x));
   vec p = vec_fma(vec_splat(1.395063064e-3F), r, vec_splat(8.368969952e-3F));
