@@ -106,6 +106,8 @@ op_sources = files(
   'resample/patches.c',
   'resample/resample.c',
   'resample/shuffle.c',
+  'rewrite/group.c',
+  'rewrite/table.c',
   'shape/arrange.c',
   'shape/bits.c',
   'shape/copy.c',

@@ -3,6 +3,7 @@
 #include "graph/arena_pool.h"
 #include "graph/foresee.h"
 #include "graph/profile.h"
+#include "graph/rewrite.h"
 #include "lua/bind/background.h"
 #include "tensor/convert.h"
 
@@ -42,6 +43,7 @@ wk_program_options wk_lua_read_options(lua_State *L, const char *function, int i
   options.release_arena = read_flag(L, index, "release_arena");
   options.fast_math = read_flag(L, index, "fast_math");
   options.check_overlap = read_flag(L, index, "check_overlap");
+  options.dump_passes = read_flag(L, index, "dump_passes");
   wk_lua_try(L, function, wk_check_options(&options));
   return options;
 }
@@ -162,7 +164,7 @@ static int release_plan(lua_State *L) {
 /* core.foresee(function, handle) gives the figures of its plan, or the `obstacle` to having one. */
 static int foresee(lua_State *L) {
   wk_lua_state *state = wk_lua_enter(L);
-  const wk_program *program = wk_lua_check_program(L, 2);
+  wk_program *program = wk_lua_check_program(L, 2);
   const wk_program_node *obstacle;
   wk_plan **box = wk_lua_push_owner(L, "wick.plan", release_plan);
   wk_lua_try(L, luaL_checkstring(L, 1),

@@ -17,6 +17,7 @@ typedef struct wk_row {
   int index, arity;
   wk_promotion promotion;
   bool picks;                               /* the result is one of the operands */
+  bool divides;                             /* so integers may fault */
   bool is_approximate;                      /* `index` is a wk_approximation */
   const char *complaint;                    /* for a fault that is no division by zero */
   bool (*is_variant)(const wk_value *args); /* then the op's expansion serves */

@@ -184,6 +184,8 @@ def descriptor(row: Row, index: int) -> str:
         flags.append("NO_GRADIENT")
     if "picks" in row:
         facts.append(".picks = true")
+    if "int_fault" in row:
+        facts.append(".divides = true")
     if "complaint" in row:
         facts.append(f".complaint = {json.dumps(text_of(row, 'complaint'))}")
     if "variant" in row:

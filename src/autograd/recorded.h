@@ -11,8 +11,6 @@ typedef struct wk_mark {
   bool is_number;
 } wk_mark;
 
-uint64_t wk_storage_serial(wk_storage *storage);
-
 static inline wk_mark wk_mark_of(const wk_tensor *t) {
   wk_mark mark = {.version = t->storage ? t->storage->version : 0};
   if (t->requires_grad || !t->data) return mark;

@@ -128,13 +128,6 @@ wk_tensor *wk_fit_gradient(wk_scope *s, wk_tensor *gradient, const wk_layout *ta
   return gradient;
 }
 
-uint64_t wk_storage_serial(wk_storage *storage) {
-  static _Atomic uint64_t serials;
-  uint64_t none = 0;
-  if (!storage->serial) atomic_compare_exchange_strong(&storage->serial, &none, ++serials);
-  return storage->serial;
-}
-
 wk_status wk_check_saved(wk_context *ctx, const wk_storage *storage, uint64_t version) {
   WK_TRY(wk_await(ctx, WK_READS, storage));
   if (storage->version == version) return WK_OK;

@@ -14,9 +14,7 @@ static bool is_packed(const wk_map_plan *plan, int operand) {
 
 void wk_map_prepare(wk_map_plan *plan, const wk_map_loops *loops, wk_dtype compute, int count,
                     const wk_layout *const *layouts, int threads) {
-  plan->function = compute == WK_FLOAT32   ? loops->f32
-                   : compute == WK_FLOAT64 ? loops->f64
-                                           : loops->i64;
+  plan->function = wk_map_loop_for(loops, compute);
   plan->compute = compute;
   wk_loop_init(&plan->loop, count, layouts);
   plan->direct = plan->loop.ndim == 1;

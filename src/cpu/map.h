@@ -13,6 +13,10 @@ typedef struct wk_map_loops {
   wk_map_loop *f32, *f64, *i64;
 } wk_map_loops;
 
+static inline wk_map_loop *wk_map_loop_for(const wk_map_loops *loops, wk_dtype compute) {
+  return compute == WK_FLOAT32 ? loops->f32 : compute == WK_FLOAT64 ? loops->f64 : loops->i64;
+}
+
 /* The loops that trade the last bits of float32 for speed. */
 typedef enum wk_approximation {
   WK_FAST_ERF,

@@ -9,6 +9,7 @@ core_sources += files(
   'cpu.c',
   'distance.c',
   'fft.c',
+  'fused.c',
   'gemm.c',
   'gemm_blas.c',
   'gemm_float.c',

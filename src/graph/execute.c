@@ -1,7 +1,9 @@
 #include "graph/execute.h"
 
 #include "graph/arena_pool.h"
+#include "graph/folding.h"
 #include "graph/profile.h"
+#include "graph/steps.h"
 #include "op/journal.h"
 
 /* ---- Run states ---- */
@@ -19,35 +21,16 @@ static void point_at(wk_run_state *run, int operand, char *buffer_data) {
 static void prepare_call(wk_run_state *run, int position, void *room) {
   const wk_plan *plan = run->plan;
   const wk_step *step = &plan->steps.items[position];
-  const wk_schema *schema = step->op->schema;
+  run->calls[position] = wk_call_over(plan, step, &run->operands[step->first_operand], room);
   int moving = run->first_moving[position];
   for (int i = step->first_operand; i < step->first_operand + step->operand_count; i++) {
-    const wk_step_operand *operand = &plan->operands.items[i];
     const wk_buffer *buffer = buffer_of(plan, i);
-    run->operands[i] = (wk_tensor){
-        .layout = operand->layout, .numel = operand->numel, .is_number = operand->is_number};
     if (buffer && buffer->constant)
       point_at(run, i, buffer->constant->data);
     else if (buffer && buffer->kind != WK_BUFFER_ARENA)
       run->moving[moving++] = i;
   }
   run->first_moving[position + 1] = moving;
-  wk_value *args = wk_values_copy(room, schema->param_count, step->args);
-  wk_call *call = &run->calls[position];
-  *call = (wk_call){.op = step->op,
-                    .args = args,
-                    .threads = plan->threads,
-                    .state = step->state,
-                    .scratch_bytes = step->scratch_bytes};
-  int next = step->first_operand;
-  for (int i = 0; i < schema->param_count; i++)
-    for (int j = 0; j < wk_tensor_count(&args[i]); j++, next++)
-      *wk_tensor_slot(&args[i], j) = buffer_of(plan, next) ? &run->operands[next] : NULL;
-  for (int i = 0; i < schema->result_count; i++) call->out[i] = &run->operands[next++];
-}
-
-static size_t args_size(const wk_step *step) {
-  return wk_values_size(step->op->schema->param_count, step->args);
 }
 
 static void *carve(char **rest, size_t count, size_t item_size) {
@@ -61,7 +44,7 @@ static wk_status new_run_state(wk_heap *heap, wk_plan *plan, wk_run_state **stat
   size_t ints = operands + 2 * buffers + steps + 2;
   size_t size = sizeof **state + operands * sizeof(wk_tensor) + steps * sizeof(wk_call) +
                 buffers * sizeof(wk_placement) + values * sizeof(wk_tensor *) + ints * sizeof(int);
-  for (size_t i = 0; i < steps; i++) size += args_size(&plan->steps.items[i]);
+  for (size_t i = 0; i < steps; i++) size += wk_args_size(&plan->steps.items[i]);
   wk_run_state *run = *state = wk_alloc_zeroed(heap, size, 1);
   if (!run) return WK_ERR_MEMORY;
   char *rest = (char *)(run + 1);
@@ -83,7 +66,7 @@ static wk_status new_run_state(wk_heap *heap, wk_plan *plan, wk_run_state **stat
   }
   *owned = WK_NOTHING;
   for (int i = 0; i < plan->steps.count; i++)
-    prepare_call(run, i, carve(&rest, args_size(&plan->steps.items[i]), 1));
+    prepare_call(run, i, carve(&rest, wk_args_size(&plan->steps.items[i]), 1));
   return WK_OK;
 }
 
@@ -187,7 +170,7 @@ static void release_dead_buffers(wk_run_state *run, int position) {
   }
 }
 
-static wk_status blame(const wk_step *step, wk_status status) {
+wk_status wk_blame_step(const wk_step *step, wk_status status) {
   if (step->forward_node) {
     wk_blame_node(step->forward_node);
     wk_prefix_error("in the gradient of ");
@@ -223,7 +206,7 @@ wk_status wk_run_step(wk_context *ctx, wk_run_state *run, int position) {
   wk_lap lap = profile ? wk_lap_begin(profile) : (wk_lap){0};
   wk_status status = run_step(ctx, run, position, false);
   if (profile) wk_lap_end(profile, lap, step->node, false);
-  return status == WK_OK ? WK_OK : blame(step, status);
+  return status == WK_OK ? WK_OK : wk_blame_step(step, status);
 }
 
 static wk_status run_in_turn(wk_context *ctx, wk_run_state *run, int first, int end) {
@@ -234,7 +217,7 @@ static wk_status run_in_turn(wk_context *ctx, wk_run_state *run, int first, int 
   }
   for (int i = first; i < end; i++) {
     wk_status status = run_step(ctx, run, i, true);
-    if (status != WK_OK) return blame(&run->plan->steps.items[i], status);
+    if (status != WK_OK) return wk_blame_step(&run->plan->steps.items[i], status);
   }
   return WK_OK;
 }
@@ -245,7 +228,7 @@ static wk_status place_results(wk_context *ctx, wk_run_state *run, int first, in
   for (const int *index = run->owned; *index != WK_NOTHING; index++) {
     int position = run->plan->buffers.items[*index].first_step;
     wk_status status = position >= first && position < end ? place_buffer(ctx, run, *index) : WK_OK;
-    if (status != WK_OK) return blame(&run->plan->steps.items[position], status);
+    if (status != WK_OK) return wk_blame_step(&run->plan->steps.items[position], status);
   }
   return WK_OK;
 }
@@ -317,7 +300,10 @@ static wk_status run_forward(wk_context *ctx, wk_run_state *run, wk_tensor *cons
     if (bindings[i]) wk_run_bind(run, i, bindings[i]);
     if (plan->buffers.items[i].is_written) bindings[i]->storage->version++;
   }
-  WK_TRY(wk_run_steps(ctx, run, false));
+  wk_status status = plan->shared_folds ? wk_borrow_folds(ctx, run) : WK_OK;
+  if (status == WK_OK) status = wk_run_steps(ctx, run, false);
+  if (plan->shared_folds) wk_return_folds(run);
+  WK_TRY(status);
   return plan->roots.count > 0 ? wk_record_run(ctx, run) : WK_OK;
 }
 

@@ -6,7 +6,7 @@
 
 /* Where a buffer is in this run. */
 typedef struct wk_placement {
-  wk_storage *storage; /* a reference only for an owned buffer */
+  wk_storage *storage; /* a reference only for an owned or folded buffer */
   char *data;
 } wk_placement;
 
@@ -43,6 +43,9 @@ wk_status wk_run_steps(wk_context *ctx, wk_run_state *run, bool backward);
 
 /* One step. Steps that the plan leaves unordered may run at once. */
 wk_status wk_run_step(wk_context *ctx, wk_run_state *run, int position);
+
+/* Puts the step's node before the message, and gives `status` back. */
+wk_status wk_blame_step(const wk_step *step, wk_status status);
 
 /* The forward or the backward steps, with a thread for each stream as far as there are any. */
 wk_status wk_run_streams(wk_context *ctx, wk_run_state *run, bool backward);

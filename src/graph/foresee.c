@@ -16,7 +16,7 @@ static wk_status make_inputs(wk_context *ctx, const wk_program *program, wk_tens
   return status;
 }
 
-static wk_status plan_segment(wk_context *ctx, const wk_program *program, const wk_segment *segment,
+static wk_status plan_segment(wk_context *ctx, wk_program *program, const wk_segment *segment,
                               const wk_tensors *inputs, wk_plan **plan) {
   int count = segment->inputs.count;
   wk_tensor **bindings = wk_alloc_zeroed(ctx->heap, 2 * (size_t)count, sizeof(wk_tensor *));
@@ -31,13 +31,13 @@ static wk_status plan_segment(wk_context *ctx, const wk_program *program, const 
     bindings[count + i] = status != WK_OK || crossing->resets_grad ? NULL : bindings[i]->grad;
   }
   if (status == WK_OK)
-    status = wk_plan_new(ctx, &program->options, segment, segment->uses_grads ? 2 * count : count,
-                         bindings, plan);
+    status =
+        wk_plan_new(ctx, program, segment, segment->uses_grads ? 2 * count : count, bindings, plan);
   wk_free(bindings);
   return status;
 }
 
-wk_status wk_foresee(wk_context *ctx, const wk_program *program, wk_plan **plan,
+wk_status wk_foresee(wk_context *ctx, wk_program *program, wk_plan **plan,
                      const wk_program_node **obstacle) {
   *plan = NULL;
   *obstacle = NULL;

@@ -6,7 +6,7 @@
 
 /* The plan for contiguous inputs of the program's own shapes, which the caller releases. There is
  * none for a program without nodes, or with a node that must run before planning can go on. */
-wk_status wk_foresee(wk_context *ctx, const wk_program *program, wk_plan **plan,
+wk_status wk_foresee(wk_context *ctx, wk_program *program, wk_plan **plan,
                      const wk_program_node **obstacle);
 
 #endif

@@ -33,7 +33,7 @@ static wk_status note_use(finder *f, int position, int index) {
   access *a = &f->accesses[operand->buffer];
   WK_TRY(depend(f, a->writer, position));
   /* The first use brings a buffer into being, even if it reads what `empty` made. */
-  bool creates = a->writer == WK_NOTHING && kind != WK_BUFFER_BOUND && kind != WK_BUFFER_CONSTANT;
+  bool creates = a->writer == WK_NOTHING && kind == WK_BUFFER_ARENA;
   if (!operand->is_written && !creates) {
     f->reads[index] = (read){position, a->latest_read};
     a->latest_read = index;
@@ -83,7 +83,7 @@ typedef struct sorter {
   int ready_count;
 } sorter;
 
-static int64_t priority_of(const wk_step *step) {
+int64_t wk_priority_of(const wk_step *step) {
   wk_value priority = step->attributes ? wk_attribute(step->attributes, "priority") : wk_none();
   return priority.kind == WK_INT ? priority.integer : 0;
 }
@@ -131,7 +131,7 @@ static wk_status sort_plan(wk_heap *heap, wk_plan *plan, const wk_dependencies *
   s.next_freed = s.ready + steps;
   for (int i = 0; i < plan->steps.count; i++) {
     const wk_step *step = &plan->steps.items[i];
-    s.candidates[i] = (candidate){*step, priority_of(step), 0, WK_NOTHING};
+    s.candidates[i] = (candidate){*step, wk_priority_of(step), 0, WK_NOTHING};
   }
   for (int i = 0; i < all->count; i++) {
     s.candidates[all->items[i].later].unmet++;
@@ -147,7 +147,7 @@ static wk_status sort_plan(wk_heap *heap, wk_plan *plan, const wk_dependencies *
 wk_status wk_order_by_priority(wk_heap *heap, wk_plan *plan) {
   bool is_sorted = true;
   for (int i = 1; is_sorted && i < plan->steps.count; i++)
-    is_sorted = priority_of(&plan->steps.items[i - 1]) <= priority_of(&plan->steps.items[i]);
+    is_sorted = wk_priority_of(&plan->steps.items[i - 1]) <= wk_priority_of(&plan->steps.items[i]);
   if (is_sorted) return WK_OK;
   wk_dependencies all = {0};
   wk_status status = wk_find_dependencies(heap, plan, &all);

@@ -15,6 +15,8 @@ typedef WK_ARRAY(wk_dependency) wk_dependencies;
  * ones, which are a run of their own. The caller frees the items, also on failure. */
 wk_status wk_find_dependencies(wk_heap *heap, const wk_plan *plan, wk_dependencies *found);
 
+int64_t wk_priority_of(const wk_step *step);
+
 /* Of the steps that are ready, the one with the lowest priority goes next, and then the oldest. */
 wk_status wk_order_by_priority(wk_heap *heap, wk_plan *plan);
 

@@ -2,15 +2,18 @@
 
 #include "autograd/engine.h"
 #include "generated/ops.h"
-#include "graph/execute.h"
+#include "graph/effects.h"
+#include "graph/folding.h"
 #include "graph/order.h"
-#include "op/dispatch.h"
+#include "graph/rewrite.h"
 
 typedef struct builder {
   wk_planner hook;
   wk_scope scope; /* holds the stand-ins, and keeps every product's tensor alive */
+  wk_program *program;
   wk_plan *plan;
-  wk_tensor *const *seeded; /* for a partial plan, NULL where a root gets no gradient */
+  wk_tensor *const *bindings; /* NULL for a partial plan */
+  wk_tensor *const *seeded;   /* for a partial plan, NULL where a root gets no gradient */
   WK_ARRAY(wk_tensor *) roots;
   wk_tensor **stand_ins;
 } builder;
@@ -19,73 +22,17 @@ static wk_status only_eagerly(const char *what) {
   return wk_fail(WK_ERR_UNSUPPORTED, "a plan cannot %s", what);
 }
 
-/* ---- Steps ---- */
-
-static wk_status add_buffer(builder *b, wk_buffer buffer, int *index) {
-  *index = b->plan->buffers.count;
-  buffer.first_step = buffer.last_step = buffer.donor = WK_NOTHING;
-  WK_TRY(WK_PUSH(b->scope.ctx->heap, b->plan->buffers, buffer));
-  wk_storage_retain(buffer.constant);
-  return WK_OK;
-}
-
-static wk_status buffer_of(builder *b, wk_storage *storage, int *index) {
-  if (storage->data)
-    return add_buffer(b, (wk_buffer){.kind = WK_BUFFER_CONSTANT, .constant = storage}, index);
-  *index = storage->buffer - 1;
-  if (*index >= 0) return WK_OK;
-  WK_TRY(add_buffer(b, (wk_buffer){.kind = WK_BUFFER_ARENA, .bytes = storage->bytes}, index));
-  storage->buffer = *index + 1;
-  return WK_OK;
-}
-
-static wk_status add_operand(builder *b, const wk_tensor *t, bool is_written) {
-  wk_step_operand operand = {.buffer = WK_NOTHING};
-  if (t) {
-    if (is_written && t->data) return only_eagerly("write to a constant");
-    operand = (wk_step_operand){t->layout, t->numel, WK_NOTHING, t->is_number, is_written};
-    WK_TRY(buffer_of(b, t->storage, &operand.buffer));
-  }
-  return WK_PUSH(b->scope.ctx->heap, b->plan->operands, operand);
-}
-
-static wk_status add_operands(builder *b, const wk_call *call) {
-  const wk_schema *schema = call->op->schema;
-  for (int i = 0; i < schema->param_count; i++)
-    for (int j = 0; j < wk_tensor_count(&call->args[i]); j++)
-      WK_TRY(add_operand(b, wk_tensor_at(&call->args[i], j), schema->params[i].written));
-  for (int i = 0; i < schema->result_count; i++) WK_TRY(add_operand(b, call->out[i], true));
-  if (call->scratch_bytes == 0) return WK_OK;
-  wk_step_operand scratch = {.layout.dtype = WK_UINT8};
-  WK_TRY(add_buffer(b, (wk_buffer){.kind = WK_BUFFER_ARENA, .bytes = call->scratch_bytes},
-                    &scratch.buffer));
-  return WK_PUSH(b->scope.ctx->heap, b->plan->operands, scratch);
-}
-
 static wk_status add_step(wk_context *ctx, const wk_call *call) {
   builder *b = (builder *)ctx->planner;
-  wk_plan *plan = b->plan;
-  const wk_op *op = call->op;
   const wk_program_node *origin = wk_planner_origin(&b->hook);
-  wk_step step = {.op = op,
-                  .node = b->hook.node,
-                  .forward_node = b->hook.forward_node,
-                  .attributes = origin ? origin->attributes : NULL,
-                  .first_operand = plan->operands.count,
-                  .scratch_bytes = call->scratch_bytes,
-                  .draw = plan->draws};
-  WK_TRY(add_operands(b, call));
-  WK_TRY(WK_RESERVE(ctx->heap, plan->steps, 1));
-  step.operand_count = plan->operands.count - step.first_operand;
-  size_t state_size = wk_round_up((int64_t)op->state_size, 16);
-  step.block =
-      wk_alloc(ctx->heap, state_size + wk_values_size(op->schema->param_count, call->args));
-  if (!step.block) return WK_ERR_MEMORY;
-  step.state = memcpy(step.block, call->state, op->state_size);
-  step.args = wk_values_copy((char *)step.block + state_size, op->schema->param_count, call->args);
-  plan->steps.items[plan->steps.count++] = step;
-  plan->draws += (op->flags & WK_OP_RANDOM) != 0;
-  return WK_OK;
+  return wk_add_step(ctx->heap, b->plan, call,
+                     &(wk_step){.node = b->hook.node,
+                                .forward_node = b->hook.forward_node,
+                                .attributes = origin ? origin->attributes : NULL});
+}
+
+static wk_status add_bound_buffer(builder *b, int *index) {
+  return wk_add_buffer(b->scope.ctx->heap, b->plan, (wk_buffer){.kind = WK_BUFFER_BOUND}, index);
 }
 
 /* ---- Bindings ---- */
@@ -101,7 +48,7 @@ bool wk_plan_fits(const wk_plan *plan, const wk_context *ctx, wk_tensor *const *
 static wk_status bind(builder *b) {
   int inputs = b->plan->segment->inputs.count;
   for (int i = 0, buffer; i < b->plan->binding_count; i++) {
-    WK_TRY(add_buffer(b, (wk_buffer){.kind = WK_BUFFER_BOUND}, &buffer));
+    WK_TRY(add_bound_buffer(b, &buffer));
     if (!b->plan->guards[i].is_present) continue;
     wk_tensor *stand_in;
     WK_TRY(wk_guard_stand_in(b->scope.ctx, &b->plan->guards[i], &stand_in));
@@ -137,7 +84,7 @@ static wk_status value_of(builder *b, wk_tensor *t, int *value) {
   WK_TRY(value_of(b, t->base, &product.base));
   if (product.base >= plan->binding_count) /* which may have come out detached */
     product.requires_grad &= plan->products.items[product.base - plan->binding_count].requires_grad;
-  WK_TRY(buffer_of(b, t->storage, &product.buffer));
+  WK_TRY(wk_buffer_for(b->scope.ctx->heap, plan, t->storage, &product.buffer));
   plan->buffers.items[product.buffer].is_result = true;
   *value = plan->binding_count + plan->products.count;
   if (product.requires_grad && !t->base) WK_TRY(add_root(b, t, &product, *value));
@@ -190,7 +137,7 @@ static wk_status make_seeds(builder *b, wk_tensor **seeds) {
     wk_root *root = &b->plan->roots.items[i];
     wk_tensor *seed = op_empty_like(s, b->roots.items[i], wk_none(), NULL, "preserve");
     WK_TRY(s->status);
-    WK_TRY(add_buffer(b, (wk_buffer){.kind = WK_BUFFER_BOUND}, &root->seed_buffer));
+    WK_TRY(add_bound_buffer(b, &root->seed_buffer));
     seed->storage->buffer = root->seed_buffer + 1;
     root->seed_layout = seed->layout;
     seeds[b->roots.count] = seed;
@@ -246,7 +193,25 @@ static wk_status plan_backward(builder *b) {
 
 /* ---- The whole ---- */
 
-static wk_status build(builder *b, const wk_program_options *options) {
+/* A capture seldom changes, unless the program writes or trains it, or it is another's memory. */
+static wk_status rewrite(builder *b) {
+  wk_plan *plan = b->plan;
+  const wk_effects *effects;
+  bool *fixed = wk_scope_alloc(&b->scope, plan->binding_count + 1, sizeof *fixed);
+  if (!fixed) return b->scope.status;
+  WK_TRY(wk_program_effects(b->program, &effects));
+  for (int i = 0; b->bindings && i < plan->segment->inputs.count; i++) {
+    const wk_crossing *input = &plan->segment->inputs.items[i];
+    bool trains =
+        plan->guards[i].requires_grad && (plan->roots.count > 0 || b->program->uses_grads);
+    fixed[i] = input->is_capture && !(effects->marks[input->slot] & WK_MAY_WRITE) && !trains &&
+               !wk_may_change_unseen(b->bindings[i]->storage);
+  }
+  return wk_run_passes(b->scope.ctx, plan, &b->program->options, fixed);
+}
+
+static wk_status build(builder *b) {
+  const wk_program_options *options = &b->program->options;
   wk_plan *plan = b->plan;
   wk_heap *heap = b->scope.ctx->heap;
   b->stand_ins = wk_scope_alloc(&b->scope, plan->binding_count, sizeof(wk_tensor *));
@@ -257,15 +222,15 @@ static wk_status build(builder *b, const wk_program_options *options) {
   plan->forward_draws = plan->draws;
   plan->forward_products = plan->products.count;
   if (plan->roots.count > 0) WK_TRY(plan_backward(b));
-  for (int i = 0; i < wk_pass_count; i++)
-    if (options->passes >> i & 1) WK_TRY(wk_passes[i].run(heap, plan));
+  WK_TRY(rewrite(b));
   if (options->fast_math) WK_TRY(wk_approximate(plan));
   WK_TRY(wk_order_by_priority(heap, plan));
   wk_timeline timeline;
   wk_status status = wk_plan_streams(heap, plan, &timeline);
   if (status == WK_OK) status = wk_plan_memory(heap, plan, options, &timeline);
   wk_free(timeline.clocks);
-  return status;
+  if (status != WK_OK || plan->folds.count == 0) return status;
+  return wk_share_folds(heap, b->program->schedule->folds, plan);
 }
 
 /* A plan with room for its guards and nothing else; NULL on failure. */
@@ -283,10 +248,13 @@ static wk_plan *blank_plan(wk_heap *heap, const wk_segment *segment, int binding
 }
 
 /* Releases the plan on failure. */
-static wk_status fill_plan(wk_context *ctx, const wk_program_options *options, wk_plan *plan,
-                           wk_tensor *const *seeded) {
-  builder b = {
-      .hook = {.add_step = add_step, .draws = &plan->draws}, .plan = plan, .seeded = seeded};
+static wk_status fill_plan(wk_context *ctx, wk_program *program, wk_plan *plan,
+                           wk_tensor *const *bindings, wk_tensor *const *seeded) {
+  builder b = {.hook = {.add_step = add_step, .draws = &plan->draws},
+               .program = program,
+               .plan = plan,
+               .bindings = bindings,
+               .seeded = seeded};
   wk_modes modes = ctx->modes;
   int threads = ctx->threads;
   wk_scope_open(&b.scope, ctx, NULL);
@@ -294,7 +262,7 @@ static wk_status fill_plan(wk_context *ctx, const wk_program_options *options, w
   ctx->planner = &b.hook;
   ctx->modes.grad = plan->grad_mode;
   ctx->threads = plan->threads;
-  wk_scope_note(&b.scope, build(&b, options));
+  wk_scope_note(&b.scope, build(&b));
   ctx->stage = WK_STAGE_RUN;
   ctx->planner = NULL;
   ctx->modes = modes;
@@ -311,32 +279,35 @@ static wk_status fill_plan(wk_context *ctx, const wk_program_options *options, w
   return status;
 }
 
-wk_status wk_plan_new(wk_context *ctx, const wk_program_options *options, const wk_segment *segment,
+wk_status wk_plan_new(wk_context *ctx, wk_program *program, const wk_segment *segment,
                       int binding_count, wk_tensor *const *bindings, wk_plan **plan) {
   *plan = blank_plan(ctx->heap, segment, binding_count, ctx->modes.grad, ctx->threads);
   if (!*plan) return WK_ERR_MEMORY;
   for (int i = 0; i < binding_count; i++) (*plan)->guards[i] = wk_guard_for(bindings[i]);
-  return fill_plan(ctx, options, *plan, NULL);
+  return fill_plan(ctx, program, *plan, bindings, NULL);
 }
 
-wk_status wk_plan_partial(wk_context *ctx, const wk_program_options *options, const wk_plan *whole,
+wk_status wk_plan_partial(wk_context *ctx, wk_program *program, const wk_plan *whole,
                           wk_tensor *const *grads, wk_plan **plan) {
   *plan =
       blank_plan(ctx->heap, whole->segment, whole->binding_count, whole->grad_mode, whole->threads);
   if (!*plan) return WK_ERR_MEMORY;
   memcpy((*plan)->guards, whole->guards, whole->binding_count * sizeof(wk_guard));
-  return fill_plan(ctx, options, *plan, grads);
+  return fill_plan(ctx, program, *plan, NULL, grads);
 }
 
 void wk_plan_release(wk_plan *plan) {
   if (!plan || atomic_fetch_sub(&plan->refs, 1) != 1) return;
   wk_free_run_states(plan);
+  wk_unshare_folds(plan);
   for (int i = 0; i < plan->partial_count; i++) wk_plan_release(plan->partials[i]);
   for (int i = 0; i < plan->buffers.count; i++) wk_storage_release(plan->buffers.items[i].constant);
   for (int i = 0; i < plan->steps.count; i++) wk_free(plan->steps.items[i].block);
-  void *arrays[] = {plan->buffers.items,  plan->operands.items,  plan->steps.items,
-                    plan->products.items, plan->outputs.items,   plan->grad_updates.items,
-                    plan->roots.items,    plan->gradients.items, plan->waits.items};
+  for (int i = 0; i < plan->folds.count; i++) wk_free(plan->folds.items[i].block);
+  void *arrays[] = {plan->folds.items,        plan->buffers.items,  plan->operands.items,
+                    plan->steps.items,        plan->products.items, plan->outputs.items,
+                    plan->grad_updates.items, plan->roots.items,    plan->gradients.items,
+                    plan->waits.items};
   for (int i = 0; i < WK_LENGTH(arrays); i++) wk_free(arrays[i]);
   wk_free(plan);
 }

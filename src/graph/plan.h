@@ -15,6 +15,7 @@ typedef enum wk_buffer_kind {
   WK_BUFFER_OWNED,    /* allocated in each run */
   WK_BUFFER_BOUND,    /* the caller's */
   WK_BUFFER_CONSTANT, /* a number */
+  WK_BUFFER_FOLDED,   /* computed by the folds, and kept between runs */
 } wk_buffer_kind;
 
 typedef struct wk_buffer {
@@ -100,6 +101,8 @@ typedef struct wk_plan {
   WK_ARRAY(wk_step_operand) operands;
   WK_ARRAY(wk_step) steps;
   int forward_steps; /* the rest compute the gradients of the bindings from those of the roots */
+  WK_ARRAY(wk_step) folds; /* run only when their results are missing or stale */
+  struct wk_shared_folds *shared_folds;
   uint64_t forward_draws, draws;
   int64_t arena_bytes, unshared_bytes;
   int64_t peak_live_bytes; /* of the arena's values, which no placement can get below */
@@ -121,12 +124,12 @@ typedef struct wk_plan {
   int partial_count;
 } wk_plan;
 
-wk_status wk_plan_new(wk_context *ctx, const wk_program_options *options, const wk_segment *segment,
+wk_status wk_plan_new(wk_context *ctx, wk_program *program, const wk_segment *segment,
                       int binding_count, wk_tensor *const *bindings, wk_plan **plan);
 
 /* The same forward steps and buffers, with backward steps from only those roots that have an entry
  * in `grads`. Zeros for the others would make gradients, or NaN, where eager code has none. */
-wk_status wk_plan_partial(wk_context *ctx, const wk_program_options *options, const wk_plan *whole,
+wk_status wk_plan_partial(wk_context *ctx, wk_program *program, const wk_plan *whole,
                           wk_tensor *const *grads, wk_plan **plan);
 
 static inline wk_plan *wk_plan_retain(wk_plan *plan) {
@@ -142,17 +145,11 @@ static inline bool wk_has_many_streams(const wk_plan *plan, bool backward) {
   return (plan->used_streams[backward] & (plan->used_streams[backward] - 1)) != 0;
 }
 
-/* A rewrite of the steps that leaves the results as they are. */
-typedef struct wk_pass {
-  const char *name;
-  wk_status (*run)(wk_heap *heap, wk_plan *plan);
-} wk_pass;
-
-extern const wk_pass wk_passes[];
-extern const int wk_pass_count;
-
 /* Gives float32 steps the faster, approximate kernels that fast_math allows. */
 wk_status wk_approximate(wk_plan *plan);
+
+/* The op itself if it has none. */
+const wk_op *wk_approximation_of(const wk_op *op);
 
 struct wk_timeline;
 

@@ -57,7 +57,8 @@ typedef struct wk_capture {
 
 typedef struct wk_program_options {
   unsigned passes; /* a bit for each entry of wk_passes */
-  bool plan_memory, reuse_memory, reuse_outputs, release_arena, fast_math, check_overlap;
+  bool plan_memory, reuse_memory, reuse_outputs, release_arena, fast_math;
+  bool check_overlap, dump_passes;
 } wk_program_options;
 
 #define WK_DEFAULT_OPTIONS                                                                         \

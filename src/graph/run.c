@@ -114,7 +114,7 @@ static wk_status find_plan(wk_context *ctx, wk_program *program, wk_segment *seg
   pthread_mutex_unlock(&program->lock);
   if (*plan) return WK_OK;
 
-  WK_TRY(wk_plan_new(ctx, &program->options, segment, binding_count, bindings, plan));
+  WK_TRY(wk_plan_new(ctx, program, segment, binding_count, bindings, plan));
   pthread_mutex_lock(&program->lock);
   wk_plan *evicted =
       segment->plan_count == WK_CACHED_PLANS ? segment->plans[--segment->plan_count] : NULL;

@@ -36,7 +36,7 @@ static wk_status plan_for(wk_context *ctx, const run_node *self, wk_tensor *cons
     wk_plan_retain(*plan);
     return WK_OK;
   }
-  WK_TRY(wk_plan_partial(ctx, &self->program->options, whole, grads, plan));
+  WK_TRY(wk_plan_partial(ctx, self->program, whole, grads, plan));
   pthread_mutex_lock(&self->program->lock);
   if (whole->partial_count < WK_CACHED_PARTIALS)
     whole->partials[whole->partial_count++] = wk_plan_retain(*plan);

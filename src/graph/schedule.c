@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "generated/ops.h"
-#include "graph/plan.h"
+#include "graph/folding.h"
 #include "op/dispatch.h"
 #include "op/registry.h"
 
@@ -140,6 +140,9 @@ wk_status wk_schedule_new(const wk_program *program, wk_schedule **schedule) {
   cutter c = {.program = program, .schedule = *schedule = wk_alloc_zeroed(program->heap, size, 1)};
   if (!c.schedule) return WK_ERR_MEMORY;
   c.schedule->output_slots = (int *)(c.schedule + 1);
+  c.schedule->folds =
+      wk_fold_store_new(program->heap, program->inputs.count + program->captures.count);
+  if (!c.schedule->folds) return WK_ERR_MEMORY;
   c.symbols = wk_alloc_zeroed(program->heap, program->symbols.count, sizeof *c.symbols);
   if (!c.symbols) return WK_ERR_MEMORY;
   for (int i = 0; i < program->symbols.count; i++) c.symbols[i].slot = -1;
@@ -170,6 +173,7 @@ void wk_schedule_free(wk_schedule *schedule) {
   }
   if (schedule) wk_free(schedule->segments.items);
   if (schedule) wk_free(schedule->effects);
+  if (schedule) wk_fold_store_free(schedule->folds);
   wk_free(schedule);
 }
 

@@ -37,7 +37,8 @@ typedef struct wk_schedule {
   int slot_count, most_inputs, most_outputs;
   int *output_slots;
   struct wk_effects *_Atomic effects; /* NULL until they are asked for */
-  bool has_effects;                   /* some node does */
+  struct wk_fold_store *folds;
+  bool has_effects; /* some node does */
 } wk_schedule;
 
 /* Whether the node, or one in a block of it, does more than compute, as `print` does. */

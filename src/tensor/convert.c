@@ -32,9 +32,12 @@ static inline __attribute__((always_inline)) void move_sized(char *to, int64_t t
                                                              const char *from, int64_t from_step,
                                                              int64_t count, size_t size) {
   if (from_step == 0 && to_step == (int64_t)size) {
-    char value[8];
-    memcpy(value, from, size);
-    for (int64_t i = 0; i < count; i++) memcpy(to + i * size, value, size);
+    char values[32];
+    for (size_t i = 0; i < sizeof values; i += size) memcpy(values + i, from, size);
+    size_t bytes = count * size, done = 0;
+    for (; done + sizeof values <= bytes; done += sizeof values)
+      memcpy(to + done, values, sizeof values);
+    for (; done < bytes; done += size) memcpy(to + done, values, size);
   } else {
     for (int64_t i = 0; i < count; i++) memmove(to + i * to_step, from + i * from_step, size);
   }

@@ -20,6 +20,13 @@ wk_status wk_storage_new(wk_heap *heap, int64_t bytes, bool with_data, wk_storag
   return WK_OK;
 }
 
+uint64_t wk_storage_serial(wk_storage *storage) {
+  static _Atomic uint64_t serials;
+  uint64_t none = 0;
+  if (!storage->serial) atomic_compare_exchange_strong(&storage->serial, &none, ++serials);
+  return storage->serial;
+}
+
 wk_storage *wk_storage_retain(wk_storage *storage) {
   if (storage) atomic_fetch_add_explicit(&storage->refs, 1, memory_order_relaxed);
   return storage;
@@ -195,7 +202,11 @@ wk_dtype wk_tensor_dtype(const wk_tensor *tensor) { return tensor->dtype; }
 int wk_tensor_ndim(const wk_tensor *tensor) { return tensor->ndim; }
 const int64_t *wk_tensor_shape(const wk_tensor *tensor) { return tensor->shape; }
 const int64_t *wk_tensor_strides(const wk_tensor *tensor) { return tensor->stride; }
-void *wk_tensor_data(const wk_tensor *tensor) { return tensor->data; }
+void *wk_tensor_data(const wk_tensor *tensor) {
+  if (tensor->storage)
+    atomic_store_explicit(&tensor->storage->is_exposed, true, memory_order_relaxed);
+  return tensor->data;
+}
 
 /* An address where there is data, and otherwise a place in the storage. */
 static uintptr_t first_byte(const wk_tensor *t) {

@@ -8,15 +8,21 @@
 typedef struct wk_storage {
   atomic_int refs;
   bool borrowed;
+  atomic_bool is_exposed;  /* a C program has its address */
   int buffer;              /* a planner's or a trace's number for it, from 1; only without data */
   uint64_t version;        /* grows with each write */
-  _Atomic uint64_t serial; /* by which the tape knows it; 0 until that is needed */
+  _Atomic uint64_t serial; /* 0 until it is asked for */
   uint64_t era;            /* in which it was made */
   int64_t bytes;
   char *data; /* NULL while tracing and planning */
   void (*release)(void *owner);
   void *owner;
 } wk_storage;
+
+/* Whether its contents can change while its version does not. */
+static inline bool wk_may_change_unseen(const wk_storage *storage) {
+  return storage->borrowed || storage->is_exposed;
+}
 
 /* Storage that is made from now on has at least this era, and all other has less. */
 uint64_t wk_begin_era(void);
@@ -60,6 +66,9 @@ struct wk_tensor {
 wk_status wk_storage_new(wk_heap *heap, int64_t bytes, bool with_data, wk_storage **storage);
 wk_storage *wk_storage_retain(wk_storage *storage);
 void wk_storage_release(wk_storage *storage);
+
+/* A number that no other storage ever has. */
+uint64_t wk_storage_serial(wk_storage *storage);
 
 /* A tensor over fresh storage, which has data only in the run stage. */
 wk_status wk_tensor_make(wk_context *ctx, const wk_layout *layout, wk_tensor **tensor);

@@ -48,9 +48,10 @@ void *mmap(void *at, size_t size, int protection, int flags, int file, off_t off
 START_TEST(a_warm_run_calls_malloc_only_for_its_result) {
   enum { RUNS = 50 };
   bool has_streams = _i & 1, reuses_outputs = _i & 2;
-  wk_program *program = trace(has_streams ? LAYERS "return on('a', layers, x) + on('b', layers, x)"
-                                          : LAYERS "return layers(x) + layers(x)",
-                              reuses_outputs ? "reuse_outputs = true" : "");
+  wk_program *program =
+      trace(has_streams ? LAYERS "return on('a', layers, x) + on('b', layers, x)"
+                        : LAYERS "return layers(x) + layers(x)",
+            reuses_outputs ? "passes = true, reuse_outputs = true" : "passes = true");
   static float zeros[LENGTH];
   wk_tensor *x, *y;
   ASSERT_OK(wk_tensor_borrow(ctx, WK_FLOAT32, 1, (int64_t[]){LENGTH}, zeros, NULL, NULL, &x));

@@ -18,7 +18,8 @@ static inline void open_context(void) { ASSERT_OK(wk_context_new(&ctx)); }
 static inline void close_context(void) { wk_context_free(ctx); }
 
 /* `body` is that of a function of `x`, a vector of LENGTH, in which `on(stream, fn, ...)` calls
- * `fn` on a stream. The Lua state is closed again by the time that this returns. */
+ * `fn` on a stream. Nothing fuses unless `options` say otherwise. The Lua state is closed again by
+ * the time that this returns. */
 static inline wk_program *trace(const char *body, const char *options) {
   lua_State *L = luaL_newstate();
   luaL_openlibs(L);
@@ -26,7 +27,8 @@ static inline wk_program *trace(const char *body, const char *options) {
   const char *code =
       lua_pushfstring(L,
                       "local function on(name, ...) return wick.Stream(name):run(...) end\n"
-                      "return wick.static.trace(function(x) %s end, {wick.spec('x', {%d})}, {%s})"
+                      "return wick.static.trace(function(x) %s end, {wick.spec('x', {%d})}, "
+                      "{passes = {'dead_code'}, %s})"
                       "._handle",
                       body, LENGTH, options);
   ck_assert_msg(luaL_dostring(L, code) == LUA_OK, "%s", lua_tostring(L, -1));

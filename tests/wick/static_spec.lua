@@ -98,7 +98,7 @@ describe("compile", function()
     local inner, program = wick.compile(wick.square), trace(wick.neg, { spec("x", { "n" }) })
     local outer = wick.compile(function(x) return program(inner(x)) end)
     equal(outer(wick.tensor { 3 }), { -9 })
-    assert(outer:stats().kernels == 2 and inner:stats().traces == 0)
+    assert(outer:stats().kernels == 1 and inner:stats().traces == 0)
   end)
 
   it("takes a 0-d tensor as a number or a bound", function()

@@ -124,7 +124,7 @@ describe("streams", function()
       return x
     end
     local function values_in_arena(fn)
-      local fast = wick.compile(fn)
+      local fast = wick.compile(fn, { passes = false })
       equal(fast(wick.ones(1024)), wick.full({ 1024 }, 1 / 1024))
       return fast:stats().arena_bytes / 4096
     end

@@ -13,10 +13,18 @@ local unpack = table.unpack or unpack
 ---@field release_arena? boolean frees the arena after each run
 ---@field fast_math? boolean faster float32 `exp`, `sigmoid`, `silu`, `tanh`, `erf` and `gelu`, within 1e-5 of the result (for `gelu`, of the input); a result under 1e-36 may be 0
 ---@field check_overlap? boolean for debugging: fails if a kernel would write over an input that it must leave alone
+---@field dump_passes? boolean prints the kernel calls of each new plan, and again after each pass that changes them
 ---@field device? string "cpu"
 
-local SWITCHES =
-  { "plan_memory", "reuse_memory", "reuse_outputs", "release_arena", "fast_math", "check_overlap" }
+local SWITCHES = {
+  "plan_memory",
+  "reuse_memory",
+  "reuse_outputs",
+  "release_arena",
+  "fast_math",
+  "check_overlap",
+  "dump_passes",
+}
 local SIGNATURE = {
   "*",
   "passes",
@@ -26,6 +34,7 @@ local SIGNATURE = {
   "release_arena",
   "fast_math",
   "check_overlap",
+  "dump_passes",
   "device",
   defaults = {
     passes = true,
@@ -34,6 +43,7 @@ local SIGNATURE = {
     release_arena = false,
     fast_math = false,
     check_overlap = false,
+    dump_passes = false,
     device = "cpu",
   },
 }
