@@ -7,7 +7,7 @@ local NEAR = { rtol = 2e-5, atol = 2e-5 }
 
 local function by_definition(q, k, v, mask, is_causal)
   local function repeated(x)
-    return x.ndim < 3 and x or x:repeat_interleave(q:size(-3) // x:size(-3), -3)
+    return x.ndim < 3 and x or x:repeat_interleave(math.floor(q:size(-3) / x:size(-3)), -3)
   end
   local scores = q:matmul(repeated(k):transpose(-1, -2)) / math.sqrt(q:size(-1)) + (mask or 0)
   if is_causal then scores = scores + wick.full({ q:size(-2), k:size(-2) }, -math.huge):triu(1) end
