@@ -5,6 +5,10 @@
 #include "generated/ops.h"
 #include "graph/rewrite.h"
 
+wk_status wk_fuse_attention(wk_rewriter *r, const wk_step *step);
+wk_status wk_merge_projections(wk_rewriter *r, const wk_step *step);
+wk_status wk_recognise_norms(wk_rewriter *r, const wk_step *step);
+wk_status wk_fuse_summed_norms(wk_rewriter *r, const wk_step *step);
 wk_status wk_group_elementwise(wk_rewriter *r, const wk_step *step);
 
 #endif

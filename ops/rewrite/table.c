@@ -7,6 +7,11 @@ const wk_pass wk_passes[] = {
     {"dead_code", .run = wk_remove_dead_code},
     {"common_code", .run = wk_merge_common_code},
 
+    {"attention", .visit = wk_fuse_attention},
+    {"attention_projections", .visit = wk_merge_projections},
+    {"norms", .visit = wk_recognise_norms},
+    {"summed_norms", .visit = wk_fuse_summed_norms},
+
     {"elementwise_groups", wk_group_elementwise, .backwards = true},
 
     {"constant_folding", .run = wk_fold_constants},

@@ -28,6 +28,7 @@ core_sources += files(
   'scan.c',
   'softmax.c',
   'sort.c',
+  'summed_norm.c',
   'tiled_attention.c',
 )
 

@@ -42,6 +42,7 @@ typedef struct wk_norm_loops {
 
 typedef struct wk_norm_kernels {
   wk_norm_loops f32, f64;
+  void (*add_rows)(float *sum, const float *const *rows, int count, int64_t size); /* two or more */
 } wk_norm_kernels;
 
 #endif

@@ -86,6 +86,18 @@ VEC_INLINE TYPED(moments)
   }
 }
 
+static void TYPED(moments_of_rows)(const wk_norm *norm, const T *x, int count, int64_t size,
+                                   TYPED(moments) * moments) {
+  lane_moments quick = {.is_accurate = {0}};
+  if (sizeof(T) == sizeof(float) && size <= SHORT_ROW)
+    quick = short_moments((const float *)x, count, (int)size, norm->kind != WK_NORM_RMS,
+                          (float)norm->eps);
+  for (int i = 0; i < count; i++)
+    moments[i] = quick.is_accurate[i]
+                     ? (TYPED(moments)){quick.centre[i], quick.scale[i], quick.shift[i]}
+                     : TYPED(row_moments)(norm, x + i * size, size, 1 / (double)size);
+}
+
 /* ---- With a weight for each element ---- */
 
 VEC_INLINE void TYPED(forward_row)(T *out, const T *x, const T *weight, const T *bias, int64_t size,
@@ -217,15 +229,13 @@ static void TYPED(backward_planes)(const wk_norm *norm, TYPED(row) row, double s
 static void TYPED(normalise_some_rows)(const wk_norm *norm, wk_range rows, double *sums,
                                        T *chains) {
   int64_t width = norm->channels / norm->groups, size = width * norm->inner;
-  int64_t most = wk_min(ROWS_AT_ONCE, wk_max(1, RUN / size));
+  int64_t most = wk_min(ROWS_AT_ONCE, wk_max(1, (size <= SHORT_ROW ? CACHED : RUN) / size));
   int64_t channel = rows.begin % norm->groups * width;
   double share = 1 / (double)size;
   for (int64_t first = rows.begin; first < rows.end; first += most) {
     int64_t count = wk_min(most, rows.end - first);
     TYPED(moments) moments[ROWS_AT_ONCE];
-    for (int64_t i = 0; i < count; i++)
-      moments[i] =
-          TYPED(row_moments)(norm, (const T *)norm->input + (first + i) * size, size, share);
+    TYPED(moments_of_rows)(norm, (const T *)norm->input + first * size, (int)count, size, moments);
     for (int64_t i = 0; i < count; i++) {
       TYPED(row) row = {(first + i) * size, channel, width, moments[i]};
       if (!norm->grad)
