@@ -4,61 +4,6 @@
 #include "generated/ops.h"
 #include "ops/conv/filters.h"
 
-/* Every op here has three arguments and then the options, of which the stride tells the dims. */
-static int dims_of(const wk_value *args) { return args[3].count; }
-
-typedef struct geometry {
-  wk_conv_shape shape;
-  wk_layout output;
-} geometry;
-
-static wk_status fit_window(wk_window *window, const wk_value *args, int axis) {
-  WK_ARGS(conv2d, args);
-  window->stride = a->stride.ints[axis];
-  window->dilation = a->dilation.ints[axis];
-  if (wk_is(a->padding, "same")) {
-    WK_REQUIRE(wk_sizes_agree(window->stride, 1),
-               "padding \"same\" needs a stride of 1, got %" PRId64, window->stride);
-    return wk_pad_same(window);
-  }
-  int64_t after;
-  WK_TRY(wk_read_padding(a->padding, dims_of(args), axis, &window->padding, &after));
-  return wk_count_windows(window, after, false);
-}
-
-static wk_status check_weight(const wk_layout *input, const wk_layout *weight, int64_t groups,
-                              int dims) {
-  WK_TRY(wk_check_filters(input, weight, groups, dims, false));
-  int64_t channels = wk_size_mul(weight->shape[1], groups);
-  WK_REQUIRE(wk_sizes_agree(input->shape[input->ndim - dims - 1], channels),
-             "weight %s needs an input of %" PRId64 " channels, got %s", WK_SHAPE_OF(weight),
-             channels, WK_SHAPE_OF(input));
-  return WK_OK;
-}
-
-static wk_status measure(const wk_layout *input, const wk_layout *weight, const wk_value *args,
-                         geometry *g) {
-  WK_ARGS(conv2d, args);
-  int dims = dims_of(args), channel_axis = input->ndim - dims - 1;
-  WK_TRY(check_weight(input, weight, a->groups.integer, dims));
-  g->shape = (wk_conv_shape){.dtype = input->dtype,
-                             .batch = channel_axis ? input->shape[0] : 1,
-                             .in_channels = input->shape[channel_axis],
-                             .out_channels = weight->shape[0],
-                             .groups = a->groups.integer};
-  wk_window *windows[] = {&g->shape.z, &g->shape.y, &g->shape.x};
-  int64_t sizes[5] = {g->shape.batch, g->shape.out_channels};
-  for (int axis = 0; axis < dims; axis++) {
-    wk_window *window = windows[3 - dims + axis];
-    window->input = input->shape[channel_axis + 1 + axis];
-    window->kernel = weight->shape[2 + axis];
-    WK_TRY(fit_window(window, args, axis));
-    sizes[2 + axis] = window->output;
-  }
-  wk_layout_contiguous(&g->output, input->dtype, input->ndim, sizes + 1 - channel_axis);
-  return WK_OK;
-}
-
 static void need_contiguous(wk_inference *inf, int count) {
   for (int i = 0; i < count; i++)
     wk_need(inf, &inf->args[i], inf->args[0].tensor->dtype, WK_CONTIGUOUS);
@@ -66,8 +11,8 @@ static void need_contiguous(wk_inference *inf, int count) {
 
 static wk_status prepare(wk_call *call, const wk_tensor *input, const wk_tensor *weight,
                          wk_conv_pass pass) {
-  geometry g;
-  WK_TRY(measure(&input->layout, &weight->layout, call->args, &g));
+  wk_conv_geometry g;
+  WK_TRY(wk_measure_conv(&input->layout, &weight->layout, call->args, &g));
   wk_conv_plan *plan = call->state;
   WK_TRY(wk_conv_prepare(plan, &g.shape, pass, wk_gemm_defaults(call->threads)));
   call->scratch_bytes = plan->scratch_bytes;
@@ -79,14 +24,14 @@ static wk_status prepare(wk_call *call, const wk_tensor *input, const wk_tensor 
 static wk_tensor *forward(wk_scope *s, const wk_backward *b, wk_tensor *input, wk_tensor *weight,
                           wk_tensor *bias) {
   WK_ARGS(conv2d, b->args);
-  return (dims_of(b->args) == 3 ? op_conv3d : op_conv2d)(
+  return (wk_conv_dims(b->args) == 3 ? op_conv3d : op_conv2d)(
       s, input, weight, bias, a->stride, a->padding, a->dilation, a->groups.integer);
 }
 
 static wk_tensor *input_gradient(wk_scope *s, const wk_backward *b, wk_tensor *grad,
                                  wk_tensor *weight, const wk_tensor *input) {
   WK_ARGS(conv2d, b->args);
-  return (dims_of(b->args) == 3 ? op_conv3d_input_grad : op_conv2d_input_grad)(
+  return (wk_conv_dims(b->args) == 3 ? op_conv3d_input_grad : op_conv2d_input_grad)(
       s, grad, weight, wk_shape_of(input), a->stride, a->padding, a->dilation, a->groups.integer);
 }
 
@@ -97,7 +42,7 @@ static wk_conv2d_weight_grad_results weight_gradient(wk_scope *s, const wk_backw
   wk_value args[] = {wk_operand(input), wk_operand(grad), wk_shape_of(weight), a->stride,
                      a->padding,        a->dilation,      a->groups,           wk_flag(with_bias)};
   wk_tensor *both[2];
-  wk_apply_many(s, dims_of(args) == 3 ? &wk_op_conv3d_weight_grad : &wk_op_conv2d_weight_grad,
+  wk_apply_many(s, wk_conv_dims(args) == 3 ? &wk_op_conv3d_weight_grad : &wk_op_conv2d_weight_grad,
                 WK_LENGTH(args), args, NULL, 2, both);
   return (wk_conv2d_weight_grad_results){both[0], both[1]};
 }
@@ -106,8 +51,8 @@ static wk_conv2d_weight_grad_results weight_gradient(wk_scope *s, const wk_backw
 
 static wk_status forward_infer(wk_inference *inf) {
   WK_ARGS(conv2d, inf->args);
-  geometry g;
-  WK_TRY(measure(&a->input.tensor->layout, &a->weight.tensor->layout, inf->args, &g));
+  wk_conv_geometry g;
+  WK_TRY(wk_measure_conv(&a->input.tensor->layout, &a->weight.tensor->layout, inf->args, &g));
   wk_layout bias;
   wk_layout_contiguous(&bias, g.shape.dtype, 1, &g.shape.out_channels);
   if (wk_given(a->bias)) WK_TRY(wk_check_like(a->bias.tensor, &bias, "bias"));
@@ -138,7 +83,7 @@ static void forward_grad(wk_scope *s, wk_backward *b) {
     wk_give(b, &a->weight, both.weight);
     if (with_bias) wk_give(b, &a->bias, both.bias);
   } else if (with_bias) {
-    int64_t all_but_channels[] = {-1, -2, dims_of(b->args) == 3 ? -3 : -4, -5};
+    int64_t all_but_channels[] = {-1, -2, wk_conv_dims(b->args) == 3 ? -3 : -4, -5};
     wk_give(b, &a->bias,
             op_sum(s, grad, wk_ints(input->ndim - 1, all_but_channels), false, wk_none()));
   }
@@ -166,7 +111,7 @@ WK_OP(
 static wk_status conv1d_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(conv1d, args);
   wk_tensor *input = a->input.tensor, *weight = a->weight.tensor;
-  WK_TRY(check_weight(&input->layout, &weight->layout, a->groups.integer, 1));
+  WK_TRY(wk_check_conv_weight(&input->layout, &weight->layout, a->groups.integer, 1));
   int64_t pairs[2][2], margins[4] = {0};
   WK_TRY(wk_read_padding(a->padding, 1, 0, &margins[2], &margins[3]));
   input = op_unsqueeze(s, input, -2);
@@ -188,9 +133,9 @@ WK_OP(conv1d,
 
 static wk_status input_grad_infer(wk_inference *inf) {
   WK_ARGS(conv2d_input_grad, inf->args);
-  geometry g;
+  wk_conv_geometry g;
   WK_TRY(wk_layout_of_sizes(&inf->out[0], a->grad.tensor->dtype, a->input_size));
-  WK_TRY(measure(&inf->out[0], &a->weight.tensor->layout, inf->args, &g));
+  WK_TRY(wk_measure_conv(&inf->out[0], &a->weight.tensor->layout, inf->args, &g));
   need_contiguous(inf, 2);
   return wk_check_like(a->grad.tensor, &g.output, "grad");
 }
@@ -201,8 +146,8 @@ static wk_status input_grad_prepare(wk_call *call) {
 
 static wk_status input_grad_kernel(const wk_call *call) {
   WK_ARGS(conv2d_input_grad, call->args);
-  wk_conv_input_grad(call->state, a->grad.tensor->data, a->weight.tensor->data, call->out[0]->data,
-                     call->scratch);
+  wk_conv_input_grad(call->state, a->grad.tensor->data, a->weight.tensor->data, NULL,
+                     call->out[0]->data, call->scratch);
   return WK_OK;
 }
 
@@ -234,9 +179,9 @@ WK_OP(conv3d_input_grad,
 
 static wk_status weight_grad_infer(wk_inference *inf) {
   WK_ARGS(conv2d_weight_grad, inf->args);
-  geometry g;
+  wk_conv_geometry g;
   WK_TRY(wk_layout_of_sizes(&inf->out[0], a->input.tensor->dtype, a->weight_size));
-  WK_TRY(measure(&a->input.tensor->layout, &inf->out[0], inf->args, &g));
+  WK_TRY(wk_measure_conv(&a->input.tensor->layout, &inf->out[0], inf->args, &g));
   wk_set_output(inf, 1, g.shape.dtype, 1,
                 (int64_t[]){a->with_bias.flag ? g.shape.out_channels : 0});
   need_contiguous(inf, 2);

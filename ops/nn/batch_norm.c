@@ -1,4 +1,4 @@
-/* Normalisation of each channel. The three kernels start with the same arguments. */
+/* Normalisation of each channel. The kernels start with the same arguments. */
 #include "ops/nn/norm.h"
 
 static wk_status find_channels(const wk_value *args, int *axis) {
@@ -6,8 +6,8 @@ static wk_status find_channels(const wk_value *args, int *axis) {
   return wk_channel_axis(a->input.tensor, a->dim, axis);
 }
 
-/* Every tensor but the input and `grad` has a value for each channel. */
-static wk_status check_arguments(wk_inference *inf, const wk_value *grad,
+/* Every tensor but the input and `whole` has a value for each channel. */
+static wk_status check_arguments(wk_inference *inf, const wk_value *whole,
                                  const int64_t **channels) {
   WK_ARGS(batch_norm_train, inf->args);
   const wk_schema *schema = inf->op->schema;
@@ -17,7 +17,7 @@ static wk_status check_arguments(wk_inference *inf, const wk_value *grad,
   WK_REQUIRE(!wk_is_half(x->dtype), "input must be float32 or float64");
   *channels = &x->shape[axis];
   for (int i = 1; i < schema->param_count; i++)
-    if (inf->args[i].kind == WK_TENSOR && &inf->args[i] != grad)
+    if (inf->args[i].kind == WK_TENSOR && &inf->args[i] != whole)
       WK_TRY(wk_check_per_channel(schema->params[i].name, inf->args[i], 1, *channels));
   wk_need_alike(inf);
   wk_set_output(inf, 0, x->dtype, x->ndim, x->shape);
@@ -113,6 +113,41 @@ WK_OP(batch_norm_eval,
       "Normalises each position of `dim` with given moments, through which no gradient flows.",
       .flags = WK_OP_INTERNAL, .dtypes = WK_FLOATS, .infer = eval_infer, .kernel = eval_kernel,
       .grad = eval_grad, .reads = "input weight bias: input weight running_mean running_var");
+
+/* ---- Either, fused with what often follows ---- */
+
+static wk_status relu_infer(wk_inference *inf) {
+  WK_ARGS(batch_norm_relu, inf->args);
+  const int64_t *channels, none = 0;
+  WK_TRY(check_arguments(inf, &a->residual, &channels));
+  WK_REQUIRE(wk_given(a->running_mean) == wk_given(a->running_var),
+             "give both running_mean and running_var, or neither");
+  WK_REQUIRE(!wk_given(a->residual) || wk_shapes_agree(&a->residual.tensor->layout, &inf->out[0]),
+             "residual must have the shape of input");
+  for (int i = 1; i <= 2; i++)
+    wk_set_output(inf, i, inf->out[0].dtype, 1, wk_given(a->running_mean) ? &none : channels);
+  return WK_OK;
+}
+
+static wk_status relu_kernel(const wk_call *call) {
+  WK_ARGS(batch_norm_relu, call->args);
+  bool is_fixed = wk_given(a->running_mean);
+  wk_norm norm;
+  WK_TRY(describe(call, is_fixed ? WK_NORM_FIXED : WK_NORM_BATCH, &norm));
+  norm.bias = wk_data_of(a->bias);
+  norm.mean = is_fixed ? wk_data_of(a->running_mean) : call->out[1]->data;
+  norm.variance = is_fixed ? wk_data_of(a->running_var) : call->out[2]->data;
+  norm.rectifies = true;
+  norm.addend = wk_data_of(a->residual);
+  wk_norm_run(&norm, call->threads, NULL);
+  return WK_OK;
+}
+
+WK_OP(batch_norm_relu,
+      "(Tensor input, Dim dim, float eps, Tensor? weight, Tensor? bias, Tensor? running_mean, "
+      "Tensor? running_var, Tensor? residual) -> (Tensor output, Tensor mean, Tensor var)",
+      "`relu` of the normalised input plus `residual`. The moments are empty if they were given.",
+      .flags = WK_OP_INTERNAL, .dtypes = WK_FLOATS, .infer = relu_infer, .kernel = relu_kernel);
 
 /* ---- The backward pass of both ---- */
 

@@ -1,5 +1,6 @@
 /* Every pass, in the default order. Patterns come before the groups that would hide them. */
 #include "graph/passes.h"
+#include "ops/rewrite/conv.h"
 #include "ops/rewrite/passes.h"
 
 const wk_pass wk_passes[] = {
@@ -11,6 +12,15 @@ const wk_pass wk_passes[] = {
     {"attention_projections", .visit = wk_merge_projections},
     {"norms", .visit = wk_recognise_norms},
     {"summed_norms", .visit = wk_fuse_summed_norms},
+
+    {"conv_affine", .visit = wk_fold_into_conv},
+    {"channel_shuffle", .visit = wk_fuse_channel_shuffle},
+    {"channels_last", .visit = wk_keep_channels_last},
+    {"conv_epilogue", .visit = wk_fuse_conv_epilogue},
+    {"conv_cat", wk_convolve_into_cat, .backwards = true},
+    {"batch_norm_relu", .visit = wk_fuse_batch_norm_relu},
+    {"relu_depthwise", wk_fuse_relu_depthwise, .backwards = true},
+    {"relu_max_pool", wk_pool_before_relu, .backwards = true},
 
     {"elementwise_groups", wk_group_elementwise, .backwards = true},
 

@@ -1,7 +1,5 @@
 #include "cpu/conv.h"
 
-#include <string.h>
-
 #include "cpu/conv_methods.h"
 
 enum { NO_RESULT, DIRECT, WINOGRAD, COLUMNS };
@@ -54,6 +52,7 @@ static wk_correlation correlation_of(const wk_conv_plan *plan, int64_t index) {
       .cpu = plan->options.cpu,
       .threads = plan->options.threads,
       .pass = plan->pass,
+      .rectifies = plan->rectifies,
       .batch = shape->batch,
       .groups = shape->groups,
       .sources = (backward ? shape->out_channels : shape->in_channels) / shape->groups,
@@ -122,7 +121,7 @@ static void run(const wk_conv_plan *plan, wk_conv_data data) {
     wk_conv_columns_run(plan, &data);
     return;
   }
-  if (plan->has_gaps) memset(data.result, 0, wk_conv_input_count(&plan->shape) * sizeof(float));
+  if (plan->has_gaps) wk_conv_start_results(plan, &data);
   for (int64_t i = 0; i < count_correlations(plan); i++) {
     wk_correlation c = correlation_of(plan, i);
     if (plan->method == WINOGRAD)
@@ -140,9 +139,12 @@ void wk_conv_forward(const wk_conv_plan *plan, const void *input, const void *we
 }
 
 void wk_conv_input_grad(const wk_conv_plan *plan, const void *output_grad, const void *weight,
-                        void *input_grad, void *scratch) {
-  run(plan, (wk_conv_data){
-                .source = output_grad, .weight = weight, .result = input_grad, .scratch = scratch});
+                        const void *bias, void *input_grad, void *scratch) {
+  run(plan, (wk_conv_data){.source = output_grad,
+                           .weight = weight,
+                           .bias = bias,
+                           .result = input_grad,
+                           .scratch = scratch});
 }
 
 void wk_conv_weight_grad(const wk_conv_plan *plan, const void *input, const void *output_grad,

@@ -30,9 +30,10 @@ typedef enum wk_conv_pass {
   WK_CONV_WEIGHT_GRAD,
 } wk_conv_pass;
 
-/* Plain data, which may be copied. Only `scratch_bytes` is for the caller. */
+/* Plain data, which may be copied. Only the first two fields are for the caller. */
 typedef struct wk_conv_plan {
   int64_t scratch_bytes;
+  bool rectifies; /* with one input channel in each group, set it to read the input through relu */
 
   wk_conv_shape shape;
   wk_gemm_options options;
@@ -46,11 +47,12 @@ wk_status wk_conv_prepare(wk_conv_plan *plan, const wk_conv_shape *shape, wk_con
                           wk_gemm_options options);
 
 /* Each takes a plan of its own pass, and overwrites its results. `scratch` is plan->scratch_bytes
- * long and aligned to 64 bytes. `bias` and `bias_grad` may be NULL. */
+ * long and aligned to 64 bytes. `bias` and `bias_grad` may be NULL; a bias has a value for each
+ * channel of the result. */
 void wk_conv_forward(const wk_conv_plan *plan, const void *input, const void *weight,
                      const void *bias, void *output, void *scratch);
 void wk_conv_input_grad(const wk_conv_plan *plan, const void *output_grad, const void *weight,
-                        void *input_grad, void *scratch);
+                        const void *bias, void *input_grad, void *scratch);
 void wk_conv_weight_grad(const wk_conv_plan *plan, const void *input, const void *output_grad,
                          void *weight_grad, void *bias_grad, void *scratch);
 

@@ -73,6 +73,10 @@ static inline int64_t row_start(const wk_conv_shape *shape, int64_t plane, int64
   return ((plane * shape->z.input + slice) * shape->y.input + row) * shape->x.input;
 }
 
+static inline double source_value(const wk_conv_plan *plan, double value) {
+  return plan->rectifies && value < 0 ? 0 : value;
+}
+
 /* Copies a group of the input to columns or, going backwards, adds columns to its gradient. */
 static void move_columns(const wk_conv_plan *plan, const sizes *s, const wk_conv_data *data,
                          int64_t unit, wk_range pixels) {
@@ -94,7 +98,7 @@ static void move_columns(const wk_conv_plan *plan, const sizes *s, const wk_conv
         if (backward)
           store(data->result, item, i, load(data->result, item, i) + load(data->scratch, item, at));
         else
-          store(data->scratch, item, at, load(data->source, item, i));
+          store(data->scratch, item, at, source_value(plan, load(data->source, item, i)));
       } else if (!backward) {
         store(data->scratch, item, at, 0);
       }
@@ -109,20 +113,23 @@ static void move_columns(const wk_conv_plan *plan, const sizes *s, const wk_conv
   }
 }
 
-/* Gives the results the values to which the products are added. */
-static void start_results(const wk_conv_plan *plan, const sizes *s, const wk_conv_data *data) {
+void wk_conv_start_results(const wk_conv_plan *plan, const wk_conv_data *data) {
   const wk_conv_shape *shape = &plan->shape;
-  int64_t channels = shape->out_channels;
-  if (plan->pass == WK_CONV_INPUT_GRAD) {
-    memset(data->result, 0, wk_conv_input_count(shape) * s->item);
-  } else if (plan->pass == WK_CONV_FORWARD) {
-    for (int64_t plane = 0; plane < shape->batch * channels; plane++) {
-      double bias = data->bias ? load(data->bias, s->item, plane % channels) : 0;
-      for (int64_t p = 0; p < s->pixels; p++)
-        store(data->result, s->item, plane * s->pixels + p, bias);
-    }
-  } else if (s->depth > 0) {
-    memset(data->result, 0, channels * s->depth * s->item);
+  sizes s = sizes_of(shape);
+  if (plan->pass == WK_CONV_WEIGHT_GRAD) {
+    if (s.depth > 0) memset(data->result, 0, shape->out_channels * s.depth * s.item);
+    return;
+  }
+  bool forward = plan->pass == WK_CONV_FORWARD;
+  int64_t channels = forward ? shape->out_channels : shape->in_channels;
+  int64_t pixels = forward ? s.pixels : shape->z.input * shape->y.input * shape->x.input;
+  if (!data->bias) {
+    memset(data->result, 0, shape->batch * channels * pixels * s.item);
+    return;
+  }
+  for (int64_t plane = 0; plane < shape->batch * channels; plane++) {
+    double bias = load(data->bias, s.item, plane % channels);
+    for (int64_t p = 0; p < pixels; p++) store(data->result, s.item, plane * pixels + p, bias);
   }
 }
 
@@ -142,7 +149,7 @@ void wk_conv_columns_run(const wk_conv_plan *plan, const wk_conv_data *data) {
   const wk_conv_shape *shape = &plan->shape;
   sizes s = sizes_of(shape);
   wk_gemm_plan products[2];
-  start_results(plan, &s, data);
+  wk_conv_start_results(plan, data);
   if (data->bias_grad) sum_bias_gradient(shape, &s, data);
   if (s.depth == 0 || s.pixels == 0 || prepare_products(plan, &s, products) != WK_OK) return;
   char *columns = data->scratch, *result = data->result;

@@ -173,6 +173,7 @@ static void copy_band(const layout *l, const footprint *f, const float *source, 
     for (int64_t s = 0, count = c->sources; s < count; s++)
       c->cpu->gemm->copy(to + s * step, l->pitch, from + s * f->volume, c->x.source_size, 1,
                          f->height, f->width);
+    if (c->rectifies) c->cpu->conv->rectify(planes, f->rows * l->pitch);
   }
 }
 

@@ -22,6 +22,7 @@ typedef struct wk_correlation {
   const wk_cpu *cpu;
   int threads;
   wk_conv_pass pass;
+  bool rectifies;
   int64_t batch, groups;
   int64_t sources, targets; /* channels in each group */
   int64_t planes;           /* sources * z.taps, which one slice of the results reads */
@@ -36,10 +37,6 @@ typedef struct wk_conv_data {
   void *result, *bias_grad;
   void *scratch;
 } wk_conv_data;
-
-static inline int64_t wk_conv_input_count(const wk_conv_shape *shape) {
-  return shape->batch * shape->in_channels * shape->z.input * shape->y.input * shape->x.input;
-}
 
 /* conv_weights.c. Packed weights are, for each group and each panel of `width` target channels,
  * `depth` rows of weights and then a row of biases. Their gradients are summed in the same form. */
@@ -68,6 +65,7 @@ int64_t wk_conv_winograd_bytes(const wk_correlation *c);
 void wk_conv_winograd_run(const wk_correlation *c, const wk_conv_data *data);
 
 /* conv_columns.c, for any dtype and geometry. */
+void wk_conv_start_results(const wk_conv_plan *plan, const wk_conv_data *data); /* bias, or 0 */
 wk_status wk_conv_columns_prepare(wk_conv_plan *plan);
 void wk_conv_columns_run(const wk_conv_plan *plan, const wk_conv_data *data);
 

@@ -23,6 +23,11 @@ typedef struct wk_norm {
   void *mean, *variance;             /* written only by the forward pass of WK_NORM_BATCH */
   void *output;                      /* or the input's gradient */
 
+  /* For the forward pass of the kinds without rows: `addend`, if given, is added, and relu follows.
+   */
+  bool rectifies;
+  const void *addend;
+
   const void *grad;              /* asks for the backward pass */
   void *grad_weight, *grad_bias; /* the last may be NULL for the kinds with rows */
 } wk_norm;

@@ -195,3 +195,52 @@ void wk_average_pool_grad(const wk_pool_plan *plan, const void *output_grad, voi
   pool(&(pool_job){
       .plan = plan, .output_grad = output_grad, .result = input_grad, .backward = true});
 }
+
+/* ---- Channels last ---- */
+
+typedef struct {
+  const wk_pool_shape *shape;
+  const wk_pool_kernels *kernels;
+  wk_pool_pixels pixels;
+} pixels_job;
+
+/* For maxima, `length` counts taps. */
+static inline extent taps_or_extent(const wk_pool_shape *shape, const wk_window *window,
+                                    int64_t output) {
+  if (!is_max(shape->kind)) return extent_of(shape, window, output);
+  wk_pool_taps taps = (is_adaptive(shape->kind) ? adaptive_taps : wk_pool_taps_of)(window, output);
+  int64_t span = taps.end - taps.first;
+  if (span <= 0) return (extent){0};
+  return (extent){taps.first, window->dilation == 1 ? span : wk_ceil_div(span, window->dilation),
+                  0};
+}
+
+static void pool_pixel_rows(void *data, int part, int parts) {
+  const pixels_job *job = data;
+  const wk_pool_shape *shape = job->shape;
+  const wk_pool_pixels *p = &job->pixels;
+  int64_t width = shape->x.input, height = shape->y.input;
+  wk_pool_window window = {.channels = p->channels,
+                           .row_step = wk_min(shape->y.dilation, height) * width * p->input_pitch,
+                           .column_step = wk_min(shape->x.dilation, width) * p->input_pitch};
+  wk_range share = wk_share(shape->planes / p->channels * shape->y.output, part, parts);
+  for (int64_t row = share.begin; row < share.end; row++) {
+    extent rows = taps_or_extent(shape, &shape->y, row % shape->y.output);
+    int64_t top = (row / shape->y.output * height + rows.first) * width;
+    for (int64_t x = 0; x < shape->x.output; x++) {
+      extent columns = taps_or_extent(shape, &shape->x, x);
+      window.rows = columns.length ? rows.length : 0;
+      window.columns = columns.length;
+      window.first = p->input + (window.rows ? (top + columns.first) * p->input_pitch : 0);
+      float *output = p->output + (row * shape->x.output + x) * p->channels;
+      if (is_max(shape->kind))
+        job->kernels->max_pixels(&window, output);
+      else
+        job->kernels->average_pixels(&window, divisor_of(shape, rows, columns), output);
+    }
+  }
+}
+
+void wk_pool_channels_last(const wk_pool_plan *plan, const wk_cpu *cpu, wk_pool_pixels pixels) {
+  wk_parallel(plan->parts, pool_pixel_rows, &(pixels_job){&plan->shape, cpu->pool, pixels});
+}

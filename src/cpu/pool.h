@@ -56,4 +56,14 @@ wk_status wk_max_pool_grad_from_indices(const wk_pool_plan *plan, const int64_t 
 void wk_average_pool(const wk_pool_plan *plan, const void *input, void *output);
 void wk_average_pool_grad(const wk_pool_plan *plan, const void *output_grad, void *input_grad);
 
+/* The values of any kind of float32 pooling of `channels` at a time, which are adjacent in the
+ * input and the output. In the input, the pixels of all images are one pitch apart. */
+typedef struct wk_pool_pixels {
+  const float *input;
+  float *output;
+  int64_t channels, input_pitch;
+} wk_pool_pixels;
+
+void wk_pool_channels_last(const wk_pool_plan *plan, const wk_cpu *cpu, wk_pool_pixels pixels);
+
 #endif

@@ -21,6 +21,12 @@ static inline wk_pool_taps wk_pool_taps_of(const wk_window *window, int64_t outp
                         wk_min(start + (window->kernel - 1) * window->dilation + 1, window->input)};
 }
 
+/* The pixels under one window of a channels-last image. */
+typedef struct wk_pool_window {
+  const float *first;
+  int64_t channels, rows, columns, row_step, column_step;
+} wk_pool_window;
+
 typedef struct wk_pool_kernels {
   /* Maxima, or the sums for averages, for planes whose positions, padding included, fit 32 bits.
    * `indices` may be NULL. */
@@ -33,6 +39,9 @@ typedef struct wk_pool_kernels {
                          float *input_grad);
   void (*halve_average_grad)(const float *output_grad, int64_t pairs, int64_t width,
                              float *input_grad);
+
+  void (*max_pixels)(const wk_pool_window *window, float *output);
+  void (*average_pixels)(const wk_pool_window *window, double divisor, float *output);
 } wk_pool_kernels;
 
 #endif

@@ -1,4 +1,4 @@
-#include "cpu/conv.h"
+#include "cpu/conv_packed.h"
 #include "numbers.h"
 
 _Static_assert(sizeof(wk_conv_plan) <= 400, "a plan must fit an op's prepared state");
@@ -70,7 +70,7 @@ static void check_pass(const example *e, wk_conv_pass pass, wk_gemm_options opti
   if (made == OUTPUT)
     wk_conv_forward(&plan, given[INPUT], given[WEIGHT], e->biased ? given[BIAS] : NULL, result,
                     scratch);
-  if (made == INPUT) wk_conv_input_grad(&plan, given[OUTPUT], given[WEIGHT], result, scratch);
+  if (made == INPUT) wk_conv_input_grad(&plan, given[OUTPUT], given[WEIGHT], NULL, result, scratch);
   if (made == WEIGHT)
     wk_conv_weight_grad(&plan, given[INPUT], given[OUTPUT], result, bias_grad, scratch);
   double largest = 0;
@@ -89,8 +89,86 @@ static void check_pass(const example *e, wk_conv_pass pass, wk_gemm_options opti
   free(bias_grad);
 }
 
-/* Checks every pass on every instruction set, and through OpenBLAS. `error` is relative to the
- * largest result. */
+/* Planes as pixels that are `pitch` apart, with NaN in the gaps. */
+static float *channels_last(const float *planes, int64_t batch, int64_t channels, int64_t area,
+                            int64_t pitch) {
+  float *pixels = poisoned(((batch * area - 1) * pitch + channels) * sizeof(float));
+  for (int64_t i = 0; planes && i < batch * channels * area; i++)
+    pixels[(i / area / channels * area + i % area) * pitch + i / area % channels] = planes[i];
+  return pixels;
+}
+
+static bool add_numbers(void *out, const void *const *in, int64_t count) {
+  for (int64_t i = 0; i < count; i++)
+    ((float *)out)[i] = ((const float *)in[0])[i] + ((const float *)in[1])[i];
+  return false;
+}
+
+/* The residual is the output's gradient, which has the right shape. */
+static void compare_packed(const example *e, const wk_packed_conv *conv,
+                           const wk_packed_conv_data *data, double error) {
+  const wk_conv_activation *activation = &conv->activation;
+  int64_t channels = e->shape.out_channels, area = e->shape.y.output * e->shape.x.output;
+  double largest = 0;
+  for (int64_t i = 0; i < e->count[OUTPUT]; i++)
+    largest = fmax(largest, fabs(e->expected[OUTPUT][i]));
+  for (int64_t i = 0; i < e->count[OUTPUT]; i++) {
+    double sum =
+        e->expected[OUTPUT][i] + (data->residual ? get(WK_FLOAT32, e->given[OUTPUT], i) : 0);
+    sum = fmin(fmax(sum, activation->low), activation->high);
+    sum += activation->numbers[0] + (activation->gate ? sum : 0);
+    int64_t pixel = i / area / channels * area + i % area;
+    const float *results = data->target + pixel * conv->target_pitch;
+    bool spilled = pixel > 0 && conv->target_pitch > channels && !isnan(results[-1]);
+    if (spilled || !(fabs(results[i / area % channels] - sum) <= error * largest))
+      ck_abort_msg("packing %d, %d to %d channels, %s: wrong at %d", conv->packing,
+                   (int)e->shape.in_channels, (int)channels, conv->cpu->name, (int)i);
+  }
+}
+
+static void check_packed(const example *e, const wk_cpu *cpu, wk_packing packing) {
+  const wk_conv_shape *s = &e->shape;
+  int64_t area = s->y.input * s->x.input, pitch = s->in_channels + draw(0, 1);
+  bool planar = draw(0, 3) == 0, clamps = draw(0, 1), loops = draw(0, 1);
+  wk_packed_conv conv = {*s,
+                         packing,
+                         {area * pitch, 1, s->x.input * pitch, pitch},
+                         s->out_channels + draw(0, 1),
+                         s->out_channels + draw(0, 1),
+                         {clamps ? -7 : -INFINITY, clamps ? 30 : INFINITY, NULL, {0}, NULL},
+                         cpu,
+                         (int)draw(1, 4)};
+  if (planar) conv.source = (wk_image_strides){area * s->in_channels, area, s->x.input, 1};
+  if (loops) conv.activation.loop = add_numbers, conv.activation.numbers[0] = 3;
+  if (loops && draw(0, 1)) conv.activation.gate = add_numbers;
+  int64_t bytes, results = s->y.output * s->x.output;
+  if (wk_packed_conv_prepare(&conv, &bytes) != WK_OK) {
+    ck_assert(packing != WK_PACK_DIRECT || s->x.stride > INT32_MAX);
+    return;
+  }
+  wk_filter_shape shape = {
+      packing,     s->groups,  s->out_channels / s->groups, s->in_channels / s->groups,
+      s->y.kernel, s->x.kernel};
+  float *filters = poisoned(wk_packed_filter_floats(&shape, cpu) * sizeof(float));
+  wk_pack_filters(&shape, cpu, e->given[WEIGHT], filters, conv.threads);
+  float *source = channels_last(e->given[INPUT], s->batch, s->in_channels, area, pitch);
+  float *residual =
+      channels_last(e->given[OUTPUT], s->batch, s->out_channels, results, conv.residual_pitch);
+  wk_packed_conv_data data = {
+      planar ? e->given[INPUT] : source,
+      filters,
+      e->biased ? e->given[BIAS] : NULL,
+      draw(0, 1) ? residual : NULL,
+      channels_last(NULL, s->batch, s->out_channels, results, conv.target_pitch),
+      poisoned(bytes)};
+  wk_packed_conv_run(&conv, &data);
+  compare_packed(e, &conv, &data, packing >= WK_PACK_WINOGRAD_2 ? 1e-5 : 0);
+  void *buffers[] = {filters, source, residual, data.target, data.scratch};
+  for (int i = 0; i < WK_LENGTH(buffers); i++) free(buffers[i]);
+}
+
+/* Checks every pass and packing on every instruction set, and through OpenBLAS. `error` is relative
+ * to the largest result. */
 static void check(wk_conv_shape s, double error) {
   example e = {.shape = s, .biased = draw(0, 3)};
   e.count[INPUT] = s.batch * s.in_channels * s.z.input * s.y.input * s.x.input;
@@ -108,6 +186,10 @@ static void check(wk_conv_shape s, double error) {
       wk_gemm_options options = {wk_cpu_available(isa < 0 ? 0 : isa), (int)draw(1, 4), isa < 0};
       check_pass(&e, pass, options, error);
     }
+    bool packs = isa >= 0 && s.dtype == WK_FLOAT32 && memcmp(&s.z, &FLAT, sizeof FLAT) == 0 &&
+                 e.count[INPUT] && e.count[OUTPUT];
+    for (wk_packing packing = 0; packs && packing < WK_PACKINGS; packing++)
+      check_packed(&e, wk_cpu_available(isa), packing);
   }
   for (int t = 0; t < TENSORS; t++) {
     free(e.given[t]);
@@ -157,6 +239,10 @@ static const layer layers[] = {
     {1, 2, 5, 1, 4, 4, 3, 1, 90000, 90000}, {1, 2, 2, 1, 4, 4, 2, 1LL << 40, 1LL << 40, 1},
     {0, 2, 3, 1, 4, 4, 3, 1, 1, 1},         {2, 0, 3, 1, 4, 4, 3, 1, 1, 1},
     {2, 3, 0, 1, 4, 4, 3, 1, 1, 1},         {2, 3, 4, 1, 0, 4, 1, 1, 1, 1},
+    {2, 36, 36, 36, 17, 23, 3, 2, 1, 1},    {1, 20, 20, 20, 15, 16, 5, 1, 2, 1},
+    {1, 33, 33, 33, 19, 30, 5, 2, 2, 1},    {1, 16, 16, 16, 9, 20, 7, 1, 3, 1},
+    {2, 40, 40, 10, 12, 15, 3, 1, 1, 1},    {1, 48, 48, 24, 12, 19, 3, 2, 1, 1},
+    {1, 20, 20, 5, 12, 15, 3, 1, 2, 2},     {1, 700, 150, 1, 3, 3, 3, 2, 1, 1},
 };
 
 START_TEST(large_and_empty_convolutions_match_plain_loops) { check_layer(layers[_i], 0); }
@@ -165,6 +251,7 @@ static const layer winograd_layers[] = {
     {5, 32, 24, 1, 14, 14, 3, 1, 1, 1},  {1, 24, 40, 1, 45, 39, 3, 1, 0, 1},
     {2, 16, 32, 1, 23, 30, 3, 1, 5, 1},  {9, 128, 16, 1, 5, 6, 3, 1, 1, 1},
     {1, 16, 136, 1, 2, 250, 3, 1, 1, 1}, {3, 32, 32, 1, 16, 16, 3, 1, 1, 1},
+    {1, 352, 160, 2, 7, 7, 3, 1, 1, 1},
 };
 
 START_TEST(winograd_stays_close_to_plain_loops) { check_layer(winograd_layers[_i], 1e-5); }

@@ -1,5 +1,4 @@
-#include "cpu/conv_kernels.h"
-#include "cpu/isa/tiles.h"
+#include "cpu/isa/conv_results.h"
 
 enum { TAPS_TOGETHER = 10 }; /* a 3 by 3 kernel and its bias */
 
@@ -72,12 +71,25 @@ static void correlate_gradient(const wk_pixel_runs *runs, const float *gradient,
     correlate_gradient_by(runs, runs->step, gradient, sums);
 }
 
+static void rectify(float *values, int64_t count) {
+  for (int64_t i = 0; i < count; i++) values[i] = values[i] < 0 ? 0 : values[i];
+}
+
 void WK_ISA_SYMBOL(wk_winograd_to_points)(const wk_winograd_square *square);
 void WK_ISA_SYMBOL(wk_winograd_from_points)(const wk_winograd_square *square);
+void WK_ISA_SYMBOL(wk_winograd_finish_tile)(const wk_winograd_tile_results *tile);
+void WK_ISA_SYMBOL(wk_multiply_pixels)(const wk_pixel_product *product);
+void WK_ISA_SYMBOL(wk_depthwise_row)(const wk_depthwise_row *row);
 
 const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels) = {
+    .lanes = VEC_LANES,
+    .panel_vectors = FILTER_VECTORS,
     .correlate = correlate,
     .correlate_gradient = correlate_gradient,
+    .rectify = rectify,
     .to_points = WK_ISA_SYMBOL(wk_winograd_to_points),
     .from_points = WK_ISA_SYMBOL(wk_winograd_from_points),
+    .finish_tile = WK_ISA_SYMBOL(wk_winograd_finish_tile),
+    .multiply_pixels = WK_ISA_SYMBOL(wk_multiply_pixels),
+    .depthwise_row = WK_ISA_SYMBOL(wk_depthwise_row),
 };

@@ -34,23 +34,26 @@ VEC_INLINE void TYPED(sum_channels)(row_term term, const wk_norm *norm, const TY
 }
 
 VEC_INLINE T TYPED(mapped)(const TYPED(tile) * tile, int64_t c, const T *x, const T *grad,
-                           int64_t i) {
+                           bool rectifies, int64_t i) {
   T y = (x[i] - tile->centre[c]) * tile->slope[c] + tile->shift[c];
-  return grad ? y + grad[i] * tile->gain[c] : y;
+  if (grad) y += grad[i] * tile->gain[c];
+  return rectifies && y < 0 ? 0 : y;
 }
 
 VEC_INLINE void TYPED(map_channels)(const wk_norm *norm, const TYPED(tile) *restrict tile,
-                                    const T *restrict x, const T *restrict grad) {
+                                    const T *restrict x, const T *restrict grad, bool rectifies) {
   T *restrict out = norm->output;
   int64_t width = tile->width, inner = norm->inner;
   for (int64_t n = 0; n < norm->outer; n++) {
     int64_t at = (n * norm->channels + tile->first) * inner;
     if (inner == 1) {
-      for (int64_t c = 0; c < width; c++) out[at + c] = TYPED(mapped)(tile, c, x, grad, at + c);
+      for (int64_t c = 0; c < width; c++)
+        out[at + c] = TYPED(mapped)(tile, c, x, grad, rectifies, at + c);
       continue;
     }
     for (int64_t c = 0; c < width; c++, at += inner)
-      for (int64_t i = at; i < at + inner; i++) out[i] = TYPED(mapped)(tile, c, x, grad, i);
+      for (int64_t i = at; i < at + inner; i++)
+        out[i] = TYPED(mapped)(tile, c, x, grad, rectifies, i);
   }
 }
 
@@ -84,8 +87,14 @@ static void TYPED(forward_channels)(const wk_norm *norm, TYPED(tile) * tile) {
     tile->centre[c] = ((const T *)norm->mean)[channel];
     tile->slope[c] = (T)(weight * TYPED(inverse_spread)(norm, channel));
     tile->shift[c] = TYPED(parameter)(norm->bias, channel, 0);
+    tile->gain[c] = 1;
   }
-  TYPED(map_channels)(norm, tile, norm->input, NULL);
+  if (!norm->rectifies)
+    TYPED(map_channels)(norm, tile, norm->input, NULL, false);
+  else if (norm->addend)
+    TYPED(map_channels)(norm, tile, norm->input, norm->addend, true);
+  else
+    TYPED(map_channels)(norm, tile, norm->input, NULL, true);
 }
 
 static void TYPED(backward_channels)(const wk_norm *norm, TYPED(tile) * tile) {
@@ -105,9 +114,9 @@ static void TYPED(backward_channels)(const wk_norm *norm, TYPED(tile) * tile) {
     tile->shift[c] = (T)(is_fixed ? 0 : -gain * sums[c] / count);
   }
   if (is_fixed)
-    TYPED(map_channels)(norm, tile, grad, NULL);
+    TYPED(map_channels)(norm, tile, grad, NULL, false);
   else
-    TYPED(map_channels)(norm, tile, x, grad);
+    TYPED(map_channels)(norm, tile, x, grad, false);
 }
 
 static void TYPED(normalise_channels)(const wk_norm *norm, wk_range channels) {

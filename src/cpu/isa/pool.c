@@ -174,9 +174,61 @@ static void halve_average_grad(const float *output_grad, int64_t pairs, int64_t 
   }
 }
 
+/* ---- Channels last ---- */
+
+enum { PIXEL_VECTORS = 4, PIXEL_CHANNELS = PIXEL_VECTORS * VEC_LANES };
+
+/* Each of the vectors has `count` channels. */
+VEC_INLINE void max_vectors(const wk_pool_window *w, int64_t at, int vectors, int count,
+                            float *output) {
+  vec best[PIXEL_VECTORS];
+  UNROLLED for (int v = 0; v < vectors; v++) best[v] = vec_splat(-INFINITY);
+  for (int64_t y = 0; y < w->rows; y++) {
+    for (int64_t x = 0; x < w->columns; x++) {
+      const float *pixel = w->first + y * w->row_step + x * w->column_step + at;
+      UNROLLED for (int v = 0; v < vectors; v++) {
+        best[v] = better(load_some(pixel + v * VEC_LANES, count), best[v]);
+      }
+    }
+  }
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    vec_store_part(output + at + v * VEC_LANES, best[v], count);
+  }
+}
+
+static void max_pixels(const wk_pool_window *window, float *output) {
+  int64_t at = 0, channels = window->channels;
+  for (; at + PIXEL_CHANNELS <= channels; at += PIXEL_CHANNELS)
+    max_vectors(window, at, PIXEL_VECTORS, VEC_LANES, output);
+  for (; at < channels; at += VEC_LANES)
+    max_vectors(window, at, 1, (int)wk_min(VEC_LANES, channels - at), output);
+}
+
+typedef double wide_vec __attribute__((vector_size(8 * VEC_LANES)));
+
+/* A few columns of a row are summed in float32, and those sums in float64. */
+static void average_pixels(const wk_pool_window *w, double divisor, float *output) {
+  enum { SHORT_SUM = 16 };
+  for (int64_t at = 0; at < w->channels; at += VEC_LANES) {
+    int count = (int)wk_min(VEC_LANES, w->channels - at);
+    wide_vec total = {0};
+    for (int64_t y = 0; y < w->rows; y++) {
+      for (int64_t first = 0; first < w->columns; first += SHORT_SUM) {
+        vec sum = vec_zero();
+        for (int64_t x = first; x < wk_min(first + SHORT_SUM, w->columns); x++)
+          sum += load_some(w->first + y * w->row_step + x * w->column_step + at, count);
+        total += __builtin_convertvector(sum, wide_vec);
+      }
+    }
+    vec_store_part(output + at, __builtin_convertvector(total / divisor, vec), count);
+  }
+}
+
 const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels) = {
     .reduce = reduce,
     .halve = halve,
     .halve_max_grad = halve_max_grad,
     .halve_average_grad = halve_average_grad,
+    .max_pixels = max_pixels,
+    .average_pixels = average_pixels,
 };

@@ -1,7 +1,6 @@
 /* Winograd's F(2, 3) evaluates at 0, 1, -1 and infinity; F(4, 3) at 0, A, -A, B, -B and infinity.
  * The way from points is the transpose of the way to them, which gives the weight's gradient. */
-#include "cpu/conv_kernels.h"
-#include "cpu/isa/tiles.h"
+#include "cpu/isa/conv_results.h"
 
 enum { MOST_POINTS = 6 };
 
@@ -180,4 +179,34 @@ void WK_ISA_SYMBOL(wk_winograd_from_points)(const wk_winograd_square *square) {
     any_from_points(square, 2);
   else
     any_from_points(square, 4);
+}
+
+VEC_INLINE void finish_tile(const wk_winograd_tile_results *t, int tile) {
+  const wk_pixel_results results = t->results;
+  int points = tile + 2, rows = t->rows, columns = t->columns;
+  int64_t stride = t->point_stride, width = t->width;
+  for (int64_t at = 0; at < t->channels; at += VEC_LANES) {
+    vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], done[MOST_POINTS];
+    const float *from = t->points + at;
+    UNROLLED for (int y = 0; y < points; y++) {
+      UNROLLED for (int x = 0; x < points; x++, from += stride) line[x] = vec_load(from);
+      target_from_points(tile, line, half[y]);
+    }
+    vec bias = bias_at(&results, at, VEC_LANES);
+    UNROLLED for (int x = 0; x < tile; x++) {
+      if (x >= columns) continue;
+      UNROLLED for (int y = 0; y < points; y++) line[y] = half[y][x];
+      target_from_points(tile, line, done);
+      UNROLLED for (int y = 0; y < tile; y++) {
+        if (y < rows) finish_vector(&results, done[y] + bias, y * width + x, at, VEC_LANES);
+      }
+    }
+  }
+}
+
+void WK_ISA_SYMBOL(wk_winograd_finish_tile)(const wk_winograd_tile_results *tile) {
+  if (tile->tile == 2)
+    finish_tile(tile, 2);
+  else
+    finish_tile(tile, 4);
 }

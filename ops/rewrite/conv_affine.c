@@ -1,0 +1,105 @@
+/* Folds a scale or a shift of each channel into the convolution before it. */
+#include "ops/conv/filters.h"
+#include "ops/rewrite/conv.h"
+
+enum { INPUT, WEIGHT, BIAS, GROUPS = 6, TRANSPOSED_BIAS };
+
+typedef struct {
+  const wk_step *step;
+  bool is_transposed;
+  int64_t channels;
+  const wk_step_operand *weight, *bias;
+} convolution;
+
+/* Finds the convolution that made `x`, whose channels must lie along `axis`. */
+static bool find_conv(const wk_rewriter *r, const wk_step *step, const wk_step_operand *x, int axis,
+                      convolution *conv) {
+  const wk_step *source = wk_sole_source(r, step, x);
+  if (!source || axis < 0) return false;
+  const wk_op *op = source->op;
+  *conv =
+      (convolution){source, op == &wk_op_conv2d_input_grad || op == &wk_op_biased_conv2d_input_grad,
+                    0, NULL, NULL};
+  if (!conv->is_transposed && op != &wk_op_conv2d && op != &wk_op_conv3d) return false;
+  const wk_conv_shape *shape = &((const wk_conv_plan *)source->state)->shape;
+  const wk_step_operand *result = wk_result_of(r, step, 0);
+  conv->channels = conv->is_transposed ? shape->in_channels : shape->out_channels;
+  conv->weight = wk_arg_of(r, source, WEIGHT);
+  if (op != &wk_op_conv2d_input_grad)
+    conv->bias = wk_arg_of(r, source, conv->is_transposed ? TRANSPOSED_BIAS : BIAS);
+  return wk_same_run(x, wk_result_of(r, source, 0)) && x->layout.shape[axis] == conv->channels &&
+         wk_size_product(axis, x->layout.shape) == shape->batch && result->numel == x->numel &&
+         result->layout.dtype == x->layout.dtype && wk_layout_is_contiguous(&result->layout) &&
+         wk_is_pure(r, step);
+}
+
+static bool can_scale(const wk_rewriter *r, const convolution *conv) {
+  return wk_is_fixed(r, conv->weight) && (!conv->bias || wk_is_fixed(r, conv->bias)) &&
+         (!conv->is_transposed || conv->step->args[GROUPS].integer == 1);
+}
+
+/* `scale` and `bias` may be NULL. */
+static wk_status replace(wk_rewriter *r, const convolution *conv, wk_tensor *scale,
+                         wk_tensor *bias) {
+  wk_scope *s = &r->scope;
+  wk_value all[WK_MAX_ARGS], *args = wk_args_of(r, conv->step);
+  if (!args) return s->status;
+  memcpy(all, args, (GROUPS + 1) * sizeof *args);
+  if (scale) {
+    int ndim = conv->weight->layout.ndim - conv->is_transposed;
+    scale = op_view(s, scale, wk_ints(ndim, (int64_t[]){conv->channels, 1, 1, 1, 1}));
+    all[WEIGHT].tensor = op_mul(s, args[WEIGHT].tensor, scale);
+  }
+  all[conv->is_transposed ? TRANSPOSED_BIAS : BIAS] = wk_operand(bias);
+  const wk_op *op = conv->is_transposed && bias ? &wk_op_biased_conv2d_input_grad : conv->step->op;
+  wk_tensor *result = wk_apply(s, op, op->schema->param_count, all, NULL);
+  return wk_replace(r, &result);
+}
+
+static wk_status fold_batch_norm(wk_rewriter *r, const wk_step *step) {
+  const wk_step_operand *x = wk_arg_of(r, step, 0);
+  convolution conv;
+  int axis;
+  WK_TRY(wk_axis(step->args[1].integer, x->layout.ndim, &axis));
+  if (!find_conv(r, step, x, axis, &conv) || !can_scale(r, &conv)) return WK_OK;
+  for (int i = 1; i < step->op->schema->param_count; i++)
+    if (wk_arg_of(r, step, i) && !wk_is_fixed(r, wk_arg_of(r, step, i))) return WK_OK;
+  wk_scope *s = &r->scope;
+  WK_ARGS(batch_norm_eval, wk_args_of(r, step));
+  if (!a) return s->status;
+  wk_tensor *mean = a->running_mean.tensor;
+  wk_tensor *spread = op_sqrt(s, op_add(s, a->running_var.tensor, wk_number(s, a->eps), wk_int(1)));
+  wk_tensor *scale =
+      op_div(s, wk_given(a->weight) ? a->weight.tensor : wk_constant(s, 1), spread, NULL);
+  wk_tensor *centred =
+      conv.bias ? op_sub(s, wk_tensor_of(r, conv.bias), mean, wk_int(1)) : op_neg(s, mean);
+  return replace(r, &conv, scale,
+                 wk_sum_of(s, op_mul(s, centred, scale), wk_optional_tensor(a->bias)));
+}
+
+/* The one dim of `x` along which `column` varies; negative if there is no such dim. */
+static int axis_of(const wk_step_operand *column, const wk_step_operand *x) {
+  if (column->is_number || column->layout.dtype != x->layout.dtype) return -1;
+  for (int i = 0; i < column->layout.ndim; i++)
+    if (column->layout.shape[i] == column->numel) return x->layout.ndim - column->layout.ndim + i;
+  return -1;
+}
+
+wk_status wk_fold_into_conv(wk_rewriter *r, const wk_step *step) {
+  if (step->op == &wk_op_batch_norm_eval) return fold_batch_norm(r, step);
+  bool scales = step->op == &wk_op_mul;
+  for (int side = 0; (scales || step->op == &wk_op_add) && side < 2; side++) {
+    const wk_step_operand *x = wk_arg_of(r, step, side), *column = wk_arg_of(r, step, 1 - side);
+    convolution conv;
+    if (column->buffer == x->buffer || !find_conv(r, step, x, axis_of(column, x), &conv) ||
+        column->numel != conv.channels)
+      continue;
+    if ((scales || conv.bias) && !(can_scale(r, &conv) && wk_is_fixed(r, column))) continue;
+    wk_scope *s = &r->scope;
+    wk_tensor *values = op_reshape(s, wk_tensor_of(r, column), WK_INTS_OF(conv.channels));
+    wk_tensor *bias = wk_tensor_of(r, conv.bias);
+    if (!scales) return replace(r, &conv, NULL, wk_sum_of(s, bias, values));
+    return replace(r, &conv, values, bias ? op_mul(s, bias, values) : NULL);
+  }
+  return WK_OK;
+}
