@@ -11,6 +11,23 @@ typedef struct TYPED(pair) {
 
 VEC_INLINE void TYPED(store)(T *to, TYPED(lanes) v) { memcpy(to, &v, sizeof v); }
 
+VEC_INLINE TYPED(lanes) TYPED(load_some)(const T *from, int count) {
+  if (count == TYPED(LANES)) return TYPED(load)(from);
+  if (sizeof(T) == sizeof(float)) return (TYPED(lanes))vec_load_part((const float *)from, count);
+  TYPED(lanes) v = {0};
+  for (int i = 0; i < count; i++) v[i] = from[i];
+  return v;
+}
+
+VEC_INLINE void TYPED(store_some)(T *to, TYPED(lanes) v, int count) {
+  if (count == TYPED(LANES))
+    TYPED(store)(to, v);
+  else if (sizeof(T) == sizeof(float))
+    vec_store_part((float *)to, (vec)v, count);
+  else
+    for (int i = 0; i < count; i++) to[i] = v[i];
+}
+
 VEC_INLINE TYPED(lanes) TYPED(fma)(TYPED(lanes) a, TYPED(lanes) b, TYPED(lanes) c) {
   if ((int)TYPED(LANES) == VEC_LANES) return (TYPED(lanes))vec_fma((vec)a, (vec)b, (vec)c);
   return a * b + c;
@@ -22,8 +39,8 @@ VEC_INLINE T TYPED(standardised)(TYPED(moments) m, T x) {
   return (x - m.centre) * m.scale + m.shift;
 }
 
-VEC_INLINE TYPED(lanes) TYPED(standardised_lanes)(TYPED(moments) m, const T *x) {
-  return TYPED(fma)(TYPED(load)(x) - m.centre, TYPED(splat)(m.scale), TYPED(splat)(m.shift));
+VEC_INLINE TYPED(lanes) TYPED(standardised_lanes)(TYPED(moments) m, TYPED(lanes) x) {
+  return TYPED(fma)(x - m.centre, TYPED(splat)(m.scale), TYPED(splat)(m.shift));
 }
 
 /* The sums of x - centre and of its square. Each run of them goes into a double. */
@@ -100,21 +117,26 @@ static void TYPED(moments_of_rows)(const wk_norm *norm, const T *x, int count, i
 
 /* ---- With a weight for each element ---- */
 
+VEC_INLINE void TYPED(forward_lanes)(T *out, const T *x, const T *weight, const T *bias, int64_t i,
+                                     int count, TYPED(moments) m) {
+  TYPED(lanes) y = TYPED(standardised_lanes)(m, TYPED(load_some)(x + i, count));
+  if (weight && bias)
+    y = TYPED(fma)(y, TYPED(load_some)(weight + i, count), TYPED(load_some)(bias + i, count));
+  else if (weight)
+    y *= TYPED(load_some)(weight + i, count);
+  else if (bias)
+    y += TYPED(load_some)(bias + i, count);
+  TYPED(store_some)(out + i, y, count);
+}
+
 VEC_INLINE void TYPED(forward_row)(T *out, const T *x, const T *weight, const T *bias, int64_t size,
                                    TYPED(moments) m) {
   int64_t i = 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 2
   for (; i + TYPED(LANES) <= size; i += TYPED(LANES)) {
-    TYPED(lanes) y = TYPED(standardised_lanes)(m, x + i);
-    if (weight && bias)
-      y = TYPED(fma)(y, TYPED(load)(weight + i), TYPED(load)(bias + i));
-    else if (weight || bias)
-      y = weight ? y * TYPED(load)(weight + i) : y + TYPED(load)(bias + i);
-    TYPED(store)(out + i, y);
+    TYPED(forward_lanes)(out, x, weight, bias, i, TYPED(LANES), m);
   }
-  for (; i < size; i++)
-    out[i] = TYPED(standardised)(m, x[i]) * TYPED(parameter)(weight, i, 1) +
-             TYPED(parameter)(bias, i, 0);
+  if (i < size) TYPED(forward_lanes)(out, x, weight, bias, i, (int)(size % TYPED(LANES)), m);
 }
 
 /* Adds to the gradients of the weight and the bias, and leaves the weighted gradient in `out`.
@@ -128,7 +150,7 @@ VEC_INLINE TYPED(pair)
     TYPED(lanes) sum = {0}, product = {0};
 #pragma GCC unroll 2
     for (int64_t end = wk_min(size, i + RUN / 2); i + TYPED(LANES) <= end; i += TYPED(LANES)) {
-      TYPED(lanes) z = TYPED(standardised_lanes)(m, x + i), g = TYPED(load)(grad + i);
+      TYPED(lanes) z = TYPED(standardised_lanes)(m, TYPED(load)(x + i)), g = TYPED(load)(grad + i);
       TYPED(store)(grad_weight + i, TYPED(fma)(g, z, TYPED(load)(grad_weight + i)));
       TYPED(store)(grad_bias + i, g + TYPED(load)(grad_bias + i));
       if (weight) g *= TYPED(load)(weight + i);
@@ -155,7 +177,8 @@ VEC_INLINE void TYPED(finish_backward)(T *out, const T *x, const T *grad, T weig
 #pragma GCC unroll 4
   for (; i + TYPED(LANES) <= size; i += TYPED(LANES)) {
     TYPED(lanes) y = TYPED(fma)(TYPED(load)(grad + i), TYPED(splat)(gain), TYPED(splat)(shift));
-    TYPED(store)(out + i, TYPED(fma)(TYPED(standardised_lanes)(m, x + i), TYPED(splat)(slope), y));
+    TYPED(store)
+    (out + i, TYPED(fma)(TYPED(standardised_lanes)(m, TYPED(load)(x + i)), TYPED(splat)(slope), y));
   }
   for (; i < size; i++) out[i] = grad[i] * gain + shift + TYPED(standardised)(m, x[i]) * slope;
 }
@@ -172,7 +195,7 @@ VEC_INLINE const T *TYPED(from_channel)(const void *values, int64_t channel) {
   return values ? (const T *)values + channel : NULL;
 }
 
-static void TYPED(forward_elements)(const wk_norm *norm, TYPED(row) row) {
+VEC_INLINE void TYPED(forward_elements)(const wk_norm *norm, TYPED(row) row) {
   const T *weight = TYPED(from_channel)(norm->weight, row.first);
   const T *bias = TYPED(from_channel)(norm->bias, row.first), *x = (const T *)norm->input + row.at;
   T *out = (T *)norm->output + row.at;
@@ -195,7 +218,8 @@ static void TYPED(forward_planes)(const wk_norm *norm, TYPED(row) row) {
   }
 }
 
-static void TYPED(backward_elements)(const wk_norm *norm, TYPED(row) row, double share, T *chains) {
+VEC_INLINE void TYPED(backward_elements)(const wk_norm *norm, TYPED(row) row, double share,
+                                         T *chains) {
   const T *x = (const T *)norm->input + row.at, *grad = (const T *)norm->grad + row.at;
   T *out = (T *)norm->output + row.at;
   TYPED(pair)
@@ -238,8 +262,10 @@ static void TYPED(normalise_some_rows)(const wk_norm *norm, wk_range rows, doubl
     TYPED(moments_of_rows)(norm, (const T *)norm->input + first * size, (int)count, size, moments);
     for (int64_t i = 0; i < count; i++) {
       TYPED(row) row = {(first + i) * size, channel, width, moments[i]};
-      if (!norm->grad)
-        (norm->inner == 1 ? TYPED(forward_elements) : TYPED(forward_planes))(norm, row);
+      if (!norm->grad && norm->inner == 1)
+        TYPED(forward_elements)(norm, row);
+      else if (!norm->grad)
+        TYPED(forward_planes)(norm, row);
       else if (norm->inner == 1)
         TYPED(backward_elements)(norm, row, share, chains);
       else
