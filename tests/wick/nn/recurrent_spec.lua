@@ -40,6 +40,19 @@ describe("a recurrent layer", function()
       end
     end)
 
+    it(name .. " gives what float64 gives when its weights are packed", function()
+      for _, shape in ipairs { { 17, 1, 3 }, { 6, 3, 3 } } do
+        local net, x = nn[name](3, 150), wick.randn(shape)
+        local outputs = net(x)
+        local slopes = gradients_of(net, outputs)
+        local exact = net:to("float64")(x:double())
+        assert_close(outputs, exact:float())
+        for i, slope in ipairs(gradients_of(net, exact)) do
+          assert_close(slopes[i], slope:float(), { atol = 1e-4, rtol = 1e-4 })
+        end
+      end
+    end)
+
     it(name .. " gives the same on many threads, and continues from its state", function()
       local net, x, threads = nn[name](8, 300), wick.randn(4, 33, 8), wick.get_num_threads()
       wick.set_num_threads(1)
