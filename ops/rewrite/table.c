@@ -18,6 +18,7 @@ const wk_pass wk_passes[] = {
     {"channels_last", .visit = wk_keep_channels_last},
     {"conv_epilogue", .visit = wk_fuse_conv_epilogue},
     {"conv_cat", wk_convolve_into_cat, .backwards = true},
+    {"conv_chains", wk_chain_convs, .backwards = true},
     {"batch_norm_relu", .visit = wk_fuse_batch_norm_relu},
     {"relu_depthwise", wk_fuse_relu_depthwise, .backwards = true},
     {"relu_max_pool", wk_pool_before_relu, .backwards = true},

@@ -90,6 +90,10 @@ typedef struct wk_conv_kernels {
   void (*from_points)(const wk_winograd_square *square); /* not for the source */
   void (*finish_tile)(const wk_winograd_tile_results *tile);
 
+  /* Copies a row of pixels with few channels, so that those are last. */
+  void (*interleave)(float *to, const float *from, int64_t channel_step, int64_t pixel_step,
+                     int64_t channels, int64_t pixels);
+
   void (*multiply_pixels)(const wk_pixel_product *product);
   void (*depthwise_row)(const wk_depthwise_row *row);
 } wk_conv_kernels;

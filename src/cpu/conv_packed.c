@@ -97,17 +97,13 @@ void wk_activate_pixels(const wk_packed_conv *conv, float *target, int64_t pixel
 
 /* ---- Sources that are copied first ---- */
 
-static int64_t span_of(const wk_window *w) {
-  return (w->output - 1) * w->stride + (w->kernel - 1) * w->dilation + 1;
-}
-
 /* With few channels, the taps in a row of the kernel are read as one run, which needs real zeros
  * at the sides. */
 static bool wants_margins(const wk_packed_conv *conv) {
   const wk_conv_shape *shape = &conv->shape;
   return conv->packing == WK_PACK_DIRECT && shape->in_channels <= FEW_CHANNELS &&
          shape->groups == 1 && shape->x.dilation == 1 && shape->x.kernel > 1 &&
-         span_of(&shape->x) / 4 <= shape->x.input;
+         wk_window_reach(&shape->x, shape->x.output) / 4 <= shape->x.input;
 }
 
 /* Describes the convolution of the copy, and gives the floats in that; 0 if none is needed. */
@@ -115,7 +111,8 @@ static int64_t plan_copy(const wk_packed_conv *conv, wk_packed_conv *of_copy) {
   *of_copy = *conv;
   wk_conv_shape *shape = &of_copy->shape;
   if (wants_margins(conv)) {
-    shape->x.input = wk_max(span_of(&shape->x), shape->x.padding + shape->x.input);
+    shape->x.input =
+        wk_max(wk_window_reach(&shape->x, shape->x.output), shape->x.padding + shape->x.input);
     shape->x.padding = 0;
   } else if (conv->source.channel == 1 || shape->in_channels == 1) {
     return 0;
@@ -148,9 +145,7 @@ static void copy_part(void *argument, int part, int parts) {
                                  channels);
       continue;
     }
-    for (int64_t c = 0; c < channels; c++)
-      for (int64_t x = 0; x < width; x++)
-        to[left + x * channels + c] = source[c * from.channel + x * from.pixel];
+    job->conv->cpu->conv->interleave(to + left, source, from.channel, from.pixel, channels, width);
   }
 }
 
@@ -168,8 +163,8 @@ wk_status wk_packed_conv_prepare(const wk_packed_conv *conv, int64_t *scratch_by
   WK_TRY(wk_window_check(&shape->x));
   WK_REQUIRE(can_use(shape, conv->cpu, conv->packing), "the packing does not suit the convolution");
   double pixels = (double)shape->batch * (double)shape->y.input * (double)shape->x.input;
-  double reach =
-      (double)span_of(&shape->x) + (double)shape->x.padding + 8 * (double)shape->x.stride;
+  double reach = (double)wk_window_reach(&shape->x, shape->x.output) + (double)shape->x.padding +
+                 8 * (double)shape->x.stride;
   WK_REQUIRE(pixels > 0 && pixels * (double)shape->in_channels < 0x1p50 && reach < 0x1p30,
              "the input is empty, or it or the window is too large");
   wk_packed_conv of_copy;

@@ -2,6 +2,7 @@ core_sources += files(
   'attention.c',
   'bag.c',
   'conv.c',
+  'conv_chain.c',
   'conv_columns.c',
   'conv_direct.c',
   'conv_packed.c',

@@ -24,6 +24,11 @@ static inline wk_status wk_window_check(const wk_window *window) {
   return WK_OK;
 }
 
+/* The inputs from the first tap of an output to the last tap of `outputs` adjacent ones. */
+static inline int64_t wk_window_reach(const wk_window *window, int64_t outputs) {
+  return (outputs - 1) * window->stride + (window->kernel - 1) * window->dilation + 1;
+}
+
 /* How many of first, first + step, first + 2 * step... are below `limit`; at most `count`. */
 static inline int64_t wk_count_below(int64_t first, int64_t step, int64_t count, int64_t limit) {
   if (first >= limit) return 0;

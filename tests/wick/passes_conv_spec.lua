@@ -150,6 +150,28 @@ describe("a packed convolution", function()
     check(shared, { randn(2, 16, 9, 9) }, CONV, CONV, "cat relu", CONV, "cast")
   end)
 
+  it("runs in a chain around a depthwise one, to the same bits", function()
+    local expand, project, threads = conv(8, 56, 1), conv(56, 8, 1), wick.get_num_threads()
+    local stem, apart = conv(3, 8, 3), { passes = { "channels_last", "conv_epilogue" } }
+    local cases =
+      { { 3, {} }, { 3, { stride = 2 } }, { 5, { dilation = 2, padding = { 4, 1, 0, 3 } } } }
+    for i, case in ipairs(cases) do
+      case[2].groups = 56
+      local depthwise, x = conv(56, 56, case[1], case[2]), randn(2, 3, 61, 90)
+      local function fn(input)
+        local y = stem(input)
+        local z = project(nn.silu(depthwise(expand(y):clamp(0, 2.5))))
+        return i == 1 and z + y or z
+      end
+      wick.set_num_threads(({ 2, 1, 3 })[i])
+      local kernels = fusion.kernels(fn, { x })
+      local chained, wanted = wick.compile(fn)(x), wick.compile(fn, apart)(x)
+      wick.set_num_threads(threads)
+      assert(kernels == CONV .. " packed_conv2d_chain cast", kernels)
+      assert(wick.equal(chained, wanted))
+    end
+  end)
+
   it("serves transposed layers whose strides divide their kernels", function()
     local last, bias = conv(6, 8, 1), randn(6)
     for _, case in ipairs { { 2, 2, 0 }, { 4, 2, 1 }, { 3, 1, 1 }, { { 6, 2 }, { 3, 1 }, { 2, 0 } } } do

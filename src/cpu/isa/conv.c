@@ -75,6 +75,18 @@ static void rectify(float *values, int64_t count) {
   for (int64_t i = 0; i < count; i++) values[i] = values[i] < 0 ? 0 : values[i];
 }
 
+static void interleave(float *restrict to, const float *restrict from, int64_t channel_step,
+                       int64_t pixel_step, int64_t channels, int64_t pixels) {
+  if (channels == 3 && pixel_step == 1) { /* colour planes, which the compiler does in vectors */
+    for (int64_t x = 0; x < pixels; x++)
+      for (int c = 0; c < 3; c++) to[3 * x + c] = from[c * channel_step + x];
+    return;
+  }
+  for (int64_t c = 0; c < channels; c++)
+    for (int64_t x = 0; x < pixels; x++)
+      to[x * channels + c] = from[c * channel_step + x * pixel_step];
+}
+
 void WK_ISA_SYMBOL(wk_winograd_to_points)(const wk_winograd_square *square);
 void WK_ISA_SYMBOL(wk_winograd_from_points)(const wk_winograd_square *square);
 void WK_ISA_SYMBOL(wk_winograd_finish_tile)(const wk_winograd_tile_results *tile);
@@ -90,6 +102,7 @@ const wk_conv_kernels WK_ISA_SYMBOL(wk_conv_kernels) = {
     .to_points = WK_ISA_SYMBOL(wk_winograd_to_points),
     .from_points = WK_ISA_SYMBOL(wk_winograd_from_points),
     .finish_tile = WK_ISA_SYMBOL(wk_winograd_finish_tile),
+    .interleave = interleave,
     .multiply_pixels = WK_ISA_SYMBOL(wk_multiply_pixels),
     .depthwise_row = WK_ISA_SYMBOL(wk_depthwise_row),
 };

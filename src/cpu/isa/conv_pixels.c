@@ -76,7 +76,10 @@ VEC_INLINE void multiply_tile(const wk_pixel_product *p, int pixels, int vectors
     sources += p->run_stride;
   } while (--runs > 0);
   ahead->at = next;
-  store_tile(&p->results, sums, pixels, vectors, first, last_count);
+  if (VEC_LANES < 16 && last_count == VEC_LANES)
+    store_tile(&p->results, sums, pixels, vectors, first, VEC_LANES);
+  else
+    store_tile(&p->results, sums, pixels, vectors, first, last_count);
 }
 
 /* A short tile would wait on its own sums, so the last few share their pixels evenly. */

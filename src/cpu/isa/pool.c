@@ -176,7 +176,7 @@ static void halve_average_grad(const float *output_grad, int64_t pairs, int64_t 
 
 /* ---- Channels last ---- */
 
-enum { PIXEL_VECTORS = 4, PIXEL_CHANNELS = PIXEL_VECTORS * VEC_LANES };
+enum { PIXEL_VECTORS = 4, PIXEL_CHANNELS = PIXEL_VECTORS * VEC_LANES, SHORT_SUM = 16 };
 
 /* Each of the vectors has `count` channels. */
 VEC_INLINE void max_vectors(const wk_pool_window *w, int64_t at, int vectors, int count,
@@ -207,21 +207,33 @@ static void max_pixels(const wk_pool_window *window, float *output) {
 typedef double wide_vec __attribute__((vector_size(8 * VEC_LANES)));
 
 /* A few columns of a row are summed in float32, and those sums in float64. */
-static void average_pixels(const wk_pool_window *w, double divisor, float *output) {
-  enum { SHORT_SUM = 16 };
-  for (int64_t at = 0; at < w->channels; at += VEC_LANES) {
-    int count = (int)wk_min(VEC_LANES, w->channels - at);
-    wide_vec total = {0};
-    for (int64_t y = 0; y < w->rows; y++) {
-      for (int64_t first = 0; first < w->columns; first += SHORT_SUM) {
-        vec sum = vec_zero();
-        for (int64_t x = first; x < wk_min(first + SHORT_SUM, w->columns); x++)
-          sum += load_some(w->first + y * w->row_step + x * w->column_step + at, count);
-        total += __builtin_convertvector(sum, wide_vec);
+VEC_INLINE void average_vectors(const wk_pool_window *w, int64_t at, int vectors, int count,
+                                double divisor, float *output) {
+  wide_vec totals[PIXEL_VECTORS] = {0};
+  for (int64_t y = 0; y < w->rows; y++) {
+    for (int64_t first = 0; first < w->columns; first += SHORT_SUM) {
+      vec sums[PIXEL_VECTORS] = {0};
+      for (int64_t x = first; x < wk_min(first + SHORT_SUM, w->columns); x++) {
+        const float *pixel = w->first + y * w->row_step + x * w->column_step + at;
+        UNROLLED for (int v = 0; v < vectors; v++) sums[v] +=
+            load_some(pixel + v * VEC_LANES, count);
       }
+      UNROLLED for (int v = 0; v < vectors; v++) totals[v] +=
+          __builtin_convertvector(sums[v], wide_vec);
     }
-    vec_store_part(output + at, __builtin_convertvector(total / divisor, vec), count);
   }
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    vec_store_part(output + at + v * VEC_LANES, __builtin_convertvector(totals[v] / divisor, vec),
+                   count);
+  }
+}
+
+static void average_pixels(const wk_pool_window *window, double divisor, float *output) {
+  int64_t at = 0, channels = window->channels;
+  for (; at + PIXEL_CHANNELS <= channels; at += PIXEL_CHANNELS)
+    average_vectors(window, at, PIXEL_VECTORS, VEC_LANES, divisor, output);
+  for (; at < channels; at += VEC_LANES)
+    average_vectors(window, at, 1, (int)wk_min(VEC_LANES, channels - at), divisor, output);
 }
 
 const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels) = {
