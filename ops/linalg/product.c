@@ -63,12 +63,6 @@ static wk_status product_infer(wk_inference *inf) {
   return a->dtype == wk_compute_type(a->dtype) ? WK_OK : wk_decline(inf);
 }
 
-/* Along the dim that is `from_end` places before the matrices; 0 where the factor is broadcast. */
-static int64_t batch_stride(const wk_tensor *t, int from_end) {
-  int axis = t->ndim - 2 - from_end;
-  return axis < 0 || t->shape[axis] == 1 ? 0 : t->stride[axis];
-}
-
 static wk_status product_prepare(wk_call *call) {
   product p = product_of(call->op, call->args);
   const wk_tensor *out = call->out[0];
@@ -79,12 +73,13 @@ static wk_status product_prepare(wk_call *call) {
   shape.m = left.rows;
   shape.k = left.columns;
   shape.n = shape.c_row = right.columns;
+  shape.b_is_packed = false;
   shape.a = left.strides;
   shape.b = right.strides;
   for (int d = 0; d < shape.batch_dims; d++)
-    shape.batch[d] =
-        (wk_gemm_batch){out->shape[d], batch_stride(p.left.tensor, shape.batch_dims - d),
-                        batch_stride(p.right.tensor, shape.batch_dims - d), out->stride[d]};
+    shape.batch[d] = (wk_gemm_batch){
+        out->shape[d], wk_batch_stride(&p.left.tensor->layout, shape.batch_dims - d),
+        wk_batch_stride(&p.right.tensor->layout, shape.batch_dims - d), out->stride[d]};
   wk_gemm_plan *plan = call->state;
   WK_TRY(wk_gemm_prepare(plan, &shape, wk_gemm_defaults(call->threads)));
   call->scratch_bytes = plan->scratch_bytes;

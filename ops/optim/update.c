@@ -4,7 +4,7 @@
 #include "tensor/convert.h"
 
 enum { PARAM, GRAD, RATE, STEP, FIRST_STATE };
-enum { GRAIN = 1 << 14, BLOCK = 256 };
+enum { BLOCK = 256 };
 
 /* The argument behind each array of a loop. */
 static int argument_of(int array) { return array <= GRAD ? array : array - 2 + FIRST_STATE; }
@@ -45,7 +45,7 @@ wk_status wk_update_prepare(wk_call *call) {
     plan->dtypes[i] = layouts[i]->dtype;
   }
   wk_loop_init(&plan->loop, count, layouts);
-  plan->parts = wk_parts(call->threads, plan->loop.total, GRAIN);
+  plan->parts = wk_parts(call->threads, plan->loop.total, WK_UPDATE_GRAIN);
   plan->compute = wk_compute_type(plan->dtypes[PARAM]);
   return WK_OK;
 }

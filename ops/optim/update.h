@@ -8,6 +8,8 @@
 #include "op/op.h"
 #include "tensor/loop.h"
 
+enum { WK_UPDATE_GRAIN = 1 << 14 }; /* elements that are worth a thread */
+
 typedef struct wk_update_plan {
   wk_loop loop;
   int parts;

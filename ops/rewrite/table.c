@@ -8,6 +8,7 @@ const wk_pass wk_passes[] = {
     {"dead_code", .run = wk_remove_dead_code},
     {"common_code", .run = wk_merge_common_code},
 
+    {"activations", .visit = wk_find_activations},
     {"attention", .visit = wk_fuse_attention},
     {"attention_projections", .visit = wk_merge_projections},
     {"norms", .visit = wk_recognise_norms},
@@ -23,7 +24,14 @@ const wk_pass wk_passes[] = {
     {"relu_depthwise", wk_fuse_relu_depthwise, .backwards = true},
     {"relu_max_pool", wk_pool_before_relu, .backwards = true},
 
+    {"product_scale", .visit = wk_fuse_product_scale},
+    {"product_bias", .visit = wk_fuse_product_bias},
+    {"product_layout", .visit = wk_fuse_product_layout},
+    {"optimizer_steps", .visit = wk_fuse_optimizer_steps},
     {"elementwise_groups", wk_group_elementwise, .backwards = true},
+    {"product_epilogue", .visit = wk_fuse_product_epilogue},
+    {"product_packing", .visit = wk_pack_product_weights},
+    {"concat", .visit = wk_concatenate_in_place},
 
     {"constant_folding", .run = wk_fold_constants},
 };

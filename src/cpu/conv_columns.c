@@ -28,14 +28,17 @@ static sizes sizes_of(const wk_conv_shape *shape) {
 
 static wk_status prepare_product(const wk_conv_plan *plan, const sizes *s, int64_t pixels,
                                  wk_gemm_plan *product) {
-  wk_gemm_shape shape = {plan->shape.dtype, 0,           s->outputs, pixels, s->depth,
-                         {s->depth, 1},     {pixels, 1}, s->pixels,  {{0}}};
+  wk_gemm_shape shape = {
+      plan->shape.dtype, 0,         s->outputs,          pixels, s->depth, {s->depth, 1},
+      {pixels, 1},       s->pixels, .b_is_packed = false};
   if (plan->pass == WK_CONV_INPUT_GRAD)
-    shape = (wk_gemm_shape){shape.dtype,    0,      s->depth, pixels, s->outputs, {1, s->depth},
-                            {s->pixels, 1}, pixels, {{0}}};
+    shape = (wk_gemm_shape){shape.dtype,    0,          s->depth,
+                            pixels,         s->outputs, {1, s->depth},
+                            {s->pixels, 1}, pixels,     .b_is_packed = false};
   if (plan->pass == WK_CONV_WEIGHT_GRAD)
-    shape = (wk_gemm_shape){shape.dtype,    0,           s->outputs, s->depth, pixels,
-                            {s->pixels, 1}, {1, pixels}, s->depth,   {{0}}};
+    shape = (wk_gemm_shape){shape.dtype, 0,        s->outputs,
+                            s->depth,    pixels,   {s->pixels, 1},
+                            {1, pixels}, s->depth, .b_is_packed = false};
   return wk_gemm_prepare(product, &shape, plan->options);
 }
 
@@ -161,11 +164,13 @@ void wk_conv_columns_run(const wk_conv_plan *plan, const wk_conv_data *data) {
       int64_t output_at = (unit * s.outputs * s.pixels + first) * s.item;
       wk_gemm_args args;
       if (plan->pass == WK_CONV_FORWARD)
-        args = (wk_gemm_args){weight + weight_at, columns, NULL, result + output_at, 1, 1};
+        args = (wk_gemm_args){weight + weight_at, columns,    NULL,
+                              result + output_at, .alpha = 1, .beta = 1};
       else if (plan->pass == WK_CONV_INPUT_GRAD)
-        args = (wk_gemm_args){weight + weight_at, source + output_at, NULL, columns, 1, 0};
+        args = (wk_gemm_args){weight + weight_at, source + output_at, NULL, columns, .alpha = 1};
       else
-        args = (wk_gemm_args){gradient + output_at, columns, NULL, result + weight_at, 1, 1};
+        args = (wk_gemm_args){gradient + output_at, columns,    NULL,
+                              result + weight_at,   .alpha = 1, .beta = 1};
       if (plan->pass != WK_CONV_INPUT_GRAD) move_columns(plan, &s, data, unit, pixels);
       wk_gemm_run(&products[pixels.end - first < s.block], &args, columns + s.columns_bytes);
       if (plan->pass == WK_CONV_INPUT_GRAD) move_columns(plan, &s, data, unit, pixels);

@@ -5,13 +5,14 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "cpu/gemm_kernels.h"
 #include "cpu/gemm_methods.h"
 #include "cpu/openblas.h"
 
 enum {
   GRAIN = 1 << 19,  /* multiplications that are worth a thread */
   READ_COST = 8,    /* of an element of A or B, in multiplications */
-  COLUMN_UNIT = 16, /* threads share out whole cache lines of C */
+  COLUMN_UNIT = 32, /* threads share out whole cache lines of C, and whole panels of B */
 };
 
 wk_gemm_options wk_gemm_defaults(int threads) {
@@ -99,10 +100,11 @@ wk_status wk_gemm_prepare(wk_gemm_plan *plan, const wk_gemm_shape *given, wk_gem
     plan->products /= shape->m / given->m;
   }
   plan->flipped = dtype == WK_FLOAT32 && !options.openblas && shape->n == 1 && shape->m > 1 &&
-                  shape->c_row == 1;
+                  shape->c_row == 1 && !shape->b_is_packed;
   if (plan->flipped) flip(shape);
 
   plan->kernels = options.cpu->gemm;
+  if (shape->b_is_packed) shape->b = (wk_gemm_strides){plan->kernels->panel, shape->k};
   bool blas = dtype == WK_FLOAT64 || (dtype == WK_FLOAT32 && options.openblas);
   if (blas) {
     WK_TRY(wk_openblas_load(&plan->blas));
@@ -137,12 +139,14 @@ static void multiply_integers(const wk_gemm_shape *shape, const wk_gemm_args *ar
 
 static void run_piece(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m, int64_t n,
                       void *scratch) {
-  if (plan->method == WK_GEMM_INTEGER)
+  if (plan->method == WK_GEMM_INTEGER) {
     multiply_integers(&plan->shape, args, m, n);
-  else if (plan->method == WK_GEMM_OPENBLAS)
+  } else if (plan->method == WK_GEMM_OPENBLAS) {
     wk_gemm_blas_run(plan, args, m, n, scratch);
-  else
-    wk_gemm_float_run(plan, args, m, n, scratch);
+  } else if (wk_gemm_float_run(plan, args, m, n, scratch)) {
+    return;
+  }
+  if (args->finish) args->finish(args->finish_data, args->c, m, n);
 }
 
 typedef struct {
@@ -189,7 +193,9 @@ void wk_gemm_run(const wk_gemm_plan *plan, const wk_gemm_args *args, void *scrat
   if (plan->products == 0) return;
   wk_gemm_args flipped;
   if (plan->flipped) {
-    flipped = (wk_gemm_args){args->b, args->a, args->bias, args->c, args->alpha, args->beta};
+    flipped = *args;
+    flipped.a = args->b;
+    flipped.b = args->a;
     args = &flipped;
   }
   if (plan->products == 1 && plan->parts == 1)

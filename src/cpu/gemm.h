@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "cpu/cpu.h"
+#include "tensor/layout.h"
 
 typedef struct wk_gemm_options {
   const wk_cpu *cpu;
@@ -35,6 +36,7 @@ typedef struct wk_gemm_shape {
   int64_t m, n, k;
   wk_gemm_strides a, b;
   int64_t c_row;
+  bool b_is_packed; /* by the kernels' `pack`, so its strides mean nothing; float32 only */
   wk_gemm_batch batch[WK_MAX_DIMS - 2];
 } wk_gemm_shape;
 
@@ -62,7 +64,21 @@ typedef struct wk_gemm_args {
   /* With a beta of 0, C is never read. int64 products wrap around, and take alpha as 1 and any
    * other beta as 1. */
   double alpha, beta;
+
+  /* Optional. Is given each finished block of C, on the thread that still has it in its cache. The
+   * rows are plan->shape.c_row apart. */
+  void (*finish)(const void *data, const void *corner, int64_t rows, int64_t columns);
+  const void *finish_data;
 } wk_gemm_args;
+
+/* Along the dim that is `from_end` places before the matrices; 0 where the factor is broadcast. */
+static inline int64_t wk_batch_stride(const wk_layout *factor, int from_end) {
+  int axis = factor->ndim - 2 - from_end;
+  return axis < 0 || factor->shape[axis] == 1 ? 0 : factor->stride[axis];
+}
+
+/* Whether a float32 B that serves many products is worth a packed copy. */
+bool wk_gemm_gains_by_packing(int64_t m, int64_t n, int64_t k);
 
 /* Fails for another dtype, and when OpenBLAS is needed and missing. */
 wk_status wk_gemm_prepare(wk_gemm_plan *plan, const wk_gemm_shape *shape, wk_gemm_options options);

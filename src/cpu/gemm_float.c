@@ -14,6 +14,9 @@ enum {
   STREAMED_WIDTH = 2048,
   COPIED_ROWS = 24, /* of A: whole tiles and whole vectors */
   DOT_DEPTH = 2048,
+  FINISHED_ROWS = 24,    /* are handed on together */
+  MANY_ROWS = 1024,      /* make packing B each time cost next to nothing */
+  CACHED_B = 128 * 1024, /* a larger B comes from memory, as fast in any layout */
 };
 
 static bool is_small(int64_t runs, int64_t stride) {
@@ -34,24 +37,30 @@ static bool dots_are_faster(const wk_gemm_plan *plan, int64_t m, int64_t n) {
 /* An odd number of cache lines, so that copied rows do not compete for the same sets. */
 static int64_t copied_row_stride(int64_t depth) { return wk_round_up(depth, LINE) | LINE; }
 
+bool wk_gemm_gains_by_packing(int64_t m, int64_t n, int64_t k) {
+  wk_gemm_options options = wk_gemm_defaults(1);
+  return !options.openblas && k > 0 && n >= options.cpu->gemm->panel && m < MANY_ROWS &&
+         (m > 1 || n * k <= CACHED_B);
+}
+
 void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n) {
   const wk_gemm_shape *shape = &plan->shape;
   int64_t k = shape->k, panel = plan->kernels->panel;
-  if (dots_are_faster(plan, m, n)) {
+  if (!shape->b_is_packed && dots_are_faster(plan, m, n)) {
     plan->method = WK_GEMM_DOTS;
     plan->block_k = wk_even_block(k, m == 1 ? 8 * DOT_DEPTH : DOT_DEPTH, LINE);
     return;
   }
   plan->method = WK_GEMM_PANELS;
   bool small_b = is_small(k, shape->b.row);
-  plan->copy_b = shape->b.column != 1 || (m > FEW_ROWS && !small_b);
+  plan->copy_b = !shape->b_is_packed && (shape->b.column != 1 || (m > FEW_ROWS && !small_b));
   plan->copy_a = shape->a.column != 1 && n > 2 * panel && !is_small(k, shape->a.column);
   plan->block_m = plan->copy_a ? wk_min(m, COPIED_ROWS) : m;
-  bool streamed = !plan->copy_b && !small_b;
+  bool in_panels = plan->copy_b || shape->b_is_packed, streamed = !in_panels && !small_b;
   plan->block_k = wk_even_block(k, streamed ? STREAMED_ROWS : DEPTH + DEPTH / 4, 8);
-  if (!plan->copy_b)
-    plan->block_n = wk_even_block(n, STREAMED_WIDTH, LINE * 4);
-  else if (m <= FEW_ROWS)
+  if (!in_panels || (shape->b_is_packed && m == 1))
+    plan->block_n = wk_even_block(n, STREAMED_WIDTH, LINE * 8);
+  else if (m <= FEW_ROWS && plan->copy_b)
     plan->block_n = wk_min(n, 2 * panel);
   else if (n <= PACKED_B / DEPTH)
     plan->block_n = n;
@@ -59,17 +68,17 @@ void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n) {
     plan->block_n = wk_even_block(n, PACKED_B / wk_max(plan->block_k, 32), panel);
 
   /* Even when B is read in place, its last columns are packed unless they fill their vectors. */
-  int64_t width = plan->copy_b                 ? (plan->block_n + panel - 1) & -panel
-                  : shape->n & (panel / 2 - 1) ? panel
-                                               : 0;
+  int64_t width = plan->copy_b                               ? (plan->block_n + panel - 1) & -panel
+                  : !in_panels && shape->n & (panel / 2 - 1) ? panel
+                                                             : 0;
   plan->a_scratch_at = wk_round_up(width * plan->block_k, LINE);
   int64_t a_floats = plan->copy_a ? plan->block_m * copied_row_stride(plan->block_k) : 0;
   plan->part_bytes = (plan->a_scratch_at + a_floats) * (int64_t)sizeof(float);
 }
 
-/* `block` holds the operands as the caller laid them out. */
+/* `block` holds the operands as the caller laid them out. `last` is given if it ends the sums. */
 static void multiply_block(const wk_gemm_plan *plan, wk_gemm_block block, bool pack,
-                           float *scratch) {
+                           const wk_gemm_args *last, float *scratch) {
   const wk_gemm_kernels *kernels = plan->kernels;
   const wk_gemm_shape *shape = &plan->shape;
   if (pack) {
@@ -78,22 +87,27 @@ static void multiply_block(const wk_gemm_plan *plan, wk_gemm_block block, bool p
     block.b_depth = kernels->panel;
     block.b_next = block.depth * kernels->panel;
   }
-  if (!plan->copy_a) {
-    kernels->multiply(&block);
-    return;
-  }
   const float *a = block.a;
-  float *c = block.c, *copied = scratch + plan->a_scratch_at;
-  block.a = copied;
-  block.a_row = copied_row_stride(plan->block_k);
-  block.a_depth = 1;
-  for (int64_t i = 0, m = block.rows; i < m; i += plan->block_m) {
-    block.rows = wk_min(plan->block_m, m - i);
-    block.c = c + i * block.c_row;
-    kernels->copy(copied, block.a_row, a + i * shape->a.row, shape->a.row, shape->a.column,
-                  block.rows, block.depth);
-    kernels->multiply(&block);
+  float *c = block.c, *copied = plan->copy_a ? scratch + plan->a_scratch_at : NULL;
+  if (copied) {
+    block.a_row = copied_row_stride(plan->block_k);
+    block.a_depth = 1;
   }
+  int64_t height = last && !copied ? FINISHED_ROWS : plan->block_m;
+  for (int64_t i = 0, m = block.rows; i < m; i += block.rows) {
+    block.rows = copied || m - i > height + height / 2 ? wk_min(height, m - i) : m - i;
+    block.a = copied ? copied : a + i * shape->a.row;
+    block.c = c + i * block.c_row;
+    if (copied)
+      kernels->copy(copied, block.a_row, a + i * shape->a.row, shape->a.row, shape->a.column,
+                    block.rows, block.depth);
+    kernels->multiply(&block);
+    if (last) last->finish(last->finish_data, block.c, block.rows, block.columns);
+  }
+}
+
+static bool finishes_early(const wk_gemm_plan *plan, const wk_gemm_args *args) {
+  return args->finish && plan->method == WK_GEMM_PANELS && !plan->flipped;
 }
 
 /* Adds up a stripe of columns, one block of depth after another. */
@@ -113,15 +127,17 @@ static void multiply_stripe(const wk_gemm_plan *plan, const wk_gemm_args *args, 
         .a_row = shape->a.row,
         .a_depth = shape->a.column,
         .b_depth = shape->b.row,
-        .b_next = dots ? shape->b.column : plan->kernels->panel,
+        .b_next =
+            dots ? shape->b.column : plan->kernels->panel * (shape->b_is_packed ? shape->k : 1),
         .c_row = shape->c_row,
         .alpha = (float)args->alpha,
         .beta = p == 0 ? (float)args->beta : 1,
     };
+    bool finishes = finishes_early(plan, args) && p + block.depth == shape->k;
     if (dots)
       plan->kernels->dot(&block);
-    else if (pack || plan->copy_a)
-      multiply_block(plan, block, pack, scratch);
+    else if (pack || plan->copy_a || finishes)
+      multiply_block(plan, block, pack, finishes ? args : NULL, scratch);
     else
       plan->kernels->multiply(&block);
   }
@@ -137,20 +153,22 @@ static void scale_and_add(const wk_gemm_plan *plan, const wk_gemm_args *args, fl
   }
 }
 
-void wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m, int64_t n,
+bool wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m, int64_t n,
                        void *scratch) {
   if (plan->shape.k == 0) {
     scale_and_add(plan, args, (float)args->beta, m, n);
-    return;
+    return false;
   }
   if (plan->method == WK_GEMM_DOTS) {
     multiply_stripe(plan, args, m, 0, n, false, NULL);
   } else {
     int64_t panel = plan->kernels->panel;
-    int64_t body = plan->copy_b || (n & (panel / 2 - 1)) == 0 ? n : n & -panel;
+    int64_t body =
+        plan->copy_b || plan->shape.b_is_packed || (n & (panel / 2 - 1)) == 0 ? n : n & -panel;
     for (int64_t j = 0; j < body; j += plan->block_n)
       multiply_stripe(plan, args, m, j, wk_min(plan->block_n, body - j), plan->copy_b, scratch);
     if (body < n) multiply_stripe(plan, args, m, body, n - body, true, scratch);
   }
   if (plan->flipped && args->bias) scale_and_add(plan, args, 1, m, n);
+  return finishes_early(plan, args);
 }

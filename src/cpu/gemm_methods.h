@@ -7,9 +7,10 @@
 enum { WK_GEMM_PANELS, WK_GEMM_DOTS, WK_GEMM_OPENBLAS, WK_GEMM_INTEGER };
 
 /* Each `prepare` sets the method, blocks and part_bytes for pieces of C of at most m by n. Each
- * `run` computes one such piece, to whose corner `args` point. */
+ * `run` computes one such piece, to whose corner `args` point. The first says whether it has
+ * called `finish`. */
 void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n);
-void wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m, int64_t n,
+bool wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m, int64_t n,
                        void *scratch);
 
 void wk_gemm_blas_prepare(wk_gemm_plan *plan, int64_t m, int64_t n);

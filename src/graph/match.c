@@ -82,6 +82,13 @@ int wk_next_reader(const wk_rewriter *r, int *read) {
   return WK_NOTHING;
 }
 
+bool wk_is_first_reader(const wk_rewriter *r, const wk_step_operand *operand) {
+  int read = wk_use_of(r, operand)->latest_read;
+  for (int reader; (reader = wk_next_reader(r, &read)) != WK_NOTHING;)
+    if (wk_place_of(r, reader) < r->current) return false;
+  return true;
+}
+
 bool wk_is_fixed(const wk_rewriter *r, const wk_step_operand *operand) {
   return r->current < r->plan->forward_steps && wk_use_of(r, operand)->is_fixed;
 }

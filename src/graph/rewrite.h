@@ -95,6 +95,9 @@ const wk_step *wk_made_by(const wk_rewriter *r, const wk_step_operand *operand, 
 /* Whether only this one step reads the operand's buffer, which would so go with the step. */
 bool wk_is_only_reader(const wk_rewriter *r, const wk_step *step, const wk_step_operand *operand);
 
+/* Whether no step before the current one reads the operand's buffer. */
+bool wk_is_first_reader(const wk_rewriter *r, const wk_step_operand *operand);
+
 /* Gives the steps that read a buffer, one for each operand, and then WK_NOTHING. `*read` starts as
  * the buffer's `latest_read`. */
 int wk_next_reader(const wk_rewriter *r, int *read);
@@ -116,6 +119,12 @@ bool wk_same_schedule(const wk_step *a, const wk_step *b);
 
 /* A tensor to call ops with; NULL for NULL. */
 wk_tensor *wk_tensor_of(wk_rewriter *r, const wk_step_operand *operand);
+
+/* The other way round, for a tensor that a new step has written. */
+static inline wk_step_operand wk_operand_of(const wk_tensor *t) {
+  return (wk_step_operand){
+      .layout = t->layout, .numel = t->numel, .buffer = t->storage->buffer - 1};
+}
 
 /* A step's arguments with such tensors, to be changed and given to wk_apply; NULL on failure. */
 wk_value *wk_args_of(wk_rewriter *r, const wk_step *step);

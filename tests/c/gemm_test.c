@@ -64,7 +64,8 @@ static void check(wk_dtype dtype, int64_t m, int64_t n, int64_t k, int a_layout,
   }
   void *a = whole_numbers(dtype, a_count), *b = whole_numbers(dtype, b_count);
   void *bias = whole_numbers(dtype, n), *start = whole_numbers(dtype, c_count);
-  wk_gemm_args args = {a, b, draw(0, 1) ? bias : NULL, NULL, 1, (double)draw(0, 1)};
+  wk_gemm_args args = {a,    b,          draw(0, 1) ? bias : NULL,
+                       NULL, .alpha = 1, .beta = (double)draw(0, 1)};
   if (dtype != WK_INT64 && draw(0, 1)) {
     args.alpha = -0.5;
     args.beta *= 2;
@@ -130,7 +131,8 @@ START_TEST(batches_match_plain_loops) {
 START_TEST(threaded_products_repeat_bit_for_bit) {
   enum { SIDE = 200, AREA = SIDE * SIDE };
   float *a = fractions(AREA), *b = fractions(AREA), *first = fractions(AREA), *c = fractions(AREA);
-  wk_gemm_shape shape = {WK_FLOAT32, 0, SIDE, SIDE, SIDE, {SIDE, 1}, {1, SIDE}, SIDE, {{0}}};
+  wk_gemm_shape shape = {WK_FLOAT32,          0, SIDE, SIDE, SIDE, {SIDE, 1}, {1, SIDE}, SIDE,
+                         .b_is_packed = false};
   for (int i = 0; i < 10; i++) {
     run(&shape, wk_gemm_defaults(4),
         (wk_gemm_args){.a = a, .b = b, .c = i ? c : first, .alpha = 1});
@@ -143,7 +145,7 @@ START_TEST(threaded_products_repeat_bit_for_bit) {
 }
 
 START_TEST(an_empty_batch_touches_nothing) {
-  wk_gemm_shape shape = {WK_FLOAT32, 1, 2, 2, 2, {2, 1}, {2, 1}, 2, {{0, 4, 4, 4}}};
+  wk_gemm_shape shape = {WK_FLOAT32, 1, 2, 2, 2, {2, 1}, {2, 1}, 2, .batch = {{0, 4, 4, 4}}};
   float c = 7;
   run(&shape, wk_gemm_defaults(2), (wk_gemm_args){.c = &c, .alpha = 1});
   ck_assert(c == 7);
@@ -175,7 +177,8 @@ static int count_threads(void) {
 START_TEST(openblas_starts_no_thread) {
   int before = count_threads();
   double *a = whole_numbers(WK_FLOAT64, 200 * 200), *c = whole_numbers(WK_FLOAT64, 200 * 200);
-  wk_gemm_shape shape = {WK_FLOAT64, 0, 200, 200, 200, {200, 1}, {200, 1}, 200, {{0}}};
+  wk_gemm_shape shape = {WK_FLOAT64,          0, 200, 200, 200, {200, 1}, {200, 1}, 200,
+                         .b_is_packed = false};
   run(&shape, wk_gemm_defaults(1), (wk_gemm_args){.a = a, .b = a, .c = c, .alpha = 1});
   ck_assert_int_eq(count_threads(), before);
   free(a);

@@ -18,11 +18,12 @@ static inline int next_tile_rows(int64_t left) {
 
 /* The micro-kernel's one step: sums += a column of `a` times a row of `b`. */
 VEC_INLINE void add_outer_product(vec *sums, int rows, int vectors, const float *const *a,
-                                  int64_t at, const float *b) {
+                                  int64_t at, const float *b, int64_t b_next) {
   UNROLLED for (int r = 0; r < rows; r++) {
     vec factor = vec_splat(a[r][at]);
     UNROLLED for (int v = 0; v < vectors; v++) {
-      sums[r * vectors + v] = vec_fma(factor, vec_load(b + v * VEC_LANES), sums[r * vectors + v]);
+      vec row = vec_load(b + v / 2 * b_next + v % 2 * VEC_LANES);
+      sums[r * vectors + v] = vec_fma(factor, row, sums[r * vectors + v]);
     }
   }
 }
@@ -58,7 +59,7 @@ VEC_INLINE void multiply_tile(const wk_gemm_block *block, int rows, int vectors,
 #pragma GCC unroll 4
   for (int64_t left = block->depth, at = 0; left > 0; left--, at += a_depth, b += b_depth) {
     __builtin_prefetch(b + PREFETCH_AHEAD);
-    add_outer_product(sums, rows, vectors, a, at, b);
+    add_outer_product(sums, rows, vectors, a, at, b, block->b_next);
   }
 
   if (j + vectors * VEC_LANES > block->columns) {
@@ -87,7 +88,7 @@ VEC_INLINE void multiply_tile(const wk_gemm_block *block, int rows, int vectors,
 
 VEC_INLINE void multiply_rows(const wk_gemm_block *block, int rows, int64_t i) {
   int64_t j = 0, columns = block->columns;
-  if (rows == 1 && block->b_next == PANEL)
+  if (rows == 1)
     for (; j + LONG_VECTORS * VEC_LANES <= columns; j += LONG_VECTORS * VEC_LANES)
       multiply_tile(block, 1, LONG_VECTORS, i, j);
   for (; j + VEC_LANES < columns; j += PANEL) multiply_tile(block, rows, 2, i, j);
@@ -119,7 +120,7 @@ VEC_INLINE void gathered_tile(const wk_gather_block *block, int rows, int vector
   UNROLLED for (int r = 0; r < rows; r++) a[r] = block->a + block->row_at[i + r];
 #pragma GCC unroll 4
   for (const int32_t *at = block->depth_at, *end = at + block->depth; at < end; at++, b += PANEL)
-    add_outer_product(sums, rows, vectors, a, *at, b);
+    add_outer_product(sums, rows, vectors, a, *at, b, 0);
   if (block->accumulate) {
     UNROLLED for (int s = 0; s < count; s++) {
       sums[s] += vec_load(c + s / vectors * PANEL + s % vectors * VEC_LANES);

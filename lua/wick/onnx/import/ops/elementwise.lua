@@ -19,6 +19,17 @@ end
 function onnx.Not(node) return node:tensor(1):logical_not() end
 function onnx.BitwiseNot(node) return node:tensor(1):bitwise_not() end
 
+--- A 0-d float constant as a number, whose value passes can see.
+---@param node wick.onnx.Node
+---@param i 1|2
+---@return number|wick.Tensor
+local function number_or_tensor(node, i)
+  local x, other = node:tensor(i), node:tensor(3 - i)
+  local is_plain = node:constant(i) and not node:constant(3 - i) and x.ndim == 0
+  if not (is_plain and x.dtype == other.dtype and x:is_floating_point()) then return x end
+  return core.untraced(x.item, x)
+end
+
 --- Before opset 7, the second operand lines up with the first from `axis`.
 ---@param node wick.onnx.Node
 ---@return wick.Tensor, wick.Tensor
@@ -33,8 +44,18 @@ local function operands(node)
   return a, b
 end
 
+---@param node wick.onnx.Node
+---@return number|wick.Tensor, number|wick.Tensor
+local function arithmetic_operands(node)
+  if node.opset < 7 then return operands(node) end
+  return number_or_tensor(node, 1), number_or_tensor(node, 2)
+end
+
+for name, op in pairs { Add = ops.add, Mul = ops.mul, Sub = ops.sub } do
+  onnx[name] = function(node) return op(arithmetic_operands(node)) end
+end
+
 local BINARY = {
-  Add = ops.add,
   And = ops.logical_and,
   BitwiseAnd = ops.bitwise_and,
   BitwiseOr = ops.bitwise_or,
@@ -44,9 +65,7 @@ local BINARY = {
   GreaterOrEqual = ops.ge,
   Less = ops.lt,
   LessOrEqual = ops.le,
-  Mul = ops.mul,
   Or = ops.logical_or,
-  Sub = ops.sub,
   Xor = ops.logical_xor,
 }
 for name, op in pairs(BINARY) do
@@ -54,8 +73,9 @@ for name, op in pairs(BINARY) do
 end
 
 function onnx.Div(node)
+  if node:tensor(1):is_floating_point() then return ops.div(arithmetic_operands(node)) end
   local a, b = operands(node)
-  return a:is_floating_point() and a:div(b) or a:div(b, { rounding_mode = "trunc" })
+  return a:div(b, { rounding_mode = "trunc" })
 end
 
 function onnx.Pow(node)
@@ -63,7 +83,7 @@ function onnx.Pow(node)
   local dtype = base.dtype
   if exponent:is_floating_point() and not base:is_floating_point() then base = base:double() end
   if not base:is_floating_point() then base = base:long() end
-  local power = base:pow(exponent)
+  local power = base:pow(exponent.ndim == 0 and number_or_tensor(node, 2) or exponent)
   return power.dtype == dtype and power or power:to(dtype)
 end
 
