@@ -156,7 +156,8 @@ WK_OP(attention_with_weights,
 /* Tracing and exporting see the general form, which serves any sizes. */
 static bool goes_in_tiles(const wk_context *ctx, const attention_args *a) {
   const wk_tensor *mask = wk_optional_tensor(a->attn_mask);
-  if (ctx->stage == WK_STAGE_SHAPES || (a->training.flag && a->dropout_p.real != 0)) return false;
+  if (ctx->stage == WK_STAGE_SHAPES || ctx->tracer) return false;
+  if (a->training.flag && a->dropout_p.real != 0) return false;
   if (mask && ctx->modes.grad && wk_requires_grad(mask)) return false;
   return wk_suits_tiles(&a->query.tensor->layout, &a->key.tensor->layout, &a->value.tensor->layout,
                         mask ? &mask->layout : NULL);
