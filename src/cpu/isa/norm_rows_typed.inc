@@ -13,7 +13,8 @@ VEC_INLINE void TYPED(store)(T *to, TYPED(lanes) v) { memcpy(to, &v, sizeof v); 
 
 VEC_INLINE TYPED(lanes) TYPED(load_some)(const T *from, int count) {
   if (count == TYPED(LANES)) return TYPED(load)(from);
-  if (sizeof(T) == sizeof(float)) return (TYPED(lanes))vec_load_part((const float *)from, count);
+  if ((int)TYPED(LANES) == VEC_LANES)
+    return (TYPED(lanes))vec_load_part((const float *)from, count);
   TYPED(lanes) v = {0};
   for (int i = 0; i < count; i++) v[i] = from[i];
   return v;
@@ -22,7 +23,7 @@ VEC_INLINE TYPED(lanes) TYPED(load_some)(const T *from, int count) {
 VEC_INLINE void TYPED(store_some)(T *to, TYPED(lanes) v, int count) {
   if (count == TYPED(LANES))
     TYPED(store)(to, v);
-  else if (sizeof(T) == sizeof(float))
+  else if ((int)TYPED(LANES) == VEC_LANES)
     vec_store_part((float *)to, (vec)v, count);
   else
     for (int i = 0; i < count; i++) to[i] = v[i];
@@ -106,7 +107,7 @@ VEC_INLINE TYPED(moments)
 static void TYPED(moments_of_rows)(const wk_norm *norm, const T *x, int count, int64_t size,
                                    TYPED(moments) * moments) {
   lane_moments quick = {.is_accurate = {0}};
-  if (sizeof(T) == sizeof(float) && size <= SHORT_ROW)
+  if ((int)TYPED(LANES) == VEC_LANES && size <= SHORT_ROW)
     quick = short_moments((const float *)x, count, (int)size, norm->kind != WK_NORM_RMS,
                           (float)norm->eps);
   for (int i = 0; i < count; i++)
