@@ -159,8 +159,11 @@ static bool goes_in_tiles(const wk_context *ctx, const attention_args *a) {
   if (ctx->stage == WK_STAGE_SHAPES || ctx->tracer) return false;
   if (a->training.flag && a->dropout_p.real != 0) return false;
   if (mask && ctx->modes.grad && wk_requires_grad(mask)) return false;
-  return wk_suits_tiles(&a->query.tensor->layout, &a->key.tensor->layout, &a->value.tensor->layout,
-                        mask ? &mask->layout : NULL);
+  const wk_tensor *q = a->query.tensor, *k = a->key.tensor, *v = a->value.tensor;
+  bool has_gradient =
+      ctx->modes.grad && (wk_requires_grad(q) || wk_requires_grad(k) || wk_requires_grad(v));
+  return wk_suits_tiles(&q->layout, &k->layout, &v->layout, mask ? &mask->layout : NULL,
+                        has_gradient);
 }
 
 static wk_status emit_tiled(wk_scope *s, const attention_args *a) {

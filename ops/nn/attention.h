@@ -16,6 +16,6 @@ wk_tensor *wk_multiply_heads(wk_scope *s, wk_tensor *left, wk_tensor *right, boo
 /* Whether tiled_attention takes operands of these layouts, and is the faster way for them. The mask
  * may be NULL. */
 bool wk_suits_tiles(const wk_layout *query, const wk_layout *key, const wk_layout *value,
-                    const wk_layout *mask);
+                    const wk_layout *mask, bool has_gradient);
 
 #endif

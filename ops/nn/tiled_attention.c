@@ -3,9 +3,6 @@
 
 #include "ops/nn/attention.h"
 
-/* A few queries would leave most lanes empty, and their weights are small anyway. */
-enum { FEW_QUERIES = 15, FEW_KEYS = 32 };
-
 /* It broadcasts to the query's batch, or its heads divide the query's. */
 static bool shares_batch(const wk_layout *t, const wk_layout *query) {
   if (t->dtype != WK_FLOAT32 || t->ndim < 2 || t->ndim > query->ndim) return false;
@@ -28,10 +25,16 @@ static bool fits(const wk_layout *query, const wk_layout *key, const wk_layout *
          (!mask || wk_broadcasts_to(mask->ndim, mask->shape, scores.ndim, scores.shape));
 }
 
+/* The kernel for a few queries has no backward pass, and needs contiguous rows. The other would
+ * leave most of its lanes empty. */
 bool wk_suits_tiles(const wk_layout *query, const wk_layout *key, const wk_layout *value,
-                    const wk_layout *mask) {
-  return fits(query, key, value, mask) &&
-         (query->shape[query->ndim - 2] > FEW_QUERIES || key->shape[key->ndim - 2] <= FEW_KEYS);
+                    const wk_layout *mask, bool has_gradient) {
+  enum { FEW_QUERIES = 15, FEW_KEYS = 32 };
+  if (!fits(query, key, value, mask)) return false;
+  if (query->shape[query->ndim - 2] > FEW_QUERIES || key->shape[key->ndim - 2] <= FEW_KEYS)
+    return true;
+  return !has_gradient && query->stride[query->ndim - 1] == 1 && key->stride[key->ndim - 1] == 1 &&
+         value->stride[value->ndim - 1] == 1;
 }
 
 /* Both ops start with the same arguments. */

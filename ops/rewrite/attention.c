@@ -149,14 +149,12 @@ static bool find_attention(const wk_rewriter *r, const wk_step *mixing, attentio
   if (!scoring || mixing->args[2].flag || !read_factor(r, scoring, 0, false, &x[QUERY]) ||
       !read_factor(r, scoring, 1, true, &x[KEY]) || !read_factor(r, mixing, 1, false, &x[VALUE]))
     return false;
-  if (wk_result_of(r, softmax, 0)->layout.dtype != WK_FLOAT32 ||
-      !wk_suits_tiles(&x[QUERY].layout, &x[KEY].layout, &x[VALUE].layout,
-                      found->mask ? &found->mask->layout : NULL))
-    return false;
   skip_back(r, scoring, &x[QUERY], &found->scale);
   skip_back(r, scoring, &x[KEY], &found->scale);
   skip_back(r, mixing, &x[VALUE], NULL);
-  return true;
+  return wk_result_of(r, softmax, 0)->layout.dtype == WK_FLOAT32 &&
+         wk_suits_tiles(&x[QUERY].layout, &x[KEY].layout, &x[VALUE].layout,
+                        found->mask ? &found->mask->layout : NULL, false);
 }
 
 static wk_status fuse_products(wk_rewriter *r, const wk_step *mixing) {

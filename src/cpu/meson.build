@@ -42,6 +42,7 @@ core_sources += files(
 isa_sources = files(
   'isa/approximate.c',
   'isa/attention.c',
+  'isa/attention_few.c',
   'isa/bag.c',
   'isa/conv.c',
   'isa/conv_depthwise.c',

@@ -60,6 +60,10 @@ typedef struct wk_attention_kernels {
   int width, lanes;
   void (*forward)(const wk_head *head, int64_t first_query, const wk_head_scratch *scratch);
   void (*backward)(const wk_head *head, const wk_head_scratch *scratch);
+
+  /* The forward pass for fewer queries than lanes, if all rows are contiguous. Its `scores` and
+   * `features` have a row of whole vectors for each query. */
+  void (*forward_few)(const wk_head *head, const wk_head_scratch *scratch);
 } wk_attention_kernels;
 
 #endif

@@ -76,6 +76,23 @@ describe("attention in tiles", function()
     check(operands, wick.randn(4, 90, 70):transpose(2, 3), true)
   end)
 
+  it("serves a few queries against a long cache, with shared heads", function()
+    for _, case in ipairs {
+      { heads = 6, groups = 2, queries = 1, size = 40, mask = { 2, 6, 1, 603 } },
+      { heads = 40, groups = 1, queries = 1, size = 16, mask = { 603 }, threads = 3 },
+      { heads = 34, groups = 2, queries = 1, size = 7, mask = { 34, 1, 1 } },
+      { heads = 2, groups = 2, queries = 5, size = 33, mask = { 5, 603 } },
+      { heads = 4, groups = 1, queries = 2, size = 8, mask = { 603 }, is_causal = true },
+    } do
+      wick.set_num_threads(case.threads or 1)
+      local q, mask = wick.randn(2, case.heads, case.queries, case.size), wick.randn(case.mask)
+      local k = wick.randn(2, case.groups, 700, case.size):narrow(3, 1, 603)
+      local v = wick.randn(2, 603, case.groups, 19):transpose(2, 3)
+      local expected = by_definition(q:double(), k:double(), v:double(), mask, case.is_causal)
+      close(attend(q, k, v, mask, 0, case.is_causal, { enable_gqa = true }), expected:float(), NEAR)
+    end
+  end)
+
   it("gives zeros, and no gradient, for a query that sees no key", function()
     local x = wick.randn(40, 8, { requires_grad = true })
     local keys, allowed = wick.randn(50, 8), wick.arange(40):ne(20):unsqueeze(2)

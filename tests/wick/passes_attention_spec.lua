@@ -44,6 +44,8 @@ describe("the attention pass", function()
     local function weigh(a, b, added) return (scores(a, b) + added):softmax(-1) end
     assert(weigh(q, k, mask)[2]:isnan():all():item())
     check(weigh, "tiled_attention")
+    q = q:narrow(3, 1, 1)
+    check(weigh, "tiled_attention")
   end)
 
   it("leaves other softmaxes, dtypes and values that have another user", function()

@@ -268,5 +268,7 @@ static void backward(const wk_head *head, const wk_head_scratch *scratch) {
   store_sums(head, scratch->value_sums, WK_ATTENTION_GRAD_VALUE, head->value_size);
 }
 
-const wk_attention_kernels WK_ISA_SYMBOL(wk_attention_kernels) = {WIDTH, VEC_LANES, forward,
-                                                                  backward};
+void WK_ISA_SYMBOL(wk_attend_few)(const wk_head *head, const wk_head_scratch *scratch);
+
+const wk_attention_kernels WK_ISA_SYMBOL(wk_attention_kernels) = {
+    WIDTH, VEC_LANES, forward, backward, WK_ISA_SYMBOL(wk_attend_few)};

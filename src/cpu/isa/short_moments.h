@@ -5,21 +5,13 @@
 
 #include <math.h>
 
-#include "cpu/vec.h"
+#include "cpu/isa/vec_math.h"
 
 /* A normalised element is (x - centre) * scale + shift. */
 typedef struct lane_moments {
   vec centre, scale, shift;
   vec_int is_accurate;
 } lane_moments;
-
-/* Lane i of the result is the total of rows[i]. */
-VEC_INLINE vec sum_each(vec *rows) {
-  for (int count = VEC_LANES / 2; count > 0; count /= 2)
-    for (int i = 0; i < count; i++)
-      rows[i] = vec_evens(rows[2 * i], rows[2 * i + 1]) + vec_odds(rows[2 * i], rows[2 * i + 1]);
-  return rows[0];
-}
 
 /* Of up to VEC_LANES adjacent rows. */
 VEC_INLINE lane_moments short_moments(const float *x, int count, int size, bool is_centred,
@@ -33,7 +25,7 @@ VEC_INLINE lane_moments short_moments(const float *x, int count, int size, bool 
     for (int i = 0; r < count && i < whole; i += VEC_LANES) sum += vec_load(x + r * size + i);
     sums[r] = sum;
   }
-  if (is_centred) m.centre = sum_each(sums) * share;
+  if (is_centred) m.centre = vec_sum_each(sums) * share;
 
   /* The deviations are summed too, to get back what the rounding of the centre lost. */
   for (int r = 0; r < VEC_LANES; r++) {
@@ -47,8 +39,8 @@ VEC_INLINE lane_moments short_moments(const float *x, int count, int size, bool 
     }
     sums[r] = sum, squares[r] = square;
   }
-  vec offset = is_centred ? sum_each(sums) * share : vec_zero();
-  vec variance = sum_each(squares) * share - offset * offset, padded = variance + eps;
+  vec offset = is_centred ? vec_sum_each(sums) * share : vec_zero();
+  vec variance = vec_sum_each(squares) * share - offset * offset, padded = variance + eps;
   for (int r = 0; r < VEC_LANES; r++) m.scale[r] = 1 / sqrtf(padded[r]);
   m.shift = -offset * m.scale;
   m.is_accurate = (padded < INFINITY) & (padded > 1e-30F) & (offset * offset <= variance);

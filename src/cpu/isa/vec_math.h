@@ -1,9 +1,17 @@
-/* Functions of whole vectors, for loops in which the compiler would make long code of the scalar
- * ones. */
+/* Arithmetic on whole vectors that softmax, attention and the norms share. */
 #ifndef WK_CPU_ISA_VEC_MATH_H
 #define WK_CPU_ISA_VEC_MATH_H
 
-#include "cpu/vec.h"
+#include "cpu/isa/tiles.h"
+
+/* Lane i of the result is the total of rows[i], which are overwritten. */
+VEC_INLINE vec vec_sum_each(vec *rows) {
+  UNROLLED for (int i = 0; i < VEC_LANES - 1; i++) {
+    vec a = rows[2 * i % VEC_LANES], b = rows[(2 * i + 1) % VEC_LANES];
+    rows[i] = vec_evens(a, b) + vec_odds(a, b);
+  }
+  return rows[VEC_LANES - 2];
+}
 
 /* e^x * 2^lift for x up to 0, with the polynomial of wk_exp_f32. Results below 2^-126 become zero,
  * which also spares later arithmetic the cost of subnormal numbers. NaN passes through. */
