@@ -69,7 +69,7 @@ wick_command = executable(
   'wick',
   command_sources,
   link_with: binding,
-  dependencies: [core, lua, command_deps],
+  dependencies: [core, command_lua, command_deps],
   export_dynamic: true,
 )
 

@@ -1,5 +1,18 @@
 lua = dependency('lua5.4', 'lua-5.4', 'lua54', 'lua', version: ['>=5.4', '<5.5'])
+
+# The command carries its own Lua if it can, as the stock interpreter does: calls into it are faster.
+command_lua = dependency('lua5.4', static: true, required: false)
+if not command_lua.found() or command_lua.version() != lua.version()
+  command_lua = lua
+endif
+
 embed_lua = files('../scripts/generate/embed_lua.py')
+
+# Bytecode suits only machines like the one that made it.
+lua_compiler = find_program('lua5.4', required: false, native: true)
+if meson.is_cross_build() or not lua_compiler.found()
+  lua_compiler = 'none'
+endif
 
 subdir('wick')
 
@@ -51,13 +64,14 @@ binding = static_library(
   custom_target(
     input: lua_modules,
     output: 'library_modules.c',
-    command: [python, embed_lua, '@OUTPUT@', 'wk_library_modules', '@INPUT@'],
+    command: [python, embed_lua, lua_compiler, '@OUTPUT@', 'wk_library_modules', '@INPUT@'],
     depend_files: embed_lua,
   ),
   dependencies: [
     core.partial_dependency(compile_args: true, includes: true, sources: true),
     lua.partial_dependency(compile_args: true, includes: true),
   ],
+  c_args: cc.get_supported_arguments('-fno-plt'),
   pic: true,
 )
 

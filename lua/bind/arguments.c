@@ -231,13 +231,31 @@ static void read_options(wk_lua_call *call, int table) {
   }
 }
 
-void wk_lua_read_arguments(wk_lua_call *call, int count) {
+/* The commonest call, in the fewest calls of Lua: a live tensor for each of the first parameters.
+ */
+static bool read_tensors_alone(wk_lua_call *call, int count) {
+  const wk_schema *schema = call->op->schema;
+  if (count > schema->param_count) return false;
+  for (int i = 0; i < count; i++)
+    if (schema->params[i].type != WK_PARAM_TENSOR || schema->params[i].named_only) return false;
+  wk_tensor *tensors[WK_MAX_ARGS];
+  if (!wk_lua_to_tensors(call->L, call->state, 1, count, tensors)) return false;
+  for (int i = 0; i < schema->param_count; i++)
+    call->args[i] = i < count ? wk_operand(tensors[i]) : wk_none();
+  return true;
+}
+
+static __attribute__((noinline)) void read_any(wk_lua_call *call, int count) {
   memset(call->args, 0, sizeof call->args);
-  call->dest_index = call->spare_used = 0;
-  call->requires_grad = false;
   bool has_options = ends_with_options(call, count);
   call->positional = count - has_options;
   while (call->positional > 0 && lua_isnil(call->L, call->positional)) call->positional--;
   read_positional(call, call->positional);
   if (has_options) read_options(call, count);
+}
+
+void wk_lua_read_arguments(wk_lua_call *call, int count) {
+  call->dest_index = call->spare_used = 0;
+  call->requires_grad = false;
+  if (count == 0 || !read_tensors_alone(call, count)) read_any(call, count);
 }

@@ -6,8 +6,7 @@
 
 static int run_embedded(lua_State *L) {
   const wk_embedded *entry = lua_touserdata(L, lua_upvalueindex(1));
-  if (luaL_loadbufferx(L, (const char *)entry->source, entry->size, entry->chunk_name, "t"))
-    return lua_error(L);
+  if (luaL_loadbufferx(L, entry->code, entry->size, entry->chunk_name, "bt")) return lua_error(L);
   lua_pushstring(L, entry->module);
   lua_call(L, 1, 1);
   return 1;

@@ -11,7 +11,7 @@
 
 typedef struct wk_embedded {
   const char *module, *chunk_name;
-  const unsigned char *source;
+  const char *code; /* bytecode, or source if the build could not run Lua */
   size_t size;
 } wk_embedded;
 

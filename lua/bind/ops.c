@@ -9,6 +9,7 @@
 
 /* The second upvalue of each op's function. */
 typedef struct op_form {
+  wk_lua_state *state;
   const wk_op *op;
   bool in_place;
   int most_arguments; /* Lua gives a unary metamethod its operand twice */
@@ -115,7 +116,8 @@ static int call_op(lua_State *L) {
   int result_count = schema->returns == WK_RETURNS_VALUES ? schema->result_count : 1;
   wk_lua_call call;
   call.L = L;
-  call.state = wk_lua_enter(L);
+  call.state = form->state;
+  wk_lua_pace_collector(L, call.state);
   call.op = form->op;
   call.function = form->function;
   for (bool first_try = true;; first_try = false) {
@@ -144,7 +146,7 @@ static const char *push_op(lua_State *L, wk_lua_state *state, const wk_op *op, b
   size_t length = strlen(op->name);
   lua_pushlightuserdata(L, state);
   op_form *form = lua_newuserdatauv(L, sizeof *form + length + 2, 0);
-  *form = (op_form){op, in_place, most_arguments};
+  *form = (op_form){state, op, in_place, most_arguments};
   memcpy(form->function, op->name, length);
   memcpy(form->function + length, in_place ? "_" : "\0", 2);
   lua_pushcclosure(L, call_op, 2);

@@ -80,12 +80,8 @@ static int takes_as_given(lua_State *L) {
   return 1;
 }
 
-/* core.run_program(handle, tensor...) gives the outputs. */
-static int run_program(lua_State *L) {
-  wk_lua_state *state = wk_lua_enter(L);
-  wk_program *program = wk_lua_check_program(L, 1);
-  wk_tensor *few[FEW_INPUTS], **inputs = read_inputs(L, state, program, few);
-  if (!inputs) wk_lua_fail(L, "program", "takes %d tensors", program->inputs.count);
+static int push_outputs(lua_State *L, wk_lua_state *state, wk_program *program,
+                        wk_tensor *const *inputs) {
   int count = program->outputs.count;
   luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
   int first = lua_gettop(L) + 1;
@@ -107,7 +103,8 @@ static int run_program(lua_State *L) {
   for (int i = 0; status == WK_OK && i < count; i++) {
     wk_tensor *result = results.items[i];
     if (result && (!result->is_number || result->trace)) {
-      *(wk_tensor **)lua_touserdata(L, first + i) = wk_tensor_retain(result);
+      *(wk_tensor **)lua_touserdata(L, first + i) = result;
+      results.items[i] = NULL;
       continue;
     }
     if (result)
@@ -119,6 +116,62 @@ static int run_program(lua_State *L) {
   wk_tensors_clear(&results);
   wk_lua_try(L, NULL, status);
   return count;
+}
+
+/* core.run_program(handle, tensor...) gives the outputs. */
+static int run_program(lua_State *L) {
+  wk_lua_state *state = wk_lua_enter(L);
+  wk_program *program = wk_lua_check_program(L, 1);
+  wk_tensor *few[FEW_INPUTS], **inputs = read_inputs(L, state, program, few);
+  if (!inputs) wk_lua_fail(L, "program", "takes %d tensors", program->inputs.count);
+  return push_outputs(L, state, program, inputs);
+}
+
+/* The upvalues of call_program, after the state. */
+enum { GENERAL_CALL = 2, HANDLE_KEY, FLAT_KEY };
+
+/* Pushes two fields of the object at 1. NULL unless it has a handle, and gives tensors alone. */
+static wk_program *flat_program(lua_State *L, const wk_lua_state *state) {
+  if (!lua_istable(L, 1)) return NULL;
+  lua_pushvalue(L, lua_upvalueindex(FLAT_KEY));
+  lua_rawget(L, 1);
+  if (!lua_toboolean(L, -1)) return NULL;
+  lua_pushvalue(L, lua_upvalueindex(HANDLE_KEY));
+  if (lua_rawget(L, 1) != LUA_TUSERDATA || !lua_getmetatable(L, -1)) return NULL;
+  bool is_handle = lua_topointer(L, -1) == state->program_metatable;
+  return is_handle ? *(wk_program **)lua_touserdata(L, -2) : NULL;
+}
+
+static bool any_is_traced(int count, wk_tensor *const *tensors) {
+  for (int i = 0; i < count; i++)
+    if (tensors[i]->trace) return true;
+  return false;
+}
+
+static int call_program(lua_State *L) {
+  wk_lua_state *state = wk_lua_enter(L);
+  int count = lua_gettop(L) - 1;
+  wk_tensor *inputs[FEW_INPUTS];
+  bool is_plain = !state->ctx->tracer && count <= FEW_INPUTS &&
+                  wk_lua_to_tensors(L, state, 2, count, inputs) && !any_is_traced(count, inputs);
+  wk_program *program = is_plain ? flat_program(L, state) : NULL;
+  if (program && program->inputs.count == count) return push_outputs(L, state, program, inputs);
+  lua_settop(L, count + 1);
+  lua_pushvalue(L, lua_upvalueindex(GENERAL_CALL));
+  lua_insert(L, 1);
+  lua_call(L, count + 1, LUA_MULTRET);
+  return lua_gettop(L);
+}
+
+/* core.program_caller(general) gives the __call of program objects. It runs one that is given a
+ * tensor for each input without entering Lua, and leaves all other calls to `general`. */
+static int program_caller(lua_State *L) {
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushvalue(L, 1);
+  lua_pushliteral(L, "_handle");
+  lua_pushliteral(L, "_is_flat");
+  lua_pushcclosure(L, call_program, FLAT_KEY);
+  return 1;
 }
 
 /* core.is_current(handle, ...) says whether a new trace with these arguments would be the same. */
@@ -237,6 +290,7 @@ void wk_open_program(lua_State *L, wk_lua_state *state) {
       {"check_options", check_options},
       {"takes_as_given", takes_as_given},
       {"run_program", run_program},
+      {"program_caller", program_caller},
       {"is_current", is_current},
       {"share_arenas", share_arenas},
       {"foresee", foresee},
@@ -246,6 +300,10 @@ void wk_open_program(lua_State *L, wk_lua_state *state) {
       {NULL, NULL},
   };
   wk_lua_set_functions(L, state, FUNCTIONS);
+  wk_lua_push_program_box(L);
+  lua_getmetatable(L, -1);
+  state->program_metatable = lua_topointer(L, -1);
+  lua_pop(L, 2);
   lua_createtable(L, wk_pass_count, 0);
   for (int i = 0; i < wk_pass_count; i++) {
     lua_pushstring(L, wk_passes[i].name);

@@ -11,6 +11,13 @@ enum { LEAST_GARBAGE_BUDGET = 8 << 20, BUDGET_PER_LUA_BYTE = 4 };
  * ones are reused while they are still in the processor's cache. */
 enum { LEAST_BOX_BUDGET = 512, LUA_BYTES_PER_BOX = 512 };
 
+/* A generational step visits only young objects, so it is worth taking after a part of that count,
+ * once the garbage is about to outgrow the cache. */
+enum { EARLY_SHARE = 4, EARLY_BYTES = 448 << 10 };
+
+/* Far more than it needs, so that the keys which every op looks up seldom collide. */
+enum { METATABLE_ROOM = 256 };
+
 static const char STATE_KEY = 0;
 
 static int close_state(lua_State *L) {
@@ -44,7 +51,7 @@ wk_lua_state *wk_lua_open_state(lua_State *L) {
   wk_lua_try(L, "wick", wk_context_new(&state->ctx));
   wk_lua_push_weak_table(L, "k");
   state->modes_ref = luaL_ref(L, LUA_REGISTRYINDEX);
-  lua_newtable(L);
+  lua_createtable(L, 0, METATABLE_ROOM);
   state->tensor_metatable = lua_topointer(L, -1);
   state->tensor_metatable_ref = luaL_ref(L, LUA_REGISTRYINDEX);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &STATE_KEY);
@@ -78,18 +85,42 @@ static void settle(lua_State *L, wk_lua_state *state) {
       stats.limit ? wk_min(budget, (stats.limit - stats.live_bytes) / 4) : budget;
   state->settled_bytes = stats.total_bytes;
   state->box_budget = wk_max(lua_bytes / LUA_BYTES_PER_BOX, LEAST_BOX_BUDGET);
+  state->early_boxes = state->box_budget - state->box_budget / EARLY_SHARE;
   state->boxes_until_collection = state->box_budget;
 }
 
-static void collect(lua_State *L, wk_lua_state *state, int64_t growth) {
-  /* The host may have stopped the collector, or this may be a finaliser. */
-  if (lua_gc(L, LUA_GCISRUNNING) == 1 && state->garbage_budget > 0) {
-    wk_lua_loosen_callbacks(L, state);
-    lua_gc(L, LUA_GCSTEP, (int)wk_min(wk_max(growth / 1024, 1), 1 << 20));
-    /* A step reaches neither aged objects nor those marked earlier in the cycle. */
-    if (wk_heap_total_bytes(state->ctx->heap) - state->settled_bytes > growth / 2)
-      lua_gc(L, LUA_GCCOLLECT);
+/* Lua tells its mode only when it is set. Leaving the incremental one costs a cycle, so once. */
+static bool is_generational(lua_State *L, wk_lua_state *state) {
+  if (!state->was_incremental && lua_gc(L, LUA_GCGEN, 0, 0) == LUA_GCINC) {
+    lua_gc(L, LUA_GCINC, 0, 0, 0);
+    state->was_incremental = true;
   }
+  return !state->was_incremental;
+}
+
+/* The host may have stopped the collector, or this may be a finaliser. */
+static bool may_collect(lua_State *L, const wk_lua_state *state) {
+  return lua_gc(L, LUA_GCISRUNNING) == 1 && state->garbage_budget > 0;
+}
+
+/* Says whether the step freed half of the growth. */
+static bool step(lua_State *L, wk_lua_state *state, int64_t kilobytes, int64_t growth) {
+  wk_lua_loosen_callbacks(L, state);
+  lua_gc(L, LUA_GCSTEP, (int)wk_min(wk_max(kilobytes, 1), 1 << 20));
+  return wk_heap_total_bytes(state->ctx->heap) - state->settled_bytes <= growth / 2;
+}
+
+/* A debt of Lua's whole heap is sure to bring a step on. One that fails is not tried again. */
+static __attribute__((noinline)) void step_early(lua_State *L, wk_lua_state *state,
+                                                 int64_t growth) {
+  if (!may_collect(L, state) || !is_generational(L, state) ||
+      !step(L, state, lua_gc(L, LUA_GCCOUNT), growth))
+    state->early_boxes = 0;
+}
+
+static __attribute__((noinline)) void collect(lua_State *L, wk_lua_state *state, int64_t growth) {
+  /* A step reaches neither aged objects nor those marked earlier in the cycle. */
+  if (may_collect(L, state) && !step(L, state, growth / 1024, growth)) lua_gc(L, LUA_GCCOLLECT);
   settle(L, state);
 }
 
@@ -98,14 +129,14 @@ static wk_context *open_context(lua_State *L, wk_lua_state *state) {
   return state->ctx;
 }
 
-wk_lua_state *wk_lua_enter(lua_State *L) {
-  wk_lua_state *state = wk_lua_state_of(L);
+void wk_lua_pace_collector(lua_State *L, wk_lua_state *state) {
   int64_t growth = wk_heap_total_bytes(open_context(L, state)->heap) - state->settled_bytes;
   if (growth >= state->garbage_budget || state->boxes_until_collection <= 0)
     collect(L, state, growth);
+  else if (growth >= EARLY_BYTES && state->boxes_until_collection <= state->early_boxes)
+    step_early(L, state, growth);
   else if (growth < 0)
     state->settled_bytes += growth;
-  return state;
 }
 
 bool wk_lua_reclaim(lua_State *L, wk_lua_state *state) {

@@ -11,6 +11,7 @@ typedef struct wk_lua_state {
   struct wk_background *background; /* NULL until a run is started */
   const void *tensor_metatable;
   int tensor_metatable_ref;
+  const void *program_metatable;
 
   int modes_ref;  /* a weak table from coroutines to their modes */
   int mode_depth; /* over all coroutines; while it is 0 the table need not be read */
@@ -19,6 +20,8 @@ typedef struct wk_lua_state {
   int64_t settled_bytes, garbage_budget;
   int64_t boxes_until_collection; /* falls with each tensor pushed, rises with each finalised */
   int64_t box_budget;
+  int64_t early_boxes;  /* from this count down, a cheaper step may come first */
+  bool was_incremental; /* the collector, at some collection */
 
   /* See callbacks.h. */
   int callbacks_ref, callback_count;
@@ -48,7 +51,12 @@ void wk_lua_push_weak_table(lua_State *L, const char *mode);
 void *wk_lua_push_owner(lua_State *L, const char *type, lua_CFunction release);
 
 /* Begins a function that may allocate: lets the collector catch up, and gives the state. */
-wk_lua_state *wk_lua_enter(lua_State *L);
+void wk_lua_pace_collector(lua_State *L, wk_lua_state *state);
+static inline wk_lua_state *wk_lua_enter(lua_State *L) {
+  wk_lua_state *state = wk_lua_state_of(L);
+  wk_lua_pace_collector(L, state);
+  return state;
+}
 
 /* The context, in the running coroutine's modes. Ask just before a core call. */
 wk_context *wk_lua_context(lua_State *L, wk_lua_state *state);

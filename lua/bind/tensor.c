@@ -132,7 +132,9 @@ void wk_lua_unwrap_number(lua_State *L, wk_lua_state *state) {
 
 void wk_lua_run(lua_State *L, wk_lua_state *state, const char *function, const wk_op *op, int count,
                 const wk_value *args) {
-  wk_tensor **box = wk_lua_push_box(L, state);
+  wk_tensor *none = NULL;
+  bool gives_nothing = op->schema->returns == WK_RETURNS_VALUES && op->schema->result_count == 0;
+  wk_tensor **box = gives_nothing ? &none : wk_lua_push_box(L, state);
   wk_context *ctx = wk_lua_context(L, state);
   wk_tensors results;
   wk_tensors_init(&results);
@@ -142,8 +144,8 @@ void wk_lua_run(lua_State *L, wk_lua_state *state, const char *function, const w
   wk_tensors_clear(&results);
   wk_lua_try(L, function, status);
   if (*box) return;
+  if (!gives_nothing) lua_pop(L, 1);
   lua_pushnil(L);
-  lua_replace(L, -2);
 }
 
 /* ---- Sizes ---- */

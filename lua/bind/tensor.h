@@ -18,7 +18,21 @@ wk_tensor **wk_lua_to_box(lua_State *L, wk_lua_state *state, int index);
 /* The tensor at an index, or NULL for another kind of value. Raises for a freed one. */
 wk_tensor *wk_lua_to_tensor(lua_State *L, wk_lua_state *state, const char *function, int index);
 
-/* The same, but raises for any other value. */
+/* Whether `count` values from `first` on are all tensors that have not been freed. Never raises. */
+static inline bool wk_lua_to_tensors(lua_State *L, const wk_lua_state *state, int first, int count,
+                                     wk_tensor **tensors) {
+  for (int i = 0; i < count; i++) {
+    wk_tensor **box = lua_touserdata(L, first + i);
+    if (!box || !lua_getmetatable(L, first + i)) return false;
+    bool is_tensor = lua_topointer(L, -1) == state->tensor_metatable;
+    lua_pop(L, 1);
+    if (!is_tensor || !*box) return false;
+    tensors[i] = *box;
+  }
+  return true;
+}
+
+/* As wk_lua_to_tensor, but raises for any other value. */
 wk_tensor *wk_lua_check_tensor(lua_State *L, wk_lua_state *state, const char *function, int index);
 
 /* Raises unless Lua may read the elements, and waits for the runs that write them. */

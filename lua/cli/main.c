@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "lua/cli/allocator.h"
 #include "lua/cli/cli.h"
 #include "wick_lua.h"
 
@@ -87,6 +88,7 @@ int main(int argc, char **argv) {
     fputs("wick: not enough memory\n", stderr);
     return EXIT_FAILURE;
   }
+  wk_keep_small_blocks(L);
   lua_pushcfunction(L, run_command);
   lua_pushlightuserdata(L, (void *)argv);
   int status = EXIT_FAILURE;

@@ -19,11 +19,11 @@ command_modules = files(
 )
 
 command_sources = [
-  files('editor.c', 'main.c', 'system.c'),
+  files('allocator.c', 'editor.c', 'main.c', 'system.c'),
   custom_target(
     input: command_modules,
     output: 'command_modules.c',
-    command: [python, embed_lua, '@OUTPUT@', 'wk_command_modules', '@INPUT@'],
+    command: [python, embed_lua, lua_compiler, '@OUTPUT@', 'wk_command_modules', '@INPUT@'],
     depend_files: embed_lua,
   ),
 ]

@@ -1,15 +1,33 @@
 """Compile Lua sources into C, so that a host ships one file.
 
-Usage: embed_lua.py OUTPUT TABLE_NAME SOURCE...
+Usage: embed_lua.py LUA OUTPUT TABLE_NAME SOURCE...
+
+LUA is an interpreter that turns them into bytecode, which loads several times faster.
+With "none" they go in as text.
 """
 
 from __future__ import annotations
 
+import re
+import subprocess
 import sys
 from pathlib import Path
 
 LUA_ROOT = Path(__file__).resolve().parents[2] / "lua"
-BYTES_PER_LINE = 32
+CHUNK_PREFIX = "=[wick]/"  # as WK_CHUNK_PREFIX
+BYTES_PER_LINE = 1024
+ESCAPES = [
+    chr(byte) if re.match(rb"[\w ]", bytes([byte])) else f"\\{byte:03o}" for byte in range(256)
+]
+
+# Takes a path on each line. Line numbers and names stay in the bytecode, for messages.
+COMPILER = f"""
+for path in io.lines() do
+  local file <close> = assert(io.open(path, "rb"))
+  local code = string.dump(assert(load(file:read "a", "{CHUNK_PREFIX}" .. path, "t")))
+  io.write(string.pack("<s4", code))
+end
+"""
 
 
 def module_name(path: Path) -> str:
@@ -19,12 +37,24 @@ def module_name(path: Path) -> str:
     return ".".join(parts if parts[0] == "wick" else ["wick", *parts])
 
 
-def byte_array(name: str, data: bytes) -> str:
+def compile_all(lua: str, paths: list[Path]) -> list[bytes]:
+    listing = "".join(f"{path}\n" for path in paths).encode()
+    command = [lua, "-E", "-e", COMPILER]
+    rest = subprocess.check_output(command, input=listing, cwd=LUA_ROOT)
+    chunks = []
+    while rest:
+        end = 4 + int.from_bytes(rest[:4], "little")
+        chunks.append(rest[4:end])
+        rest = rest[end:]
+    return chunks
+
+
+def string_literal(name: str, data: bytes) -> str:
     lines = (
-        ",".join(map(str, data[start : start + BYTES_PER_LINE]))
+        "".join(ESCAPES[byte] for byte in data[start : start + BYTES_PER_LINE])
         for start in range(0, len(data), BYTES_PER_LINE)
     )
-    return f"static const unsigned char {name}[] = {{\n" + ",\n".join(lines) + "};"
+    return f"static const char {name}[] =\n" + "\n".join(f'"{line}"' for line in lines) + ";"
 
 
 def opener(module: str) -> str:
@@ -34,13 +64,17 @@ def opener(module: str) -> str:
 
 
 def main() -> None:
-    output, table, *sources = sys.argv[1:]
+    lua, output, table, *sources = sys.argv[1:]
+    paths = [Path(source).resolve().relative_to(LUA_ROOT) for source in sources]
+    if lua == "none":
+        chunks = [(LUA_ROOT / path).read_bytes() for path in paths]
+    else:
+        chunks = compile_all(lua, paths)
     parts, rows = ['#include "lua/bind/embedded.h"'], []
-    for number, source in enumerate(sources):
-        path = Path(source).resolve().relative_to(LUA_ROOT)
-        module, array = module_name(path), f"source_{number}"
-        parts.append(byte_array(array, Path(source).read_bytes()))
-        rows.append(f'  {{"{module}", WK_CHUNK_PREFIX "{path}", {array}, sizeof {array}}},')
+    for number, path in enumerate(paths):
+        module, array = module_name(path), f"code_{number}"
+        parts.append(string_literal(array, chunks[number]))
+        rows.append(f'  {{"{module}", WK_CHUNK_PREFIX "{path}", {array}, sizeof {array} - 1}},')
         if path.parts[0] == "wick" and module != "wick":
             parts.append(opener(module))
     parts += [f"const wk_embedded {table}[] = {{", *rows, "  {NULL, NULL, NULL, 0},", "};", ""]

@@ -1,6 +1,7 @@
 #include "autograd/engine.h"
 
 #include "autograd/hooks.h"
+#include "base/counting.h"
 #include "generated/ops.h"
 #include "op/dispatch.h"
 #include "op/pending.h"
@@ -76,7 +77,7 @@ static wk_status find_nodes(engine *e, int root_count, wk_tensor *const *roots) 
     if (node == previous) continue;
     previous = node;
     WK_TRY(WK_PUSH(e->ctx->heap, e->visits, (visit){.node = node, .first_slot = e->slot_count}));
-    atomic_fetch_add_explicit(&node->history.refs, 1, memory_order_relaxed);
+    WK_COUNT(&node->history.refs, 1);
     e->slot_count += node->output_count;
     if (ends_pass(e, node)) continue;
     e->most_edges = (int)wk_max(e->most_edges, node->edge_count);

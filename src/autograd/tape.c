@@ -2,6 +2,7 @@
 
 #include "autograd/hooks.h"
 #include "autograd/recorded.h"
+#include "base/counting.h"
 #include "generated/ops.h"
 #include "op/dispatch.h"
 #include "op/pending.h"
@@ -17,7 +18,7 @@ static void destroy_nodes(wk_history *history) {
     dead = node->next_dead;
     for (int i = 0; i < node->edge_count; i++) {
       wk_tape_node *older = node->edges[i].node;
-      if (!older || atomic_fetch_sub(&older->history.refs, 1) != 1) continue;
+      if (!older || !wk_drop_reference(&older->history.refs)) continue;
       older->next_dead = dead;
       dead = older;
     }
@@ -28,7 +29,7 @@ static void destroy_nodes(wk_history *history) {
 }
 
 static wk_edge retained(wk_edge edge) {
-  if (edge.node) atomic_fetch_add_explicit(&edge.node->history.refs, 1, memory_order_relaxed);
+  if (edge.node) WK_COUNT(&edge.node->history.refs, 1);
   return edge;
 }
 
@@ -56,7 +57,7 @@ wk_status wk_tape_node_new(wk_context *ctx, const wk_tape_class *class, const ch
     made->edges[i] = retained(edge);
   }
   made->class = class;
-  made->sequence = atomic_fetch_add_explicit(&sequence, 1, memory_order_relaxed);
+  made->sequence = WK_COUNT(&sequence, 1) - 1;
   *node = made;
   return WK_OK;
 }

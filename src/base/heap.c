@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/counting.h"
+#include "base/sanitizer.h"
 
 enum {
   CACHE_SLOTS = 256,
@@ -13,18 +15,9 @@ enum {
 
   /* A collector frees headers by the hundred, which is more than malloc keeps at hand. */
   SPARE_STEP = 64,
-  SPARE_SIZES = 32,
+  SPARE_SIZES = 64,
   SPARE_BYTES = 2 << 20,
 };
-
-/* Reused blocks would hide their misuse from the sanitizer. */
-#ifdef __SANITIZE_ADDRESS__
-#define KEEPS_SPARES false
-#elif defined(__has_feature)
-#define KEEPS_SPARES (!__has_feature(address_sanitizer))
-#else
-#define KEEPS_SPARES true
-#endif
 
 /* Larger requests cannot succeed, and refusing them keeps later sums from overflowing. */
 static const int64_t LARGEST_BLOCK = INT64_C(1) << 40;
@@ -41,7 +34,7 @@ struct wk_heap {
   _Atomic int64_t live_bytes, peak_bytes, allocations, limit, fail_countdown;
 
   /* Whoever finds the cache busy goes to malloc, so nothing waits here, even after a fork. */
-  atomic_flag cache_busy;
+  atomic_bool cache_busy;
   bool closed;
   int cached_count;
   int64_t cached_bytes;
@@ -52,22 +45,28 @@ struct wk_heap {
 
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
-#define ADD(field, amount) (atomic_fetch_add(&(field), amount) + (amount))
+#define ADD(field, amount) WK_COUNT(&(field), amount)
 
-static bool enter_cache(wk_heap *heap) { return !atomic_flag_test_and_set(&heap->cache_busy); }
-
-static void leave_cache(wk_heap *heap) {
-  atomic_flag_clear_explicit(&heap->cache_busy, memory_order_release);
+static bool enter_cache(wk_heap *heap) {
+  if (wk_is_only_thread()) return !LOAD(heap->cache_busy);
+  return !atomic_exchange(&heap->cache_busy, true);
 }
 
-static bool is_small(int64_t size) { return KEEPS_SPARES && size <= SPARE_SIZES * SPARE_STEP; }
+static void leave_cache(wk_heap *heap) {
+  atomic_store_explicit(&heap->cache_busy, false, memory_order_release);
+}
 
-static block *take_spare(wk_heap *heap, int64_t size) {
+static bool is_small(int64_t size) {
+  return !WK_CHECKS_ADDRESSES && size <= SPARE_SIZES * SPARE_STEP;
+}
+
+static inline block *take_spare(wk_heap *heap, int64_t size) {
   if (!enter_cache(heap)) return NULL;
   block *spare = heap->spares[size / SPARE_STEP];
   if (spare) {
     heap->spares[size / SPARE_STEP] = spare->next_spare;
     heap->spare_bytes -= size;
+    __builtin_prefetch(spare->next_spare, 1);
   }
   leave_cache(heap);
   return spare;
@@ -116,7 +115,7 @@ static block *reuse(wk_heap *heap, int64_t size) {
   return found;
 }
 
-static bool keep(wk_heap *heap, block *freed) {
+static __attribute__((noinline)) bool keep(wk_heap *heap, block *freed) {
   if (!enter_cache(heap)) return false;
   int64_t room = cache_allowance(heap) - freed->size;
   bool kept = !heap->closed && room >= 0;
@@ -148,7 +147,7 @@ static void drop_cache(wk_heap *heap, bool closing) {
   leave_cache(heap);
 }
 
-static void discharge(wk_heap *heap, int64_t bytes) {
+static inline void discharge(wk_heap *heap, int64_t bytes) {
   if (ADD(heap->total_bytes, -bytes) != 0) return;
   free_kept_blocks(heap);
   free(heap);
@@ -193,25 +192,32 @@ static bool is_cacheable(int64_t size, int64_t data_bytes) {
   return data_bytes > 0 && size >= SMALLEST_CACHED;
 }
 
-static void *obtain(wk_heap *heap, int64_t size, int64_t data_bytes) {
+/* Rounds `size` up if the block may be cached. */
+static __attribute__((noinline)) block *find_block(wk_heap *heap, int64_t *size,
+                                                   int64_t data_bytes) {
+  block *found = NULL;
+  if (is_cacheable(*size, data_bytes)) {
+    /* Sixteen sizes to each doubling, so that nearly equal requests share blocks. */
+    *size = wk_round_up(*size, INT64_C(1) << (59 - __builtin_clzll(*size)));
+    found = reuse(heap, *size);
+  }
+  if (!found) found = malloc(*size);
+  if (found) return found;
+  drop_cache(heap, false);
+  return malloc(*size);
+}
+
+static inline void *obtain(wk_heap *heap, int64_t size, int64_t data_bytes) {
   if (LOAD(heap->fail_countdown) > 0 && ADD(heap->fail_countdown, -1) == 0) return refuse(size);
   block *fresh = NULL;
   if (is_small(size)) {
-    size = wk_round_up(size, SPARE_STEP);
+    size = (size + SPARE_STEP - 1) & -SPARE_STEP;
     fresh = take_spare(heap, size);
-  } else if (is_cacheable(size, data_bytes)) {
-    /* Sixteen sizes to each doubling, so that nearly equal requests share blocks. */
-    size = wk_round_up(size, INT64_C(1) << (59 - __builtin_clzll(size)));
-    fresh = reuse(heap, size);
   }
-  if (!fresh) fresh = malloc(size);
-  if (!fresh) {
-    drop_cache(heap, false);
-    fresh = malloc(size);
-  }
+  if (!fresh) fresh = find_block(heap, &size, data_bytes);
   if (!fresh) return refuse(size);
   *fresh = (block){heap, size, data_bytes, NULL};
-  atomic_fetch_add_explicit(&heap->total_bytes, size, memory_order_relaxed);
+  ADD(heap->total_bytes, size);
   return fresh + 1;
 }
 
@@ -243,7 +249,7 @@ void *wk_alloc_data(wk_heap *heap, size_t header, int64_t bytes, void **data) {
   else
     memory = obtain(heap, (int64_t)(sizeof(block) + header) + WK_ALIGNMENT + bytes, bytes);
   if (!memory) {
-    atomic_fetch_sub(&heap->live_bytes, bytes);
+    ADD(heap->live_bytes, -bytes);
     return NULL;
   }
   /* Statistics: a lost update between threads is not worth a locked instruction. */
@@ -257,7 +263,7 @@ void wk_free(void *memory) {
   if (!memory) return;
   block *freed = (block *)memory - 1;
   block was = *freed;
-  if (was.data_bytes > 0) atomic_fetch_sub(&was.heap->live_bytes, was.data_bytes);
+  if (was.data_bytes > 0) ADD(was.heap->live_bytes, -was.data_bytes);
   bool kept = is_small(was.size) ? keep_spare(was.heap, freed)
                                  : is_cacheable(was.size, was.data_bytes) && keep(was.heap, freed);
   if (!kept) free(freed);

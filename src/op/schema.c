@@ -182,7 +182,8 @@ wk_status wk_check_device(const char *name) {
                  name);
 }
 
-static wk_status bind_one(wk_scope *s, const wk_op *op, const wk_param *param, wk_value *value) {
+static __attribute__((noinline)) wk_status bind_one(wk_scope *s, const wk_op *op,
+                                                    const wk_param *param, wk_value *value) {
   if (param->choices && value->kind == WK_STRING) return bind_choice(param, value);
   switch (param->type) {
   case WK_PARAM_TENSOR: return bind_tensor(s, op, param, value);
@@ -220,6 +221,13 @@ static wk_status check_dtype(const wk_op *op, const wk_value *args) {
                  wk_dtype_name(args[0].tensor->dtype));
 }
 
+/* The commonest arguments, which pass all checks as they are. */
+static bool is_bound(const wk_param *param, const wk_value *value) {
+  if (value->kind == WK_TENSOR) return param->type == WK_PARAM_TENSOR && !value->tensor->trace;
+  if (value->kind == WK_FLAG) return param->type == WK_PARAM_BOOL;
+  return value->kind == WK_INT && param->type == WK_PARAM_SCALAR && value->integer == 1;
+}
+
 wk_status wk_bind_args(wk_scope *s, const wk_op *op, int count, const wk_value *given,
                        wk_value *args) {
   const wk_schema *schema = op->schema;
@@ -228,6 +236,7 @@ wk_status wk_bind_args(wk_scope *s, const wk_op *op, int count, const wk_value *
   for (int i = 0; i < schema->param_count; i++) {
     const wk_param *param = &schema->params[i];
     args[i] = i < count && wk_given(given[i]) ? given[i] : param->fallback;
+    if (is_bound(param, &args[i])) continue;
     if (wk_given(args[i]))
       WK_TRY(bind_one(s, op, param, &args[i]));
     else

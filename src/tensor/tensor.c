@@ -2,10 +2,7 @@
 
 #include <limits.h>
 
-/* The only holder need not lock the bus: nobody else can raise the count. */
-static bool drop_reference(atomic_int *refs) {
-  return atomic_load_explicit(refs, memory_order_acquire) == 1 || atomic_fetch_sub(refs, 1) == 1;
-}
+#include "base/counting.h"
 
 static _Atomic uint64_t era;
 
@@ -28,12 +25,12 @@ uint64_t wk_storage_serial(wk_storage *storage) {
 }
 
 wk_storage *wk_storage_retain(wk_storage *storage) {
-  if (storage) atomic_fetch_add_explicit(&storage->refs, 1, memory_order_relaxed);
+  if (storage) WK_COUNT(&storage->refs, 1);
   return storage;
 }
 
 void wk_storage_release(wk_storage *storage) {
-  if (!storage || !drop_reference(&storage->refs)) return;
+  if (!storage || !wk_drop_reference(&storage->refs)) return;
   if (storage->release) storage->release(storage->owner);
   wk_free(storage);
 }
@@ -148,12 +145,12 @@ wk_status wk_tensor_borrow(wk_context *ctx, wk_dtype dtype, int ndim, const int6
 }
 
 wk_tensor *wk_tensor_retain(wk_tensor *tensor) {
-  if (tensor) atomic_fetch_add_explicit(&tensor->refs, 1, memory_order_relaxed);
+  if (tensor) WK_COUNT(&tensor->refs, 1);
   return tensor;
 }
 
 void wk_history_release(wk_history *history) {
-  if (history && drop_reference(&history->refs)) history->destroy(history);
+  if (history && wk_drop_reference(&history->refs)) history->destroy(history);
 }
 
 /* Releases all but the gradient and the base. */
@@ -183,7 +180,7 @@ void wk_tensor_release(wk_tensor *tensor) {
    * waits for its gradient's turn in a list that is linked through `base`. */
   wk_tensor *waiting = NULL;
   for (;;) {
-    while (tensor && drop_reference(&tensor->refs)) {
+    while (tensor && wk_drop_reference(&tensor->refs)) {
       wk_tensor *base = tensor->base;
       release_parts(tensor, tensor);
       tensor->base = waiting;

@@ -120,5 +120,21 @@ for _, mode in ipairs { "incremental", "generational" } do
       local w = wick.ones(1 << 16, { requires_grad = true })
       assert(most_bytes(300, function() (w * 2):square():sum() end) < 32 << 20)
     end)
+
+    it("the collector keeps its mode", function()
+      most_bytes(5000, function() wick.empty(1024) end)
+      assert(collectgarbage(mode) == mode)
+    end)
+
+    it("old Lua garbage goes while small tensors come and go", function()
+      local recent, most = {}, 0
+      collectgarbage()
+      local before = collectgarbage "count"
+      for i = 1, 100000 do
+        recent[i % 2000] = { i, i, i, i, i, i, i, wick.empty(512):numel() }
+        most = math.max(most, collectgarbage "count")
+      end
+      assert(#recent == 1999 and most < 3 * before + 4096)
+    end)
   end)
 end

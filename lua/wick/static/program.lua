@@ -156,7 +156,7 @@ end
 ---@param program wick.static.Program
 ---@param ... any
 ---@return any ...
-function metatable.__call(program, ...)
+local function call(program, ...)
   local builder = next(drafts.open) and drafts.among(...)
   if builder then return builder:record(program, ...) end
   if core.is_tracing() then program = inlined(program) end
@@ -169,6 +169,8 @@ function metatable.__call(program, ...)
     core.run_program(program._handle, unpack(tensors, 1, #program.inputs))
   )
 end
+
+metatable.__call = core.program_caller(call)
 
 --- Takes the arguments of a call and runs the program in the background. Everything comes out as if
 --- it had run at this moment, but its results have no gradient history.
