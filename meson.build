@@ -81,4 +81,12 @@ predict_example = executable(
   dependencies: dependency('threads'),
 )
 
+# For the benchmarks. It measures fused multiply-adds, so here the compiler may make them.
+executable(
+  'ceiling',
+  'scripts/bench/ceiling.c',
+  c_args: '-ffp-contract=fast',
+  dependencies: dependency('threads'),
+)
+
 subdir('tests')
