@@ -1,4 +1,6 @@
 /* Describing a program or a draft. wick/static/graph.lua makes objects of the descriptions. */
+#include "graph/effects.h"
+#include "graph/schedule.h"
 #include "lua/bind/attributes.h"
 #include "lua/bind/program.h"
 #include "tensor/convert.h"
@@ -87,6 +89,20 @@ static int program_capture(lua_State *L) {
   return 4;
 }
 
+/* core.capture_stamp(graph) gives a string that changes when a capture is written or replaced. */
+static int capture_stamp(lua_State *L) {
+  const wk_program *program = wk_lua_check_graph(L, 1);
+  luaL_Buffer buffer;
+  luaL_buffinit(L, &buffer);
+  for (int i = 0; i < program->captures.count; i++) {
+    const wk_tensor *t = program->captures.items[i].tensor;
+    uint64_t words[] = {(uintptr_t)t->storage, (uintptr_t)t->data, t->storage->version};
+    luaL_addlstring(&buffer, (const char *)words, sizeof words);
+  }
+  luaL_pushresult(&buffer);
+  return 1;
+}
+
 static void push_id(lua_State *L, int symbol) {
   if (symbol == WK_NO_SYMBOL)
     lua_pushboolean(L, false);
@@ -163,6 +179,18 @@ static int program_node(lua_State *L) {
   return 1;
 }
 
+/* core.node_effects(function, graph, position) says whether the node does more than compute, and
+ * otherwise also whether it may draw random numbers. */
+static int node_effects(lua_State *L) {
+  const wk_program *program = wk_lua_check_graph(L, 2);
+  const wk_program_node *node = program->nodes.items[wk_lua_check_item(L, 3, program->nodes.count)];
+  bool has_effects = wk_node_has_effects(node), draws = false;
+  if (!has_effects) wk_lua_try(L, luaL_checkstring(L, 1), wk_node_draws(program, node, &draws));
+  lua_pushboolean(L, has_effects);
+  lua_pushboolean(L, draws);
+  return 2;
+}
+
 /* core.set_attributes(function, graph, "node" or "value", position, attributes), for a draft or for
  * a program that has not run yet. */
 static int set_attributes(lua_State *L) {
@@ -182,7 +210,8 @@ void wk_open_graph(lua_State *L, wk_lua_state *state) {
       {"program_ports", program_ports},       {"program_counts", program_counts},
       {"program_value", program_value},       {"program_capture", program_capture},
       {"program_node", program_node},         {"set_attributes", set_attributes},
-      {"traced_with_grad", traced_with_grad}, {NULL, NULL},
+      {"traced_with_grad", traced_with_grad}, {"node_effects", node_effects},
+      {"capture_stamp", capture_stamp},       {NULL, NULL},
   };
   wk_lua_set_functions(L, state, FUNCTIONS);
 }

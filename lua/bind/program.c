@@ -26,26 +26,55 @@ wk_program *wk_lua_check_program(lua_State *L, int index) {
   return *box;
 }
 
-static bool read_flag(lua_State *L, int index, const char *name) {
-  lua_getfield(L, index, name);
-  bool flag = lua_toboolean(L, -1);
-  lua_pop(L, 1);
-  return flag;
+/* ---- Options ---- */
+
+#define SWITCH(name)                                                                               \
+  { #name, offsetof(wk_program_options, name) }
+
+static const struct {
+  const char *name;
+  size_t offset;
+} SWITCHES[] = {SWITCH(plan_memory),   SWITCH(reuse_memory), SWITCH(reuse_outputs),
+                SWITCH(release_arena), SWITCH(fast_math),    SWITCH(check_overlap),
+                SWITCH(dump_passes)};
+
+static bool *switch_of(wk_program_options *options, int index) {
+  return (bool *)((char *)options + SWITCHES[index].offset);
 }
 
 wk_program_options wk_lua_read_options(lua_State *L, const char *function, int index) {
+  wk_program_options options = {.pass_count = 0};
   lua_getfield(L, index, "passes");
-  wk_program_options options = {.passes = (unsigned)lua_tointeger(L, -1)};
-  lua_pop(L, 1);
-  options.plan_memory = read_flag(L, index, "plan_memory");
-  options.reuse_memory = read_flag(L, index, "reuse_memory");
-  options.reuse_outputs = read_flag(L, index, "reuse_outputs");
-  options.release_arena = read_flag(L, index, "release_arena");
-  options.fast_math = read_flag(L, index, "fast_math");
-  options.check_overlap = read_flag(L, index, "check_overlap");
-  options.dump_passes = read_flag(L, index, "dump_passes");
+  luaL_checktype(L, -1, LUA_TTABLE);
+  for (; lua_rawgeti(L, -1, options.pass_count + 1) != LUA_TNIL; lua_pop(L, 1)) {
+    if (options.pass_count == WK_MOST_PASSES)
+      wk_lua_fail(L, function, "passes may have at most %d names", WK_MOST_PASSES);
+    options.passes[options.pass_count++] = (uint16_t)(lua_tointeger(L, -1) - 1);
+  }
+  lua_pop(L, 2);
+  for (int i = 0; i < WK_LENGTH(SWITCHES); i++) {
+    lua_getfield(L, index, SWITCHES[i].name);
+    *switch_of(&options, i) = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+  }
   wk_lua_try(L, function, wk_check_options(&options));
   return options;
+}
+
+/* core.program_options(graph) gives them as they were read. */
+static int program_options(lua_State *L) {
+  wk_program_options options = wk_lua_check_graph(L, 1)->options;
+  lua_newtable(L);
+  for (int i = 0; i < WK_LENGTH(SWITCHES); i++)
+    wk_lua_set_flag(L, SWITCHES[i].name, *switch_of(&options, i));
+  lua_newtable(L);
+  bool is_default = options.pass_count == WK_DEFAULT_PASSES;
+  for (int i = 0; i < (is_default ? wk_pass_count : options.pass_count); i++) {
+    lua_pushinteger(L, (is_default ? i : options.passes[i]) + 1);
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_setfield(L, -2, "passes");
+  return 1;
 }
 
 /* core.check_options(function, options) */
@@ -288,6 +317,7 @@ static int program_difference(lua_State *L) {
 void wk_open_program(lua_State *L, wk_lua_state *state) {
   static const luaL_Reg FUNCTIONS[] = {
       {"check_options", check_options},
+      {"program_options", program_options},
       {"takes_as_given", takes_as_given},
       {"run_program", run_program},
       {"program_caller", program_caller},

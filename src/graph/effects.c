@@ -152,14 +152,30 @@ static wk_status survey_node(survey *v, const wk_program_node *node) {
   return WK_OK;
 }
 
+/* The caller frees the marks. */
+static wk_status begin_survey(survey *v, const wk_program *p, wk_effects *effects) {
+  *v = (survey){.hook.await = note_access,
+                .ctx = {.heap = p->heap, .threads = 1, .stage = WK_STAGE_SHAPES},
+                .program = p,
+                .effects = effects,
+                .marks = wk_alloc_zeroed(p->heap, p->symbols.count, 1)};
+  v->ctx.pending = &v->hook;
+  return v->marks ? WK_OK : WK_ERR_MEMORY;
+}
+
+wk_status wk_node_draws(const wk_program *program, const wk_program_node *node, bool *draws) {
+  survey v;
+  wk_effects effects = {.draws = false};
+  WK_TRY(begin_survey(&v, program, &effects));
+  wk_status status = survey_node(&v, node);
+  wk_free(v.marks);
+  *draws = effects.draws;
+  return status;
+}
+
 static wk_status find_effects(const wk_program *p, wk_effects *effects) {
-  survey v = {.hook.await = note_access,
-              .ctx = {.heap = p->heap, .threads = 1, .stage = WK_STAGE_SHAPES},
-              .program = p,
-              .effects = effects,
-              .marks = wk_alloc_zeroed(p->heap, p->symbols.count, 1)};
-  if (!v.marks) return WK_ERR_MEMORY;
-  v.ctx.pending = &v.hook;
+  survey v;
+  WK_TRY(begin_survey(&v, p, effects));
   for (int i = 0; i < p->outputs.count; i++) mark(&v, p->outputs.items[i].symbol, WK_MAY_RETURN);
   wk_status status = WK_OK;
   for (int i = p->nodes.count - 1; status == WK_OK && i >= 0; i--)

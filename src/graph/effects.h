@@ -19,6 +19,9 @@ typedef struct wk_effects {
 /* Worked out at first need, and kept with the schedule. */
 wk_status wk_program_effects(wk_program *program, const wk_effects **effects);
 
+/* Whether a node that has no effect may draw random numbers. */
+wk_status wk_node_draws(const wk_program *program, const wk_program_node *node, bool *draws);
+
 /* The inputs and then the captures, by the index of their marks. */
 static inline wk_tensor *wk_given_tensor(const wk_program *program, wk_tensor *const *inputs,
                                          int index) {

@@ -55,14 +55,19 @@ typedef struct wk_capture {
   wk_tensor *tensor;
 } wk_capture;
 
+enum { WK_MOST_PASSES = 128, WK_DEFAULT_PASSES = -1 };
+
 typedef struct wk_program_options {
-  unsigned passes; /* a bit for each entry of wk_passes */
+  /* Indexes of wk_passes, in the order in which they run. Higher numbers are the host's own passes,
+   * which are only carried along. */
+  uint16_t passes[WK_MOST_PASSES];
+  int pass_count; /* or WK_DEFAULT_PASSES */
   bool plan_memory, reuse_memory, reuse_outputs, release_arena, fast_math;
   bool check_overlap, dump_passes;
 } wk_program_options;
 
 #define WK_DEFAULT_OPTIONS                                                                         \
-  ((wk_program_options){.passes = ~0U, .plan_memory = true, .reuse_memory = true})
+  ((wk_program_options){.pass_count = WK_DEFAULT_PASSES, .plan_memory = true, .reuse_memory = true})
 
 typedef struct wk_program_stats {
   int64_t plans;

@@ -326,8 +326,10 @@ wk_status wk_run_passes(wk_context *ctx, wk_plan *plan, const wk_program_options
   ctx->modes.grad = false;
   wk_scope_open(&r.scope, ctx, NULL);
   wk_status status = options->dump_passes ? wk_print_steps(ctx, plan, "planned") : WK_OK;
-  for (int i = 0; status == WK_OK && i < wk_pass_count; i++) {
-    if (options->passes >> i & 1) status = run_pass(&r, &wk_passes[i]);
+  bool is_default = options->pass_count == WK_DEFAULT_PASSES;
+  for (int i = 0; status == WK_OK && i < (is_default ? wk_pass_count : options->pass_count); i++) {
+    int pass = is_default ? i : options->passes[i];
+    if (pass < wk_pass_count) status = run_pass(&r, &wk_passes[pass]);
     while (r.outgrown.count > 0) wk_free(r.outgrown.items[--r.outgrown.count]);
   }
   wk_scope_close(&r.scope);

@@ -9,6 +9,13 @@ local unpack = table.unpack or unpack
 
 local random_graph = {}
 
+local function is_supported(node) return node.position % 5 ~= 0 end
+
+wick.static.register_backend("random_graph", {
+  supports = is_supported,
+  compile = function(subgraph) return subgraph end,
+})
+
 local OPTIONS = {
   {},
   { passes = false },
@@ -81,7 +88,7 @@ local STEPS = {
 }
 
 -- The same sequence on every Lua.
-local function chooser(seed)
+function random_graph.chooser(seed)
   local state = seed % 2147483646 + 1
   return function(count)
     for _ = 1, 3 do
@@ -174,6 +181,8 @@ local function choose_schedule(choose, graph, options, holds_up)
   end
   local chosen = { check_overlap = choose(2) == 1 }
   if choose(2) == 1 then chosen.fast_math = false end
+  graph.has_backend = choose(8) == 1
+  chosen.backend = graph.has_backend and "random_graph" or nil
   for name, value in pairs(options) do
     chosen[name] = value
   end
@@ -181,6 +190,11 @@ local function choose_schedule(choose, graph, options, holds_up)
 end
 
 local function copy_of(tensor) return tensor and tensor:detach():clone() or false end
+
+-- A back end may give zeros for a gradient that is absent.
+local function gradient_of(graph, leaf)
+  return copy_of(leaf.grad) or graph.has_backend and wick.zeros_like(leaf)
+end
 
 -- Calls a function and notes all that it did. Writing to the results then shows what they alias.
 local function observe(graph, fn, captures, rows)
@@ -192,7 +206,7 @@ local function observe(graph, fn, captures, rows)
   for i, output in ipairs(outputs) do
     seen.results[i] = copy_of(output)
   end
-  seen.gradients = { copy_of(world.x.grad), copy_of(captures.weight.grad) }
+  seen.gradients = { gradient_of(graph, world.x), gradient_of(graph, captures.weight) }
   pcall(wick.no_grad, outputs[1].add_, outputs[1], 0.25)
   seen.after = { world.x, world.y, captures.weight, captures.state, unpack(outputs) }
   for i, tensor in ipairs(seen.after) do
@@ -232,6 +246,14 @@ local REMAKES = {
     program:insert(1, function() end)
     return program
   end,
+  function(program)
+    wick.static.partition(program, is_supported, { min_size = 1 })
+    return program
+  end,
+  function(program)
+    wick.static.partition(program, function() return true end)
+    return program
+  end,
 }
 
 -- Pruning drops effects and draws, so only the first results can be compared.
@@ -251,9 +273,9 @@ end
 function random_graph.check_seeds(first, last, holds_up)
   local calls = 0
   for seed = first, last do
-    local choose = chooser(seed)
+    local choose = random_graph.chooser(seed)
     local graph, options = generate(choose), OPTIONS[choose(#OPTIONS)]
-    options = choose_schedule(chooser(seed * 7919 + 1000003), graph, options, holds_up)
+    options = choose_schedule(random_graph.chooser(seed * 7919 + 1000003), graph, options, holds_up)
     local eager = run_side(graph, seed, function(fn) return fn end)
     local compiled = run_side(graph, seed, function(fn) return wick.compile(fn, options) end)
     check_history("compiled, seed " .. seed, eager, compiled)

@@ -82,7 +82,7 @@ end
 ---@return string?
 local function save(name, path, value)
   if not programs.is_program(value) then return core.save(name, path, value) end
-  return core.save_program(name, path, value._handle, value._results)
+  return core.save_program(name, path, programs.unedited(value), value._results)
 end
 
 --- Stores a tensor, a program, or a nested table of tensors, numbers, strings and booleans. A flat

@@ -18,16 +18,20 @@ local memory_of = analysis.memory_of
 function analysis.origin(value) return value._graph.values[value._storage] end
 local origin = analysis.origin
 
+--- The caller decides what an input shares its memory with, a .grad included.
+---@param value wick.static.Value
+---@return boolean
+function analysis.is_outside(value)
+  local first = origin(value)
+  return first.kind == "input" or first.kind == "capture" or analysis.is_gradient(first)
+end
+local is_outside = analysis.is_outside
+
 ---@param a wick.static.Value
 ---@param b wick.static.Value
 ---@return boolean
 function analysis.may_alias(a, b)
   if memory_of(a) == memory_of(b) then return true end
-  -- The caller decides what an input shares its memory with, a .grad included.
-  local function is_outside(value)
-    local first = origin(value)
-    return first.kind == "input" or first.kind == "capture" or analysis.is_gradient(first)
-  end
   return is_outside(a)
     and is_outside(b)
     and (origin(a).kind == "input" or origin(b).kind == "input")
@@ -44,6 +48,23 @@ function analysis.written(g)
     end
   end
   return written
+end
+
+--- Gives a test of whether some node may write to a value, whatever the inputs share.
+---@param g wick.Graph
+---@return fun(value: wick.static.Value): boolean
+function analysis.write_test(g)
+  local written, any_input, any_outside = analysis.written(g), false, false
+  for _, node in ipairs(g.nodes) do
+    for _, value in ipairs(node._written) do
+      any_input = any_input or origin(value).kind == "input"
+      any_outside = any_outside or is_outside(value)
+    end
+  end
+  return function(value)
+    if written[memory_of(value)] then return true end
+    return is_outside(value) and (any_input or any_outside and origin(value).kind == "input")
+  end
 end
 
 --- Whether it is what a `.grad` held.

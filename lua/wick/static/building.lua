@@ -7,6 +7,7 @@ local drafts = require "wick.static.drafts"
 local gradients = require "wick.gradients"
 local graph = require "wick.static.graph"
 local names = require "wick.static.names"
+local passes = require "wick.static.passes"
 local programs = require "wick.static.program"
 local rewrite = require "wick.static.rewrite"
 local specs = require "wick.static.spec"
@@ -108,12 +109,21 @@ function building.open(name, program)
   return graph.of(program)
 end
 
---- The handle that runs the draft as it is now.
+--- The draft as it is now, as a handle.
+---@param program wick.static.Program
+---@return userdata
+function building.finished(program)
+  local g = graph.of(program)
+  g.derived.finished = g.derived.finished or rewrite.runnable("program", g, { keeps_names = true })
+  return g.derived.finished
+end
+
+--- The handle that runs the program as it is now.
 ---@param program wick.static.Program
 ---@return userdata
 function building.handle(program)
   local g = graph.of(program)
-  g.derived.handle = g.derived.handle or rewrite.runnable("program", g, { keeps_names = true })
+  g.derived.handle = g.derived.handle or passes.apply(programs.unedited(program))
   return g.derived.handle
 end
 

@@ -116,7 +116,7 @@ local function find_variant(self, ...)
   for i, variant in ipairs(variants) do
     local is_like = variant.grad_mode == grad_mode and #variant.templates == count
     if is_like and watch.changed_field(variant.snapshot) == nil then
-      local handle = variant.program._handle
+      local handle = variant.program._source
       local tensors, serves
       if variant.is_flat then
         serves = core.is_current(handle, ...)

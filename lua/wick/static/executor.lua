@@ -5,6 +5,7 @@ local check_options = require "wick.static.options"
 local core = require "wick.core"
 local editing = require "wick.static.editing"
 local graph = require "wick.static.graph"
+local passes = require "wick.static.passes"
 local programs = require "wick.static.program"
 local rewrite = require "wick.static.rewrite"
 local scopes = require "wick.static.scope"
@@ -87,7 +88,7 @@ end
 ---@return userdata
 local function prepare(self, name, g, recipe)
   recipe.options = self._options
-  local handle = rewrite.runnable(name, g, recipe)
+  local handle = passes.apply(rewrite.runnable(name, g, recipe))
   if self._latest then core.share_arenas(handle, self._latest.handle) end
   self._traces = self._traces + 1
   return handle

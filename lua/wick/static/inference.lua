@@ -4,6 +4,7 @@ local arguments = require "wick.arguments"
 local building = require "wick.static.building"
 local core = require "wick.core"
 local graph = require "wick.static.graph"
+local passes = require "wick.static.passes"
 local rewrite = require "wick.static.rewrite"
 local specs = require "wick.static.spec"
 
@@ -160,7 +161,7 @@ function Program:memory_usage(given)
     input_bytes = total_bytes(g.inputs, "input"),
     state_bytes = total_bytes(g.captures, "capture"),
   }
-  local plan = core.foresee("memory_usage", rewrite.runnable("memory_usage", g, {}))
+  local plan = core.foresee("memory_usage", passes.apply(rewrite.runnable("memory_usage", g, {})))
   usage.is_planned, usage.arena_bytes = plan.obstacle == nil, plan.arena_bytes or 0
   usage.result_bytes = plan.result_bytes or total_bytes(g.named.values, "result")
   usage.total_bytes = usage.input_bytes + usage.state_bytes + usage.arena_bytes + usage.result_bytes

@@ -2,6 +2,7 @@
 local attributes = require "wick.static.attributes"
 local backward = require "wick.static.backward"
 local graph = require "wick.static.graph"
+local passes = require "wick.static.passes"
 local programs = require "wick.static.program"
 local report = require "wick.static.report"
 local scopes = require "wick.static.scope"
@@ -23,7 +24,11 @@ local static = {
   global_var = require("wick.static.variables").global_var,
   gradients = backward.gradients,
   name_scope = attributes.name_scope,
+  partition = require("wick.static.partition").partition,
+  passes = passes.passes,
   print = report.print,
+  register_backend = require("wick.static.backends").register_backend,
+  register_pass = passes.register_pass,
   trace = require("wick.static.trace").trace,
 }
 

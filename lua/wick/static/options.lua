@@ -1,19 +1,21 @@
 --- The options of programs, checked and in the form that the core reads.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local passes = require "wick.static.passes"
 
 local unpack = table.unpack or unpack
 
 --- How a program is planned and run. An impossible combination is an error.
 ---@class wick.ProgramOptions
----@field passes? boolean|string[] all rewrites of a plan (the default), none, or those named
+---@field passes? boolean|string[] all built-in passes (the default), none, or those named, in that order
+---@field backend? string a registered back end, which runs the subgraphs that it claims
 ---@field plan_memory? boolean intermediate results live in one arena; on by default
 ---@field reuse_memory? boolean dead values share space; needs `plan_memory`, and follows it by default
 ---@field reuse_outputs? boolean each call refills and returns the same tensors; needs `reuse_memory`
 ---@field release_arena? boolean frees the arena after each run
 ---@field fast_math? boolean faster float32 `exp`, `sigmoid`, `silu`, `tanh`, `erf` and `gelu`, within 1e-5 of the result (for `gelu`, of the input); a result under 1e-36 may be 0
 ---@field check_overlap? boolean for debugging: fails if a kernel would write over an input that it must leave alone
----@field dump_passes? boolean prints the kernel calls of each new plan, and again after each pass that changes them
+---@field dump_passes? boolean prints the kernel calls of each new plan, and again after each pass that changes them; and the program after each pass in Lua
 ---@field device? string "cpu"
 
 local SWITCHES = {
@@ -28,6 +30,7 @@ local SWITCHES = {
 local SIGNATURE = {
   "*",
   "passes",
+  "backend",
   "plan_memory",
   "reuse_memory",
   "reuse_outputs",
@@ -47,30 +50,6 @@ local SIGNATURE = {
     device = "cpu",
   },
 }
-
----@param name string
----@param passes any
----@return integer
-local function pass_bits(name, passes)
-  if type(passes) == "boolean" then passes = passes and core.passes or {} end
-  arguments.expect(
-    type(passes) == "table",
-    name,
-    "passes",
-    "true, false or a list of names",
-    passes
-  )
-  local bits, chosen = {}, 0
-  for i, pass in ipairs(core.passes) do
-    bits[pass] = 2 ^ (i - 1)
-  end
-  for _, pass in pairs(passes) do
-    local known = "one of " .. table.concat(core.passes, ", ")
-    arguments.expect(bits[pass], name, "a pass", known, pass)
-    chosen, bits[pass] = chosen + bits[pass], 0
-  end
-  return math.floor(chosen)
-end
 
 ---@param name string the function that the user called
 ---@param given wick.ProgramOptions?
@@ -98,7 +77,7 @@ return function(name, given, own)
     )
   end
   core.check_device(name, options.device)
-  options.passes = pass_bits(name, options.passes)
+  options.passes = passes.numbers(name, options.passes, options.backend)
   core.check_options(name, options)
   return options
 end

@@ -2,6 +2,7 @@
 local arguments = require "wick.arguments"
 local core = require "wick.core"
 local drafts = require "wick.static.drafts"
+local passes = require "wick.static.passes"
 local tree = require "wick.static.tree"
 local watch = require "wick.watch"
 
@@ -15,7 +16,7 @@ local unpack = table.unpack or unpack
 ---@field nodes wick.static.Node[] the op calls, in order
 ---@field captures wick.static.Value[] the tensors and numbers that it holds on to
 ---@field _source userdata its draft, or else its handle
----@field _handle userdata
+---@field _handle userdata what runs, after any passes in Lua
 ---@field _draft userdata?
 ---@field _graph wick.Graph
 ---@field _results wick.Template[]
@@ -50,7 +51,8 @@ end
 ---@return wick.static.Program
 function program_module.wrap(handle, results)
   local program = program_module.blank(results)
-  program._source, program._handle = handle, handle
+  program._source = handle
+  if not passes.any_in_lua(handle) then program._handle = handle end
   program.inputs, program.outputs = core.program_ports(handle)
   return program
 end
@@ -58,6 +60,14 @@ end
 ---@param value any
 ---@return boolean
 function program_module.is_program(value) return getmetatable(value) == metatable end
+
+--- The handle of the program's own nodes, which no pass has edited.
+---@param program wick.static.Program
+---@return userdata
+function program_module.unedited(program)
+  if not rawget(program, "_draft") then return program._source end
+  return require("wick.static.building").finished(program)
+end
 
 --- Loads the methods that a program which is only run has no use for.
 function program_module.load_methods()
@@ -159,14 +169,16 @@ end
 local function call(program, ...)
   local builder = next(drafts.open) and drafts.among(...)
   if builder then return builder:record(program, ...) end
-  if core.is_tracing() then program = inlined(program) end
-  if core.takes_as_given(program._handle, ...) then
-    return program_module.results(program, core.run_program(program._handle, ...))
+  local is_tracing = core.is_tracing()
+  if is_tracing then program = inlined(program) end
+  local handle = is_tracing and program_module.unedited(program) or program._handle
+  if core.takes_as_given(handle, ...) then
+    return program_module.results(program, core.run_program(handle, ...))
   end
   local tensors = input_tensors(program, ...)
   return program_module.results(
     program,
-    core.run_program(program._handle, unpack(tensors, 1, #program.inputs))
+    core.run_program(handle, unpack(tensors, 1, #program.inputs))
   )
 end
 

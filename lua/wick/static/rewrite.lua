@@ -106,6 +106,14 @@ function Copier:give(value, tensor)
   self.tensors[value.id], self.given[value] = tensor, tensor
 end
 
+--- The same for a new value that takes its place, with its name and attributes.
+---@param value wick.static.Value
+---@param tensor wick.Tensor
+function Copier:succeed(value, tensor)
+  self:give(value, tensor)
+  note_value(self, value, tensor, value.name)
+end
+
 --- Captures what `value` had captured, or another tensor in its place.
 ---@param value wick.static.Value
 ---@param tensor wick.Tensor?

@@ -114,7 +114,7 @@ local function name_weights(program, module)
     taken[input.name] = true
   end
   require("wick.static.building").name_captures(
-    program._handle,
+    program._source,
     module,
     1,
     function(name) return taken[name] end,
@@ -156,7 +156,7 @@ function trace.trace(fn, inputs, options)
     local ok, other = probing.pcall(answers, trace.record, "trace", fn, templates, fixed, checked)
     local op, place = nil, nil
     if ok then
-      op, place = core.program_difference(program._handle, other._handle)
+      op, place = core.program_difference(program._source, other._source)
     end
     if op then
       local message = "the function takes another path when its free dimensions are %d, at %s (%s); "
