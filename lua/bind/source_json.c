@@ -1,6 +1,7 @@
 /* A source's JSON text as Lua values. */
 #include "io/json.h"
 #include "io/signatures.h"
+#include "lua/bind/fields.h"
 #include "lua/bind/source.h"
 
 static int release_json(lua_State *L) {
@@ -39,6 +40,16 @@ static void push_json(lua_State *L, json_t *json) {
   }
 }
 
+/* Pushes the set of an object's keys that are null. */
+static void push_nulls(lua_State *L, json_t *json) {
+  const char *key;
+  json_t *item;
+  lua_newtable(L);
+  json_object_foreach(json, key, item) {
+    if (json_is_null(item)) wk_lua_set_flag(L, key, true);
+  }
+}
+
 static int read_json(lua_State *L) {
   static const char BOM[] = "\xef\xbb\xbf";
   const wk_lua_source *s = wk_lua_check_source(L, 1);
@@ -58,9 +69,10 @@ static int read_json(lua_State *L) {
   if (guess) wk_lua_source_fail(L, s, "it is not JSON; it looks like %s", guess);
   wk_lua_source_try(L, s, status);
   push_json(L, *json);
+  push_nulls(L, *json);
   json_decref(*json);
   *json = NULL;
-  return 1;
+  return 2;
 }
 
 void wk_add_json_methods(lua_State *L, wk_lua_state *state) {

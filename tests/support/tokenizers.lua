@@ -10,7 +10,7 @@ tokenizers.expected = sources.read(
   "test",
   tokenizers.folder .. "expected.json",
   nil,
-  function(s) return s:json() end
+  function(s) return (s:json()) end
 )
 
 function tokenizers.open(name) return wick.text.Tokenizer(tokenizers.folder .. name .. ".json") end

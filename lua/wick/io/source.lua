@@ -7,7 +7,7 @@ local core = require "wick.core"
 ---@field read fun(self: wick.Source, offset: integer, count: integer): string
 ---@field number fun(self: wick.Source, offset: integer, format: string): any as NumPy spells it: "<i4", ">u2", "<f8"
 ---@field tensor fun(self: wick.Source, offset: integer, dtype: string, shape: integer[]): wick.Tensor
----@field json fun(self: wick.Source): any null is absent from an object, and otherwise false
+---@field json fun(self: wick.Source): any, table<string, true> null is absent from an object, and otherwise false; then the outermost keys that were null
 ---@field field fun(self: wick.Source, at: integer, stop: integer): integer, integer, integer, integer
 ---@field varints fun(self: wick.Source, at: integer, stop: integer): wick.Tensor
 ---@field guess fun(self: wick.Source): string? what it looks like, such as "a PNG image"

@@ -127,6 +127,11 @@ local TIMM_ARGUMENTS = {
   in_chans = ANY,
   layers = ANY,
   num_classes = ANY,
+  -- These act only in training, or on new weights.
+  drop_block_rate = ANY,
+  drop_path_rate = ANY,
+  drop_rate = ANY,
+  zero_init_last = ANY,
 }
 
 local function timm_resnet(json, chosen)

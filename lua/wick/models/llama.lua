@@ -20,6 +20,8 @@ local function are_all_full(kinds)
   return true
 end
 
+local MISTRAL_WINDOW = 4096
+
 local FIELDS = config.transformer_fields {
   model_type = { layer.choice("llama", "mistral", "qwen2", "qwen3"), "llama" },
   vocab_size = { SIZE, 32000 },
@@ -65,6 +67,8 @@ local function settle(given)
     arguments.fail("Llama", 'sliding_window needs the model_type "mistral"')
   elseif c.model_type ~= "mistral" then
     c.sliding_window = nil -- Qwen's has no effect without `use_sliding_window`
+  elseif given and not c.sliding_window then
+    c.sliding_window = given.sliding_window == nil and MISTRAL_WINDOW
   end
   return c
 end
@@ -133,7 +137,7 @@ local Llama = decoder.Decoder:extend "Llama"
 function Llama:init(given)
   local c = settle(given)
   local frequencies = rope_frequencies("Llama", c)
-  self.config, self.sliding_window = c, c.sliding_window
+  self.config, self.sliding_window = c, c.sliding_window or nil
   self.model = nn.ModuleDict {
     embed_tokens = parts.vocabulary("Llama", c),
     layers = nn.ModuleList(),

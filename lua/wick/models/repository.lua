@@ -138,8 +138,12 @@ end
 ---@return table<string, any>
 local function read_object(path)
   return sources.read("pretrained", path, nil, function(source)
-    local value = source:json()
+    local value, is_null = source:json()
     if type(value) ~= "table" or value[1] ~= nil then source:fail "it is not a JSON object" end
+    -- The one field for which null is not the same as leaving it out.
+    if is_null.sliding_window and value.model_type == "mistral" then
+      value.sliding_window = false
+    end
     return value
   end)
 end

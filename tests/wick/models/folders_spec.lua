@@ -6,6 +6,12 @@ local wick = require "wick"
 
 local pretrained, IDS = wick.models.pretrained, fixtures.IDS
 
+local function write_config(path, text)
+  local file = assert(io.open(path .. "/config.json", "w"))
+  file:write(text)
+  file:close()
+end
+
 describe("pretrained", function()
   local folder = shell.scratch_folder()
 
@@ -147,6 +153,23 @@ describe("pretrained", function()
       "transformer.wte.weight differs from lm_head.weight"
     )
     expect.error(function() fixtures.load("gpt2", { config = { n_layer = 3 } }) end, "and 4 more")
+  end)
+
+  it("gives Mistral the window of transformers, unless it is null", function()
+    local path = fixtures.copy("mistral", folder)
+    local text = shell.read(path .. "/config.json")
+    for field, window in pairs { ['"other": 1'] = 4096, ['"sliding_window": null'] = false } do
+      write_config(path, text:gsub('"sliding_window": *%d+', field))
+      local model = pretrained(path)
+      assert(model.sliding_window == (window or nil))
+      assert(wick.models.Llama(model.config).sliding_window == (window or nil))
+    end
+  end)
+
+  it("passes over timm's arguments that do nothing in eval mode", function()
+    local ignored = '"drop_rate": 0.2, "drop_path_rate": 0.1, "zero_init_last": false'
+    write_config(folder.path, '{"architecture": "resnet18", "model_args": {' .. ignored .. "}}")
+    expect.error(function() pretrained(folder.path) end, "no model.safetensors")
   end)
 
   it("names what it cannot build", function()
