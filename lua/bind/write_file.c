@@ -2,7 +2,7 @@
 #include "io/messages.h"
 #include "lua/bind/source.h"
 
-enum { NAME_AT = 1, PATH_AT, PIECES_AT };
+enum { NAME_AT = 1, PATH_AT, PIECES_AT, OTHER_PATH_AT, OTHER_PIECES_AT };
 
 static wk_piece piece_on_top(lua_State *L, wk_lua_state *state, const char *function) {
   if (lua_type(L, -1) == LUA_TSTRING) return (wk_piece){lua_tostring(L, -1), lua_rawlen(L, -1)};
@@ -26,26 +26,42 @@ wk_pieces wk_lua_check_pieces(lua_State *L, const char *function, int index) {
   return (wk_pieces){items, count, size};
 }
 
-static wk_status write_pieces(wk_context *ctx, const char *path, wk_pieces pieces) {
-  wk_sink sink;
-  WK_TRY(wk_sink_open(ctx->heap, path, pieces.size, &sink));
-  wk_status status = WK_OK;
-  for (int i = 0; i < pieces.count && status == WK_OK; i++) {
-    status = wk_check_interrupt(ctx);
-    if (status == WK_OK) status = wk_sink_write(&sink, pieces.items[i].bytes, pieces.items[i].size);
+typedef struct file {
+  const char *path;
+  wk_pieces pieces;
+} file;
+
+static wk_status write_pieces(wk_context *ctx, wk_sink *sink, wk_pieces pieces) {
+  for (int i = 0; i < pieces.count; i++) {
+    WK_TRY(wk_check_interrupt(ctx));
+    WK_TRY(wk_sink_write(sink, pieces.items[i].bytes, pieces.items[i].size));
   }
-  return wk_sink_close(&sink, status);
+  return WK_OK;
+}
+
+/* No file takes its name until all are written, and the first does so last. */
+static wk_status write_files(wk_context *ctx, const file *files, int count) {
+  wk_sink sink;
+  WK_TRY(
+      wk_about_file(files->path, wk_sink_open(ctx->heap, files->path, files->pieces.size, &sink)));
+  wk_status status = wk_about_file(files->path, write_pieces(ctx, &sink, files->pieces));
+  if (status == WK_OK && count > 1) status = write_files(ctx, files + 1, count - 1);
+  if (status != WK_OK) return wk_sink_close(&sink, status);
+  return wk_about_file(files->path, wk_sink_close(&sink, WK_OK));
 }
 
 /* core.write_file(name, path, pieces) writes strings and contiguous tensors, end to end. Without a
- * path it gives them as a string. */
+ * path it gives them as a string. Another path and its pieces may follow, for a file that goes with
+ * it. */
 static int write_file(lua_State *L) {
   wk_lua_state *state = wk_lua_enter(L);
   const char *function = luaL_checkstring(L, NAME_AT), *path = luaL_optstring(L, PATH_AT, NULL);
+  const char *other = luaL_optstring(L, OTHER_PATH_AT, NULL);
   wk_pieces pieces = wk_lua_check_pieces(L, function, PIECES_AT);
   if (path) {
-    wk_status status = write_pieces(wk_lua_context(L, state), path, pieces);
-    wk_lua_try(L, function, wk_about_file(path, status));
+    file files[] = {{path, pieces}, {.path = other}};
+    if (other) files[1].pieces = wk_lua_check_pieces(L, function, OTHER_PIECES_AT);
+    wk_lua_try(L, function, write_files(wk_lua_context(L, state), files, other ? 2 : 1));
     return 0;
   }
   luaL_Buffer buffer;

@@ -197,6 +197,17 @@ describe("onnx.save", function()
     assert(folder:read "m.onnx" == "old" and files() == "m.onnx\n")
   end)
 
+  it("writes neither of two files if it cannot write both", function()
+    local program = trace(nn.Linear(100, 200), { spec("x", { 100 }) })
+    local function save() wick.onnx.save(path(), program, { external_data = true }) end
+    for _, name in ipairs { "m.onnx", "m.onnx.data" } do
+      folder:run("mkdir " .. name)
+      expect.error(save, name .. ": it is a folder")
+      assert(files() == name .. "\n")
+      folder:run("rmdir " .. name)
+    end
+  end)
+
   it("checks its arguments", function()
     local program = trace(wick.neg, { spec("x", { 1 }) })
     local function save(message, ...)

@@ -96,13 +96,9 @@ end
 ---@param options {opset: integer, external_data: boolean?}
 local function write(path, program, options)
   local built = build(program, options.opset)
-  local pieces = not options.external_data and model.serialise(built, options.opset)
+  local pieces, data = not options.external_data and model.serialise(built, options.opset), {}
   if not pieces or (pieces.size > LARGEST_MESSAGE and options.external_data == nil) then
-    local data
     pieces, data = model.serialise(built, options.opset, path:match "[^/]*$" .. ".data")
-    if #data > 0 and pieces.size <= LARGEST_MESSAGE then
-      core.write_file(NAME, path .. ".data", data)
-    end
   end
   if pieces.size > LARGEST_MESSAGE then
     arguments.fail(
@@ -111,7 +107,7 @@ local function write(path, program, options)
       pieces.size
     )
   end
-  core.write_file(NAME, path, pieces)
+  core.write_file(NAME, path, pieces, #data > 0 and path .. ".data" or nil, data)
 end
 
 ---@param path string
