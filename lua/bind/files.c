@@ -67,9 +67,9 @@ static wk_status try_reading(lua_State *L, job *j, wk_reading how) {
   return status;
 }
 
-static void read_archive(lua_State *L, job *j, bool check_version) {
+static void read_archive(lua_State *L, job *j, wk_reading how) {
   lua_getfield(L, EXTRA_AT, "mmap");
-  wk_reading how = {.check_version = check_version, .map = lua_toboolean(L, -1)};
+  how.map = lua_toboolean(L, -1);
   lua_pop(L, 1);
   wk_status status = try_reading(L, j, how);
   if (status == WK_ERR_MEMORY && wk_lua_reclaim(L, j->state)) status = try_reading(L, j, how);
@@ -109,7 +109,7 @@ static int push_program(lua_State *L, const job *j) {
 /* core.load(name, path, bytes, options) gives a value, or a program's handle and its templates. */
 static int load(lua_State *L) {
   job *j = begin_job(L);
-  read_archive(L, j, true);
+  read_archive(L, j, (wk_reading){.check_version = true, .is_last_resort = true});
   check(L, j, wk_archive_get_structure(&j->archive, WK_PROGRAM_KEY, &j->structure));
   if (j->structure) return push_program(L, j);
   push_tensors(L, j);
@@ -121,7 +121,7 @@ static int load(lua_State *L) {
 /* core.read_safetensors(name, path, bytes, options) gives the tensors and the metadata. */
 static int read_safetensors(lua_State *L) {
   job *j = begin_job(L);
-  read_archive(L, j, false);
+  read_archive(L, j, (wk_reading){.check_version = false});
   push_tensors(L, j);
   lua_newtable(L);
   const char *key;

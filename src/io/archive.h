@@ -51,8 +51,9 @@ wk_status wk_archive_get_structure(const wk_archive *archive, const char *key, j
 wk_status wk_archive_check_version(const wk_archive *archive);
 
 typedef struct wk_reading {
-  bool check_version; /* before any tensor is read */
-  bool map;           /* the tensors that allow it */
+  bool check_version;  /* before any tensor is read */
+  bool map;            /* the tensors that allow it */
+  bool is_last_resort; /* the readers of all other formats have passed the file by */
 } wk_reading;
 
 /* Reads into an empty archive. */

@@ -25,7 +25,7 @@ typedef struct reader {
   WK_ARRAY(extent) extents;
 } reader;
 
-static wk_status read_header_size(const wk_source *source, int64_t *size) {
+static wk_status read_header_size(const wk_source *source, bool is_last_resort, int64_t *size) {
   unsigned char start[WK_SIGNATURE_SIZE] = {0};
   int64_t count = wk_min(source->size, sizeof start);
   WK_EXPECT(count > 0, "it is empty");
@@ -34,10 +34,12 @@ static wk_status read_header_size(const wk_source *source, int64_t *size) {
   memcpy(&stated, start, sizeof stated);
   if (count <= LENGTH_SIZE || start[LENGTH_SIZE] != '{' || stated > UINT32_MAX) {
     const char *guess = wk_guess_format(start, count);
-    WK_EXPECT(!guess || count <= 2, "it is not a wick or safetensors file; it looks like %s",
-              guess);
-    WK_EXPECT(count > LENGTH_SIZE, "it is truncated: it has only %" PRId64 " bytes", count);
-    return wk_fail(WK_ERR_FORMAT, "it is not a wick or safetensors file");
+    const char *refusal = is_last_resort ? "it is in no format that wick.load reads"
+                                         : "it is not a wick or safetensors file";
+    WK_EXPECT(!guess || count <= 2, "%s; it looks like %s", refusal, guess);
+    WK_EXPECT(count > LENGTH_SIZE, "it is truncated: it has only %" PRId64 " byte%s", count,
+              count == 1 ? "" : "s");
+    return wk_fail(WK_ERR_FORMAT, "%s", refusal);
   }
   *size = (int64_t)stated;
   WK_EXPECT(*size <= WK_JSON_MOST_BYTES, "its header takes %" PRId64 " bytes; the limit is %d",
@@ -50,7 +52,7 @@ static wk_status read_header_size(const wk_source *source, int64_t *size) {
 
 static wk_status read_header(reader *r) {
   int64_t size;
-  WK_TRY(read_header_size(r->source, &size));
+  WK_TRY(read_header_size(r->source, r->how.is_last_resort, &size));
   r->data_start = LENGTH_SIZE + size;
   char *text = wk_alloc(r->ctx->heap, size);
   if (!text) return WK_ERR_MEMORY;

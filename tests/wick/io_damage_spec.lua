@@ -24,7 +24,7 @@ local CASES = {
   { "a Git LFS pointer", "version https://git-lfs.github.com/spec/v1\noid sha256:00\n" },
   { "an HTML page", "\n<!DOCTYPE html>\n<html><title>404</title>" },
   { "JSON text", '{"model":{"layers":3}}' },
-  { "it is not a wick or safetensors file", ("\1\2\3"):rep(9) },
+  { "it is in no format that wick.load reads", ("\1\2\3"):rep(9) },
   { "its header needs 1008 bytes, and it has 10", safetensors("{}", "", 1000) },
   { "the limit is 100000000", safetensors("{}", "", 100000001) },
   { "its header is damaged", safetensors '{"a":' },
@@ -63,6 +63,12 @@ describe("loading a bad file", function()
       folder:write("bad", case[2])
       refused({ "load: " .. path .. ": ", case[1] }, wick.load, path)
     end
+  end)
+
+  it("says which formats were tried, and counts one byte", function()
+    folder:write("bad", ("\1\2\3"):rep(9))
+    refused("it is not a wick or safetensors file", wick.io.read_safetensors, folder.path .. "/bad")
+    assert(select(2, pcall(wick.io.loads, "\1")):find "it has only 1 byte$")
   end)
 
   it(
