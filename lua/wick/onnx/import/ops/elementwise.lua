@@ -19,14 +19,15 @@ end
 function onnx.Not(node) return node:tensor(1):logical_not() end
 function onnx.BitwiseNot(node) return node:tensor(1):bitwise_not() end
 
---- A 0-d float constant as a number, whose value passes can see.
+--- A single float constant as a number, whose value passes can see.
 ---@param node wick.onnx.Node
 ---@param i 1|2
 ---@return number|wick.Tensor
 local function number_or_tensor(node, i)
   local x, other = node:tensor(i), node:tensor(3 - i)
-  local is_plain = node:constant(i) and not node:constant(3 - i) and x.ndim == 0
-  if not (is_plain and x.dtype == other.dtype and x:is_floating_point()) then return x end
+  local is_plain = node:constant(i) and not node:constant(3 - i) and x:numel() == 1
+  if not is_plain or x.ndim > other.ndim or node.scope.model.is_weight[x] then return x end
+  if not (x.dtype == other.dtype and x:is_floating_point()) then return x end
   return core.untraced(x.item, x)
 end
 
