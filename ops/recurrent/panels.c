@@ -14,13 +14,14 @@ static wk_status panels_infer(wk_inference *inf) {
 
 static wk_status panels_kernel(const wk_call *call) {
   WK_ARGS(recurrence_panels, call->args);
-  const wk_tensor *weight = a->weight.tensor;
-  wk_recurrence_pack(call->out[0]->data, weight->data, weight->shape[0], weight->shape[1],
-                     a->is_single.flag);
+  const wk_tensor *weight = a->weight.tensor, *panels = call->out[0];
+  /* Packing leaves part of a ragged last panel alone. */
+  if (panels->numel != weight->numel) memset(panels->data, 0, panels->numel * sizeof(float));
+  wk_recurrence_pack(panels->data, weight->data, weight->shape[0], weight->shape[1]);
   return WK_OK;
 }
 
-WK_OP(recurrence_panels, "(Tensor weight, bool is_single) -> Tensor",
-      "A hidden weight, packed for `recurrence` on this processor, with one sample or with more.",
+WK_OP(recurrence_panels, "(Tensor weight) -> Tensor",
+      "A hidden weight, packed for `recurrence` on this processor.",
       .flags = WK_OP_INTERNAL | WK_OP_NO_GRADIENT, .dtypes = WK_FLOATS, .infer = panels_infer,
       .kernel = panels_kernel);

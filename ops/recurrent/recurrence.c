@@ -99,7 +99,7 @@ static wk_status forward_kernel(const wk_call *call) {
 static wk_status forward_expand(wk_scope *s, const wk_value *args) {
   WK_ARGS(recurrence, args);
   wk_recurrence_args packed = *a;
-  packed.panels = wk_operand(op_recurrence_panels(s, a->weight.tensor, a->h.tensor->shape[0] == 1));
+  packed.panels = wk_operand(op_recurrence_panels(s, a->weight.tensor));
   wk_tensor *results[3];
   wk_apply_many(s, &wk_op_recurrence, wk_op_recurrence.schema->param_count,
                 (const wk_value *)&packed, NULL, WK_LENGTH(results), results);

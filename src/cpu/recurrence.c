@@ -9,7 +9,7 @@
 enum {
   GRAIN = 1 << 11,
   PRODUCT_GRAIN = 1 << 16, /* multiplications */
-  WIDEST_STRIPE = 128,
+  STRIPE = 128,            /* columns; whole panels */
   DEPTH = 512,
   ROWS_THAT_REPAY = 16,
 };
@@ -21,34 +21,12 @@ bool wk_recurrence_repays_packing(wk_dtype dtype, int64_t steps, int64_t batch) 
          !wk_gemm_defaults(1).openblas;
 }
 
-/* Whole panels, and enough columns to keep the multipliers busy with a single row. */
-static int64_t stripe_width(void) {
-  return wk_min(WIDEST_STRIPE, 4 * wk_cpu_kernels()->gemm->panel);
-}
-
 int64_t wk_recurrence_panel_floats(int64_t gates, int64_t hidden) {
-  return wk_size_mul(wk_round_up(gates, stripe_width()), hidden);
+  return wk_size_mul(wk_round_up(gates, wk_cpu_kernels()->gemm->panel), hidden);
 }
 
-/* A single row reads a stripe's rows whole, so for it they lie one after another. */
-static void pack(float *panels, const float *from, wk_gemm_strides strides, int64_t depth,
-                 int64_t columns, bool is_single) {
-  const wk_gemm_kernels *kernels = wk_cpu_kernels()->gemm;
-  int64_t stripe = stripe_width();
-  for (int64_t j = 0; j < columns; j += stripe, panels += stripe * depth) {
-    const float *source = from + j * strides.column;
-    int64_t count = wk_min(stripe, columns - j);
-    if (count < stripe) memset(panels, 0, stripe * depth * sizeof *panels);
-    if (is_single)
-      kernels->copy(panels, stripe, source, strides.row, strides.column, depth, count);
-    else
-      kernels->pack(panels, source, strides.row, strides.column, depth, count);
-  }
-}
-
-void wk_recurrence_pack(float *panels, const float *weight, int64_t gates, int64_t hidden,
-                        bool is_single) {
-  pack(panels, weight, (wk_gemm_strides){1, hidden}, hidden, gates, is_single);
+void wk_recurrence_pack(float *panels, const float *weight, int64_t gates, int64_t hidden) {
+  wk_cpu_kernels()->gemm->pack(panels, weight, 1, hidden, hidden, gates);
 }
 
 typedef struct sweep {
@@ -58,7 +36,7 @@ typedef struct sweep {
 
 static void multiply_stripe(const wk_gemm_block *whole, int64_t first) {
   wk_gemm_block block = *whole;
-  block.columns = wk_min(stripe_width(), whole->columns - first);
+  block.columns = wk_min(STRIPE, whole->columns - first);
   block.c += first;
   for (int64_t at = 0; at < whole->depth; at += DEPTH) {
     block.depth = wk_min(DEPTH, whole->depth - at);
@@ -72,10 +50,9 @@ static void multiply_stripe(const wk_gemm_block *whole, int64_t first) {
 
 static void sweep_part(void *job, int part, int parts) {
   const sweep *s = job;
-  int64_t stripe = stripe_width();
-  wk_range stripes = wk_share(wk_ceil_div(s->whole.columns, stripe), part, parts);
+  wk_range stripes = wk_share(wk_ceil_div(s->whole.columns, STRIPE), part, parts);
   for (int64_t i = stripes.begin; i < stripes.end; i++)
-    multiply_stripe(&s->whole, (s->from_end ? stripes.begin + stripes.end - 1 - i : i) * stripe);
+    multiply_stripe(&s->whole, (s->from_end ? stripes.begin + stripes.end - 1 - i : i) * STRIPE);
 }
 
 /* Each turn starts with the panels that the one before ended with, which are still in the cache. */
@@ -96,14 +73,14 @@ static void multiply(const wk_recurrence *r, const wk_gemm_args *args, int64_t t
               .c = args->c,
               .a_row = shape->k,
               .a_depth = 1,
-              .b_depth = shape->m == 1 ? stripe_width() : panel,
-              .b_next = shape->m == 1 ? panel : shape->k * panel,
+              .b_depth = panel,
+              .b_next = shape->k * panel,
               .c_row = shape->c_row,
               .alpha = 1,
               .beta = (float)args->beta},
              .from_end = turn % 2 != 0};
   int parts = wk_parts(r->threads, wk_size_mul(shape->m, shape->n * shape->k), PRODUCT_GRAIN);
-  wk_parallel((int)wk_min(parts, wk_ceil_div(shape->n, stripe_width())), sweep_part, &s);
+  wk_parallel((int)wk_min(parts, wk_ceil_div(shape->n, STRIPE)), sweep_part, &s);
 }
 
 wk_status wk_recurrence_prepare(wk_recurrence *r, bool backward) {
@@ -187,8 +164,9 @@ void wk_recurrence_backward(const wk_recurrence *r, const wk_recurrence_data *da
   bool is_gru = r->cell == WK_CELL_GRU;
   memset(data->carried_state, 0, plane);
   if (data->carried_cell) memset(data->carried_cell, 0, plane);
-  const wk_gemm_shape *shape = &r->product.shape;
-  if (r->is_packed) pack(scratch, data->weight, shape->b, shape->k, shape->n, r->batch == 1);
+  if (r->is_packed)
+    wk_cpu_kernels()->gemm->pack(scratch, data->weight, r->hidden, 1, r->product.shape.k,
+                                 r->hidden);
   for (int64_t turn = r->steps - 1; turn >= 0; turn--) {
     step at = step_at(r, data, turn);
     run_gates(&at, loops->backward_f32, loops->backward_f64);

@@ -41,10 +41,8 @@ typedef struct wk_recurrence_data {
 /* Whether there are enough steps to repay packing the weight. */
 bool wk_recurrence_repays_packing(wk_dtype dtype, int64_t steps, int64_t batch);
 
-/* The forward pass's panels of a weight, which are wider for a batch of one, and how many floats
- * they take. */
-void wk_recurrence_pack(float *panels, const float *weight, int64_t gates, int64_t hidden,
-                        bool is_single);
+/* The forward pass's panels of a weight, and how many floats they take. */
+void wk_recurrence_pack(float *panels, const float *weight, int64_t gates, int64_t hidden);
 int64_t wk_recurrence_panel_floats(int64_t gates, int64_t hidden);
 
 wk_status wk_recurrence_prepare(wk_recurrence *r, bool backward);
