@@ -7,10 +7,10 @@
 enum {
   LINE = WK_ALIGNMENT / sizeof(float),
   DEPTH = 512,
-  PACKED_B = 64 * 1024,
-  SMALL = 6 * 1024,   /* a matrix that spans no more is read where it lies */
-  FEW_ROWS = 12,      /* do not repay packing B */
-  STREAMED_ROWS = 16, /* of a large unpacked B, read side by side */
+  PACKED_B = 64 * 1024, /* half of it if the next block is fetched meanwhile */
+  SMALL = 6 * 1024,     /* a matrix that spans no more is read where it lies */
+  FEW_ROWS = 12,        /* do not repay packing B */
+  STREAMED_ROWS = 16,   /* of a large unpacked B, read side by side */
   STREAMED_WIDTH = 2048,
   COPIED_ROWS = 24, /* of A: whole tiles and whole vectors */
   DOT_DEPTH = 2048,
@@ -62,10 +62,11 @@ void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n) {
     plan->block_n = wk_even_block(n, STREAMED_WIDTH, LINE * 8);
   else if (m <= FEW_ROWS && plan->copy_b)
     plan->block_n = wk_min(n, 2 * panel);
-  else if (n <= PACKED_B / DEPTH)
+  else if (plan->copy_b && n <= PACKED_B / DEPTH)
     plan->block_n = n;
   else
-    plan->block_n = wk_even_block(n, PACKED_B / wk_max(plan->block_k, 32), panel);
+    plan->block_n =
+        wk_even_block(n, (PACKED_B >> shape->b_is_packed) / wk_max(plan->block_k, 32), panel);
 
   /* Even when B is read in place, its last columns are packed unless they fill their vectors. */
   int64_t width = plan->copy_b                               ? (plan->block_n + panel - 1) & -panel
@@ -102,6 +103,8 @@ static void multiply_block(const wk_gemm_plan *plan, wk_gemm_block block, bool p
       kernels->copy(copied, block.a_row, a + i * shape->a.row, shape->a.row, shape->a.column,
                     block.rows, block.depth);
     kernels->multiply(&block);
+    if (block.ahead)
+      block.ahead += block.rows / kernels->tile_rows * block.ahead_step * block.depth;
     if (last) last->finish(last->finish_data, block.c, block.rows, block.columns);
   }
 }
@@ -110,9 +113,21 @@ static bool finishes_early(const wk_gemm_plan *plan, const wk_gemm_args *args) {
   return args->finish && plan->method == WK_GEMM_PANELS && !plan->flipped;
 }
 
+/* Packed weights mostly come from memory, so each block fetches the next. */
+static void look_ahead(const wk_gemm_plan *plan, wk_gemm_block *block, int64_t p,
+                       int64_t columns_left) {
+  int64_t k = plan->shape.k, panel = plan->kernels->panel;
+  bool ends_stripe = p + block->depth == k;
+  if (ends_stripe && columns_left <= 0) return;
+  int64_t distance = ends_stripe ? block->columns * k - p * panel : block->depth * panel;
+  int64_t tiles = wk_ceil_div(block->rows, plan->kernels->tile_rows);
+  block->ahead = (const char *)(block->b + distance);
+  block->ahead_step = wk_min(wk_ceil_div(panel * (int64_t)sizeof(float), tiles), WK_ALIGNMENT);
+}
+
 /* Adds up a stripe of columns, one block of depth after another. */
 static void multiply_stripe(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m,
-                            int64_t j, int64_t columns, bool pack, float *scratch) {
+                            int64_t n, int64_t j, int64_t columns, bool pack, float *scratch) {
   const wk_gemm_shape *shape = &plan->shape;
   bool dots = plan->method == WK_GEMM_DOTS;
   for (int64_t p = 0; p < shape->k; p += plan->block_k) {
@@ -133,6 +148,7 @@ static void multiply_stripe(const wk_gemm_plan *plan, const wk_gemm_args *args, 
         .alpha = (float)args->alpha,
         .beta = p == 0 ? (float)args->beta : 1,
     };
+    if (shape->b_is_packed) look_ahead(plan, &block, p, n - j - columns);
     bool finishes = finishes_early(plan, args) && p + block.depth == shape->k;
     if (dots)
       plan->kernels->dot(&block);
@@ -160,14 +176,14 @@ bool wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64
     return false;
   }
   if (plan->method == WK_GEMM_DOTS) {
-    multiply_stripe(plan, args, m, 0, n, false, NULL);
+    multiply_stripe(plan, args, m, n, 0, n, false, NULL);
   } else {
     int64_t panel = plan->kernels->panel;
     int64_t body =
         plan->copy_b || plan->shape.b_is_packed || (n & (panel / 2 - 1)) == 0 ? n : n & -panel;
     for (int64_t j = 0; j < body; j += plan->block_n)
-      multiply_stripe(plan, args, m, j, wk_min(plan->block_n, body - j), plan->copy_b, scratch);
-    if (body < n) multiply_stripe(plan, args, m, body, n - body, true, scratch);
+      multiply_stripe(plan, args, m, n, j, wk_min(plan->block_n, body - j), plan->copy_b, scratch);
+    if (body < n) multiply_stripe(plan, args, m, n, body, n - body, true, scratch);
   }
   if (plan->flipped && args->bias) scale_and_add(plan, args, 1, m, n);
   return finishes_early(plan, args);

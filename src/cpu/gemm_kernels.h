@@ -15,6 +15,11 @@ typedef struct wk_gemm_block {
   int64_t b_next;         /* from one panel to the next; for `dot`, from one column to the next */
   int64_t c_row;
   float alpha, beta;
+
+  /* Optional: panels that lie like those of `b` and are needed next. They are fetched while this
+   * block is multiplied, so many bytes of each at every step of a tile. */
+  const char *ahead;
+  int64_t ahead_step;
 } wk_gemm_block;
 
 /* c = a * b + bias, or c += a * b, where element (i, k) of `a` is a[row_at[i] + depth_at[k]].

@@ -56,9 +56,19 @@ VEC_INLINE void multiply_tile(const wk_gemm_block *block, int rows, int vectors,
     a[r] = block->a + (i + r) * block->a_row;
     __builtin_prefetch(c + r * c_row, 1);
   }
+  int64_t left = block->depth, at = 0;
+  if (rows >= TILE_ROWS - 2 && block->ahead) {
+    int64_t step = block->ahead_step;
+    const char *ahead = block->ahead + (b - block->b) * sizeof *b + i / TILE_ROWS * step * left;
+#pragma GCC unroll 2
+    for (; left > 0; left--, at += a_depth, b += b_depth, ahead += step) {
+      __builtin_prefetch(ahead, 0, 2);
+      add_outer_product(sums, rows, vectors, a, at, b, block->b_next);
+    }
+  }
 #pragma GCC unroll 4
-  for (int64_t left = block->depth, at = 0; left > 0; left--, at += a_depth, b += b_depth) {
-    __builtin_prefetch(b + PREFETCH_AHEAD);
+  for (; left > 0; left--, at += a_depth, b += b_depth) {
+    if (rows > 1) __builtin_prefetch(b + PREFETCH_AHEAD);
     add_outer_product(sums, rows, vectors, a, at, b, block->b_next);
   }
 
