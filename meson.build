@@ -46,7 +46,7 @@ libwick = both_libraries(
   soversion: 0,
   include_directories: core_includes,
   dependencies: core_deps,
-  link_whole: [isa_libraries, io_loaders],
+  link_whole: [isa_libraries, conversions, io_loaders],
   link_args: stay_loaded,
 )
 core = declare_dependency(

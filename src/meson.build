@@ -71,7 +71,6 @@ core_sources = files(
   'op/schema.c',
   'op/scope.c',
   'op/value.c',
-  'tensor/convert.c',
   'tensor/dlpack.c',
   'tensor/dtype.c',
   'tensor/layout.c',
@@ -91,6 +90,16 @@ core_sources = files(
 
 subdir('generated')
 subdir('cpu')
+
+# Compilers vectorise its loops only at this level.
+conversions = static_library(
+  'conversions',
+  'tensor/convert.c',
+  c_args: '-fno-trapping-math',
+  include_directories: core_includes,
+  override_options: ['optimization=3'],
+  pic: true,
+)
 
 # Only the headers of these are used: the libraries are loaded at first use.
 loader_headers = []

@@ -28,7 +28,7 @@ local function wide(x, nodes)
   return sum
 end
 
--- Counts the kernels of the backward pass as nodes, since the whole pass is recorded as one.
+-- Counts the unfused kernels of the backward pass as nodes, since the whole pass is recorded as one.
 local function backward(x, nodes)
   local leaf = x:clone():requires_grad_()
   return wick.grad(chain(leaf, nodes / 3):sum(), leaf)
@@ -79,9 +79,10 @@ local function cost(graph, nodes)
   for size = 2, TURNS + 1 do
     best = math.min(best, cpu_seconds_to_fail(program, wick.zeros(size)))
   end
-  program({ 0, 0 }, { 1, 2 })
-  local stats = program:stats()
-  assert(stats.plans == TURNS)
+  assert(program:stats().plans == TURNS)
+  local unfused = wick.static.trace(gated, specs, { passes = { "dead_code" } })
+  unfused({ 0, 0 }, { 1, 2 })
+  local stats = unfused:stats()
   return 1e6 * best / math.max(stats.nodes, stats.kernels)
 end
 

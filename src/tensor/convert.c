@@ -68,6 +68,8 @@ void wk_convert(void *to, wk_dtype to_dtype, int64_t to_step, const void *from, 
     move((char *)to + to_step, to_step, to, 0, count - 1, size);
   } else if (to_dtype == WK_FLOAT32 && to_step == size) {
     load_f32(to, from, from_dtype, from_step, count);
+  } else if (from_dtype == WK_FLOAT32 && from_step == sizeof(float)) {
+    store_f32(to, to_dtype, to_step, from, count);
   } else if (through == WK_FLOAT32) {
     convert_f32(to, to_dtype, to_step, from, from_dtype, from_step, count);
   } else if (through == WK_FLOAT64) {

@@ -212,7 +212,27 @@ VEC_INLINE void dot_tile(const wk_gemm_block *block, int rows, int columns, int6
   }
 }
 
+static void dot_alone(const wk_gemm_block *block) {
+  const float *a = block->a, *b = block->b;
+  vec sums[DOT_COLUMNS] = {0};
+  int64_t at = 0, depth = block->depth;
+  for (; at + DOT_COLUMNS * VEC_LANES <= depth; at += DOT_COLUMNS * VEC_LANES) {
+    UNROLLED for (int s = 0; s < DOT_COLUMNS; s++) {
+      add_dots(&sums[s], 1, 1, &a, &b, at + s * VEC_LANES, VEC_LANES);
+    }
+  }
+  for (; at < depth; at += VEC_LANES)
+    add_dots(sums, 1, 1, &a, &b, at, (int)wk_min(VEC_LANES, depth - at));
+  float sum = vec_sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])) * block->alpha;
+  if (block->beta != 0) sum += block->beta * *block->c;
+  *block->c = block->bias ? sum + *block->bias : sum;
+}
+
 static void dot(const wk_gemm_block *block) {
+  if (block->rows == 1 && block->columns == 1) {
+    dot_alone(block);
+    return;
+  }
   int64_t first = 0;
   if (block->rows == 1)
     for (; first + LONG_VECTORS <= block->columns; first += LONG_VECTORS)
