@@ -13,6 +13,7 @@ wk_status wk_chain_convs(wk_rewriter *r, const wk_step *step);
 wk_status wk_fuse_batch_norm_relu(wk_rewriter *r, const wk_step *step);
 wk_status wk_fuse_relu_depthwise(wk_rewriter *r, const wk_step *step);
 wk_status wk_pool_before_relu(wk_rewriter *r, const wk_step *step);
+wk_status wk_fuse_conv_max_pool(wk_rewriter *r, const wk_step *step);
 
 /* The step that made the operand's buffer, if only `reader` reads that; otherwise NULL. */
 static inline const wk_step *wk_sole_source(const wk_rewriter *r, const wk_step *reader,

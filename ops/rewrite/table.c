@@ -23,6 +23,7 @@ const wk_pass wk_passes[] = {
     {"batch_norm_relu", .visit = wk_fuse_batch_norm_relu},
     {"relu_depthwise", wk_fuse_relu_depthwise, .backwards = true},
     {"relu_max_pool", wk_pool_before_relu, .backwards = true},
+    {"conv_max_pool", .visit = wk_fuse_conv_max_pool},
 
     {"product_scale", .visit = wk_fuse_product_scale},
     {"product_bias", .visit = wk_fuse_product_bias},

@@ -53,6 +53,7 @@ static wk_correlation correlation_of(const wk_conv_plan *plan, int64_t index) {
       .threads = plan->options.threads,
       .pass = plan->pass,
       .rectifies = plan->rectifies,
+      .pools = plan->pools,
       .batch = shape->batch,
       .groups = shape->groups,
       .sources = (backward ? shape->out_channels : shape->in_channels) / shape->groups,
@@ -115,7 +116,18 @@ wk_status wk_conv_prepare(wk_conv_plan *plan, const wk_conv_shape *shape, wk_con
   return wk_conv_columns_prepare(plan);
 }
 
-static void run(const wk_conv_plan *plan, wk_conv_data data) {
+bool wk_conv_add_pooling(wk_conv_plan *plan) {
+  const wk_conv_shape *shape = &plan->shape;
+  wk_conv_plan pooled = *plan;
+  pooled.pools = true;
+  if ((plan->method != DIRECT && plan->method != WINOGRAD) || shape->z.output != 1 ||
+      shape->y.output % 2 != 0 || shape->x.output % 2 != 0 || !prepare_correlations(&pooled))
+    return false;
+  *plan = pooled;
+  return true;
+}
+
+void wk_conv_run(const wk_conv_plan *plan, wk_conv_data data) {
   if (plan->method == NO_RESULT) return;
   if (plan->method == COLUMNS) {
     wk_conv_columns_run(plan, &data);
@@ -133,25 +145,26 @@ static void run(const wk_conv_plan *plan, wk_conv_data data) {
 
 void wk_conv_forward(const wk_conv_plan *plan, const void *input, const void *weight,
                      const void *bias, void *output, void *scratch) {
-  run(plan,
+  wk_conv_run(
+      plan,
       (wk_conv_data){
           .source = input, .weight = weight, .bias = bias, .result = output, .scratch = scratch});
 }
 
 void wk_conv_input_grad(const wk_conv_plan *plan, const void *output_grad, const void *weight,
                         const void *bias, void *input_grad, void *scratch) {
-  run(plan, (wk_conv_data){.source = output_grad,
-                           .weight = weight,
-                           .bias = bias,
-                           .result = input_grad,
-                           .scratch = scratch});
+  wk_conv_run(plan, (wk_conv_data){.source = output_grad,
+                                   .weight = weight,
+                                   .bias = bias,
+                                   .result = input_grad,
+                                   .scratch = scratch});
 }
 
 void wk_conv_weight_grad(const wk_conv_plan *plan, const void *input, const void *output_grad,
                          void *weight_grad, void *bias_grad, void *scratch) {
-  run(plan, (wk_conv_data){.source = input,
-                           .target_grad = output_grad,
-                           .result = weight_grad,
-                           .bias_grad = bias_grad,
-                           .scratch = scratch});
+  wk_conv_run(plan, (wk_conv_data){.source = input,
+                                   .target_grad = output_grad,
+                                   .result = weight_grad,
+                                   .bias_grad = bias_grad,
+                                   .scratch = scratch});
 }

@@ -39,6 +39,7 @@ typedef struct wk_conv_plan {
   wk_gemm_options options;
   wk_conv_pass pass;
   int method;
+  bool pools;
   bool has_gaps; /* some inputs lie under no tap */
 } wk_conv_plan;
 
@@ -55,5 +56,19 @@ void wk_conv_input_grad(const wk_conv_plan *plan, const void *output_grad, const
                         const void *bias, void *input_grad, void *scratch);
 void wk_conv_weight_grad(const wk_conv_plan *plan, const void *input, const void *output_grad,
                          void *weight_grad, void *bias_grad, void *scratch);
+
+/* Has a plan make, or take the gradient of, the maxima of 2 by 2 windows that tile the output, in
+ * place of the output itself. False, with the plan unchanged, if its method cannot. */
+bool wk_conv_add_pooling(wk_conv_plan *plan);
+
+/* The arguments of any pass. What it writes is `result`, and `bias_grad` if given. */
+typedef struct wk_conv_data {
+  const void *source, *weight, *bias, *target_grad;
+  void *result, *bias_grad;
+  void *scratch;
+  uint8_t *choices; /* with pooling, channels last: which corners won in the forward pass */
+} wk_conv_data;
+
+void wk_conv_run(const wk_conv_plan *plan, wk_conv_data data);
 
 #endif

@@ -9,6 +9,7 @@
 #include "cpu/conv_methods.h"
 #include "cpu/gemm_kernels.h"
 #include "cpu/gemm_methods.h"
+#include "cpu/pool_kernels.h"
 
 enum {
   BAND_FLOATS = 40 * 1024,
@@ -28,6 +29,7 @@ typedef struct {
   int64_t width, panels; /* target channels in a panel, and panels in a group */
   int64_t run, row_runs; /* pixels for each entry of the pixel table, and entries in a row */
   int64_t band_rows, bands, pitch, plane;
+  int64_t block;         /* of pixels */
   int64_t items;         /* bands in all slices of all images */
   int64_t target_volume; /* of one channel */
   int item_cuts, panel_cuts;
@@ -40,6 +42,7 @@ typedef struct {
   const float *source; /* padded */
   float *results;      /* room to work in */
   int64_t rows, target_at;
+  uint8_t *choices;
 } band;
 
 static int64_t span(const wk_conv_axis *axis, int64_t results) {
@@ -51,7 +54,7 @@ static int64_t choose_band_rows(const wk_correlation *c, int64_t pitch) {
   int64_t rows = (BAND_FLOATS / c->planes / pitch - halo) / c->y.step;
   rows = wk_min(rows, BAND_PIXELS / c->x.results);
   rows = wk_max(rows, wk_max(wk_ceil_div(FEWEST_PIXELS, c->x.results), halo / c->y.step));
-  return wk_even_block(c->y.results, rows, 1);
+  return wk_round_up(wk_even_block(c->y.results, rows, 1), c->pools ? 2 : 1);
 }
 
 /* Threads share out bands, or panels where bands are few or would each need a large sum. */
@@ -70,13 +73,16 @@ static bool lay_out(layout *l, const wk_correlation *c) {
   bool few_channels = 4 * c->targets < panel;
   *l = (layout){.c = c, .width = few_channels ? 1 : panel, .run = few_channels ? panel / 2 : 1};
   if (c->y.target_size * c->x.target_size > INT32_MAX || c->x.step > LARGEST_BAND) return false;
+  if (c->pools && (few_channels || c->pass == WK_CONV_INPUT_GRAD)) return false;
+  int64_t pair = c->pools ? 2 * c->x.results : 1;
+  l->block = wk_max(PIXEL_BLOCK / pair, 1) * pair;
   l->panels = wk_ceil_div(c->targets, l->width);
   l->row_runs = wk_ceil_div(c->x.results, l->run);
   l->pitch = span(&c->x, l->row_runs * l->run);
   l->band_rows = choose_band_rows(c, l->pitch);
   l->bands = wk_ceil_div(c->y.results, l->band_rows);
   l->items = c->batch * c->z.results * l->bands;
-  l->target_volume = c->z.target_size * c->y.target_size * c->x.target_size;
+  l->target_volume = c->z.target_size * c->y.target_size * c->x.target_size / (c->pools ? 4 : 1);
   int64_t source_rows = span(&c->y, l->band_rows);
   if ((double)source_rows * (double)l->pitch * (double)c->planes > LARGEST_BAND) return false;
   l->plane = wk_odd_lines(source_rows * l->pitch + 1);
@@ -90,8 +96,8 @@ static bool lay_out(layout *l, const wk_correlation *c) {
   l->pixels_at = wk_take_lines(&l->parts_at, runs);
   l->targets_at = wk_take_lines(&l->parts_at, runs);
   l->band_at = wk_take_lines(&l->part_floats, (c->planes + 1) * l->plane);
-  l->results_at = wk_take_lines(&l->part_floats,
-                                few_channels ? runs * l->run : wk_min(runs, PIXEL_BLOCK) * panel);
+  l->results_at =
+      wk_take_lines(&l->part_floats, few_channels ? runs * l->run : wk_min(runs, l->block) * panel);
   return true;
 }
 
@@ -177,6 +183,14 @@ static void copy_band(const layout *l, const footprint *f, const float *source, 
   }
 }
 
+static wk_pixel_pairs pairs_of(const layout *l, const band *b, int64_t first, int64_t pixels,
+                               int64_t count) {
+  int64_t channels = l->c->groups * l->c->targets, width = l->c->x.results / 2;
+  return (wk_pixel_pairs){
+      b->results, b->choices + first / 4 * channels, pixels / 4 / width, width, count, l->width,
+      channels};
+}
+
 static void correlate_panel(const layout *l, const band *b, const float *weights, int64_t count) {
   const wk_correlation *c = l->c;
   const wk_gemm_kernels *gemm = c->cpu->gemm;
@@ -184,8 +198,8 @@ static void correlate_panel(const layout *l, const band *b, const float *weights
   int64_t depth_block = wk_even_block(c->depth, DEPTH_BLOCK, 1);
   float *target = (float *)l->data->result + b->target_at;
   wk_gather_block block = {.columns = count, .a = b->source, .c = b->results};
-  for (int64_t first = 0; first < pixels; first += PIXEL_BLOCK) {
-    block.rows = wk_min(PIXEL_BLOCK, pixels - first);
+  for (int64_t first = 0; first < pixels; first += l->block) {
+    block.rows = wk_min(l->block, pixels - first);
     block.row_at = table_at(l, l->pixels_at) + first;
     for (int64_t k = 0; k < c->depth; k += depth_block) {
       block.depth = wk_min(depth_block, c->depth - k);
@@ -194,6 +208,11 @@ static void correlate_panel(const layout *l, const band *b, const float *weights
       block.bias = k == 0 ? weights + c->depth * l->width : NULL;
       block.accumulate = k > 0;
       gemm->multiply_gathered(&block);
+    }
+    if (c->pools) {
+      c->cpu->pool->halve_pixels(pairs_of(l, b, first, block.rows, count));
+      gemm->copy(target + first / 4, volume, b->results, 1, l->width, count, block.rows / 4);
+      continue;
     }
     if (c->y.target_step == 1 && c->x.target_step == 1) {
       gemm->copy(target + first, volume, b->results, 1, l->width, count, block.rows);
@@ -217,10 +236,13 @@ static void sum_panel_gradient(const layout *l, const band *b, float *sums, int6
                            .c = sums,
                            .row_at = table_at(l, l->taps_at),
                            .accumulate = true};
-  for (int64_t first = 0; first < pixels; first += PIXEL_BLOCK) {
-    block.depth = wk_min(PIXEL_BLOCK, pixels - first);
+  for (int64_t first = 0; first < pixels; first += l->block) {
+    block.depth = wk_min(l->block, pixels - first);
     block.depth_at = table_at(l, l->pixels_at) + first;
-    c->cpu->gemm->pack(b->results, gradient + first, 1, volume, block.depth, count);
+    int shrink = c->pools ? 4 : 1;
+    c->cpu->gemm->pack(b->results, gradient + first / shrink, 1, volume, block.depth / shrink,
+                       count);
+    if (c->pools) c->cpu->pool->spread_pixels(pairs_of(l, b, first, block.depth, count));
     c->cpu->gemm->multiply_gathered(&block);
   }
 }
@@ -260,10 +282,10 @@ static void run_band(const layout *l, int64_t item, wk_range panels, float *weig
   int64_t source_floats = c->sources * c->z.source_size * c->y.source_size * c->x.source_size;
   int64_t target_row = (slice * c->z.target_step + c->z.target_origin) * c->y.target_size +
                        first_row * c->y.target_step + c->y.target_origin;
-  int64_t corner = target_row * c->x.target_size + c->x.target_origin;
+  int64_t corner = (target_row * c->x.target_size + c->x.target_origin) / (c->pools ? 4 : 1);
   footprint under = footprint_of(l, slice, first_row);
   band b = {own + l->band_at, own + l->results_at, wk_min(l->band_rows, c->y.results - first_row),
-            0};
+            0, NULL};
   int64_t panel = panels.begin, panel_floats = wk_conv_panel_floats(c, l->width);
   for (int64_t group = panel / l->panels; panel < panels.end; group++) {
     int64_t unit = image * c->groups + group;
@@ -273,6 +295,9 @@ static void run_band(const layout *l, int64_t item, wk_range panels, float *weig
       int64_t count = wk_min(l->width, c->targets - first);
       float *packed = weights + panel * panel_floats;
       b.target_at = (unit * c->targets + first) * l->target_volume + corner;
+      if (c->pools)
+        b.choices = l->data->choices +
+                    ((image * l->target_volume + corner) * c->groups + group) * c->targets + first;
       if (l->width == 1)
         run_one_channel(l, &b, packed);
       else if (c->pass == WK_CONV_WEIGHT_GRAD)

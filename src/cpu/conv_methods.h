@@ -22,7 +22,7 @@ typedef struct wk_correlation {
   const wk_cpu *cpu;
   int threads;
   wk_conv_pass pass;
-  bool rectifies;
+  bool rectifies, pools;
   int64_t batch, groups;
   int64_t sources, targets; /* channels in each group */
   int64_t planes;           /* sources * z.taps, which one slice of the results reads */
@@ -30,13 +30,6 @@ typedef struct wk_correlation {
   wk_conv_axis z, y, x;
   int64_t kernel_width, kernel_area, kernel_volume;
 } wk_correlation;
-
-/* What a pass writes is `result`, and `bias_grad` if given. */
-typedef struct wk_conv_data {
-  const void *source, *weight, *bias, *target_grad;
-  void *result, *bias_grad;
-  void *scratch;
-} wk_conv_data;
 
 /* conv_weights.c. Packed weights are, for each group and each panel of `width` target channels,
  * `depth` rows of weights and then a row of biases. Their gradients are summed in the same form. */

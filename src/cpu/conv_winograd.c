@@ -6,6 +6,7 @@
 #include "cpu/conv_kernels.h"
 #include "cpu/conv_methods.h"
 #include "cpu/gemm_kernels.h"
+#include "cpu/pool_kernels.h"
 
 enum {
   FEWEST_CHANNELS = 16,
@@ -95,7 +96,7 @@ static bool lay_out(layout *l, const wk_correlation *c) {
   l->weight_stride = wk_odd_lines(c->sources * wk_round_up(c->targets, panel));
   l->parts_at = copies * l->packed_floats;
   l->weights_at = wk_take_lines(&l->parts_at, copies * l->points * l->weight_stride);
-  int64_t rows = wk_min(l->block_strips, l->down) * tile + 2;
+  int64_t rows = wk_min(l->block_strips, l->down) * tile + (c->pools ? 4 : 2);
   l->pixels_at = wk_take_lines(
       &l->part_floats, rows * wk_max(l->source.width * c->sources, l->target.width * c->targets));
   l->outside_at = wk_take_lines(&l->part_floats, wk_max(c->sources, c->targets));
@@ -141,7 +142,8 @@ static void transform(const layout *l, const image *im, wk_range strips, const f
                       float *to, float *own) {
   const wk_cpu *cpu = l->c->cpu;
   float *pixels = own + l->pixels_at, *outside = own + l->outside_at;
-  int64_t area = im->height * im->width;
+  bool pooled = l->c->pools && (im == &l->source) == (l->c->pass == WK_CONV_INPUT_GRAD);
+  int64_t shrink = pooled ? 4 : 1, area = im->height * im->width / shrink;
   wk_winograd_square square = {im->operand,         l->tile,          im->channels, {0},
                                own + im->points_at, im->point_stride, l->data->bias};
   if (from) memset(outside, 0, im->channels * sizeof(float));
@@ -150,9 +152,20 @@ static void transform(const layout *l, const image *im, wk_range strips, const f
     int64_t top = strip % l->down * l->tile + im->top,
             bottom = top + (count - 1) * l->tile + im->side;
     wk_range rows = {wk_max(top, 0), wk_min(bottom, im->height)};
+    if (pooled) rows = (wk_range){rows.begin / 2 * 2, wk_round_up(wk_max(rows.end, 0), 2)};
     int64_t length = rows.end > rows.begin ? (rows.end - rows.begin) * im->width : 0;
-    int64_t at = length ? strip / l->down * im->channels * area + rows.begin * im->width : 0;
-    if (from) cpu->gemm->copy(pixels, im->channels, from + at, 1, area, length, im->channels);
+    int64_t start = strip / l->down * im->channels * area;
+    int64_t first = length ? rows.begin * im->width / shrink : 0, at = start + first;
+    wk_pixel_pairs pairs = {pixels,
+                            pooled ? l->data->choices + start + first * im->channels : NULL,
+                            length / 2 / im->width,
+                            im->width / 2,
+                            im->channels,
+                            im->channels,
+                            im->channels};
+    if (from)
+      cpu->gemm->copy(pixels, im->channels, from + at, 1, area, length / shrink, im->channels);
+    if (from && pooled) cpu->pool->spread_pixels(pairs);
     if (im == &l->target && l->data->bias_grad) add_to_bias_sums(l, length, own);
     for (int64_t y = 0; y < count; y++) {
       for (int64_t x = 0; x < l->across; x++, square.points += im->pitch) {
@@ -160,7 +173,9 @@ static void transform(const layout *l, const image *im, wk_range strips, const f
         (from ? cpu->conv->to_points : cpu->conv->from_points)(&square);
       }
     }
-    if (!from) cpu->gemm->copy(to + at, area, pixels, 1, im->channels, im->channels, length);
+    if (from) continue;
+    if (pooled) cpu->pool->halve_pixels(pairs);
+    cpu->gemm->copy(to + at, area, pixels, 1, im->channels, im->channels, length / shrink);
   }
 }
 

@@ -54,6 +54,7 @@ isa_sources = files(
   'isa/map.c',
   'isa/norm.c',
   'isa/pool.c',
+  'isa/pool_pixels.c',
   'isa/random.c',
   'isa/reduce.c',
   'isa/resample.c',

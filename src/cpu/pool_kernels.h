@@ -27,6 +27,14 @@ typedef struct wk_pool_window {
   int64_t channels, rows, columns, row_step, column_step;
 } wk_pool_window;
 
+/* Pairs of channels-last rows that are 2 * width long. Each pixel has room for whole vectors. */
+typedef struct wk_pixel_pairs {
+  float *pixels;
+  uint8_t *choices; /* for each 2 by 2 window and channel, the corner with the maximum */
+  int64_t pairs, width, channels;
+  int64_t pitch, choice_pitch;
+} wk_pixel_pairs;
+
 typedef struct wk_pool_kernels {
   /* Maxima, or the sums for averages, for planes whose positions, padding included, fit 32 bits.
    * `indices` may be NULL. */
@@ -39,6 +47,10 @@ typedef struct wk_pool_kernels {
                          float *input_grad);
   void (*halve_average_grad)(const float *output_grad, int64_t pairs, int64_t width,
                              float *input_grad);
+
+  /* In place, with the maxima or their gradients at the start of the pixels. */
+  void (*halve_pixels)(wk_pixel_pairs rows);
+  void (*spread_pixels)(wk_pixel_pairs rows);
 
   void (*max_pixels)(const wk_pool_window *window, float *output);
   void (*average_pixels)(const wk_pool_window *window, double divisor, float *output);

@@ -108,6 +108,8 @@ local IMAGE = {
   function(b, x) return depthwise(b, b.tap(x:relu())) end,
   function(b, x) return b.tap(maybe(b, residual, batch_norm(b, x))):relu() end,
   function(b, x) return nn.max_pool2d(b.tap(x:relu()), b.pick { 2, 3 }, 2, 1) end,
+  function(b, x) return nn.max_pool2d(b.tap(conv(b, x, nil, 2)), 2) end,
+  function(b, x) return nn.max_pool2d(b.tap(conv(b, x):relu()), 2) end,
   function(_, x) return nn.avg_pool2d(x, 3, 1, 1) end,
   function(b, x) return x * conv(b, nn.adaptive_avg_pool2d(x, 1), x:size(2), 1):sigmoid() end,
   function(b, x)

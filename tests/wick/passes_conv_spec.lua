@@ -267,3 +267,40 @@ describe("channels stay last", function()
     end
   end)
 end)
+
+describe("max pooling of 2 by 2", function()
+  -- Small whole numbers give many ties, which must be broken as they are eagerly.
+  local function leaf(...) return wick.randint(-2, 3, { ... }):float():requires_grad_() end
+  local function compare(inputs, options, wanted_count, tolerance)
+    local function fn(x, weight, bias)
+      local y = nn.max_pool2d(nn.conv2d(x, weight, bias, options):relu(), 2)
+      local leaves = { weight, bias, x.requires_grad and x or nil }
+      return y:detach(), wick.grad((y * y:detach():cos()):sum(), leaves)
+    end
+    local kernels = fusion.kernels(fn, inputs)
+    assert(select(2, kernels:gsub("pooled_conv2d", "")) == wanted_count, kernels)
+    assert(wanted_count == 0 or not kernels:find "max_pool", kernels)
+    local fast = wick.compile(fn, { check_overlap = true })
+    local function outcome(f) return { f(inputs[1], inputs[2], inputs[3]) } end
+    wick.testing.assert_close(outcome(fast), outcome(fn), { rtol = 1e-5, atol = tolerance })
+  end
+
+  it("joins a first layer and the gradient of its weight", function()
+    for _, size in ipairs { { 6, 10 }, { 46, 120 } } do
+      local inputs = { leaf(2, 4, size[1], size[2]):detach(), leaf(74, 2, 5, 5), leaf(74) }
+      compare(inputs, { padding = 2, groups = 2 }, 2, 1e-3)
+    end
+  end)
+
+  it("joins both gradients of Winograd's method", function()
+    for padding = 0, 2 do
+      local inputs = { leaf(3, 32, 30, 26), leaf(48, 32, 3, 3), leaf(48) }
+      compare(inputs, { padding = padding }, 3, 1e-4)
+    end
+  end)
+
+  it("stays apart from odd sizes, and from gradients that cannot take it", function()
+    compare({ leaf(2, 3, 7, 8):detach(), leaf(16, 3, 1, 1), leaf(16) }, { stride = 1 }, 0, 0)
+    compare({ leaf(2, 3, 8, 8), leaf(16, 3, 1, 1), leaf(16) }, { stride = 1 }, 0, 0)
+  end)
+end)

@@ -98,7 +98,7 @@ describe("in training, a relu", function()
       local function forward(x, conv) return nn.max_pool2d(conv(x):relu(), table.unpack(window)) end
       local kernels = train(
         function() return { nn.Conv2d(2, 5, 3) }, forward end,
-        randn(3, 2, 10, 12)
+        randn(3, 2, 11, 12)
       )
       assert(kernels:find " conv2d max_pool2d_values ", kernels)
     end

@@ -1,14 +1,7 @@
 #include <math.h>
 
-#include "cpu/isa/tiles.h"
+#include "cpu/isa/maxima.h"
 #include "cpu/pool_kernels.h"
-
-/* Where `next` replaces `best`. */
-VEC_INLINE vec_int beats(vec next, vec best) { return (next > best) | vec_is_nan(next); }
-
-VEC_INLINE vec better(vec next, vec best) {
-  return vec_select(vec_is_nan(next), next, vec_max(next, best));
-}
 
 /* For the two ends of the tensor, where a whole vector would reach outside it. */
 static __attribute__((noinline)) vec load_lanes(const float *input, int64_t at, int64_t step,
@@ -174,73 +167,18 @@ static void halve_average_grad(const float *output_grad, int64_t pairs, int64_t 
   }
 }
 
-/* ---- Channels last ---- */
-
-enum { PIXEL_VECTORS = 4, PIXEL_CHANNELS = PIXEL_VECTORS * VEC_LANES, SHORT_SUM = 16 };
-
-/* Each of the vectors has `count` channels. */
-VEC_INLINE void max_vectors(const wk_pool_window *w, int64_t at, int vectors, int count,
-                            float *output) {
-  vec best[PIXEL_VECTORS];
-  UNROLLED for (int v = 0; v < vectors; v++) best[v] = vec_splat(-INFINITY);
-  for (int64_t y = 0; y < w->rows; y++) {
-    for (int64_t x = 0; x < w->columns; x++) {
-      const float *pixel = w->first + y * w->row_step + x * w->column_step + at;
-      UNROLLED for (int v = 0; v < vectors; v++) {
-        best[v] = better(load_some(pixel + v * VEC_LANES, count), best[v]);
-      }
-    }
-  }
-  UNROLLED for (int v = 0; v < vectors; v++) {
-    vec_store_part(output + at + v * VEC_LANES, best[v], count);
-  }
-}
-
-static void max_pixels(const wk_pool_window *window, float *output) {
-  int64_t at = 0, channels = window->channels;
-  for (; at + PIXEL_CHANNELS <= channels; at += PIXEL_CHANNELS)
-    max_vectors(window, at, PIXEL_VECTORS, VEC_LANES, output);
-  for (; at < channels; at += VEC_LANES)
-    max_vectors(window, at, 1, (int)wk_min(VEC_LANES, channels - at), output);
-}
-
-typedef double wide_vec __attribute__((vector_size(8 * VEC_LANES)));
-
-/* A few columns of a row are summed in float32, and those sums in float64. */
-VEC_INLINE void average_vectors(const wk_pool_window *w, int64_t at, int vectors, int count,
-                                double divisor, float *output) {
-  wide_vec totals[PIXEL_VECTORS] = {0};
-  for (int64_t y = 0; y < w->rows; y++) {
-    for (int64_t first = 0; first < w->columns; first += SHORT_SUM) {
-      vec sums[PIXEL_VECTORS] = {0};
-      for (int64_t x = first; x < wk_min(first + SHORT_SUM, w->columns); x++) {
-        const float *pixel = w->first + y * w->row_step + x * w->column_step + at;
-        UNROLLED for (int v = 0; v < vectors; v++) sums[v] +=
-            load_some(pixel + v * VEC_LANES, count);
-      }
-      UNROLLED for (int v = 0; v < vectors; v++) totals[v] +=
-          __builtin_convertvector(sums[v], wide_vec);
-    }
-  }
-  UNROLLED for (int v = 0; v < vectors; v++) {
-    vec_store_part(output + at + v * VEC_LANES, __builtin_convertvector(totals[v] / divisor, vec),
-                   count);
-  }
-}
-
-static void average_pixels(const wk_pool_window *window, double divisor, float *output) {
-  int64_t at = 0, channels = window->channels;
-  for (; at + PIXEL_CHANNELS <= channels; at += PIXEL_CHANNELS)
-    average_vectors(window, at, PIXEL_VECTORS, VEC_LANES, divisor, output);
-  for (; at < channels; at += VEC_LANES)
-    average_vectors(window, at, 1, (int)wk_min(VEC_LANES, channels - at), divisor, output);
-}
+void WK_ISA_SYMBOL(wk_halve_pixels)(wk_pixel_pairs rows);
+void WK_ISA_SYMBOL(wk_spread_pixels)(wk_pixel_pairs rows);
+void WK_ISA_SYMBOL(wk_max_pixels)(const wk_pool_window *window, float *output);
+void WK_ISA_SYMBOL(wk_average_pixels)(const wk_pool_window *window, double divisor, float *output);
 
 const wk_pool_kernels WK_ISA_SYMBOL(wk_pool_kernels) = {
     .reduce = reduce,
     .halve = halve,
     .halve_max_grad = halve_max_grad,
     .halve_average_grad = halve_average_grad,
-    .max_pixels = max_pixels,
-    .average_pixels = average_pixels,
+    .halve_pixels = WK_ISA_SYMBOL(wk_halve_pixels),
+    .spread_pixels = WK_ISA_SYMBOL(wk_spread_pixels),
+    .max_pixels = WK_ISA_SYMBOL(wk_max_pixels),
+    .average_pixels = WK_ISA_SYMBOL(wk_average_pixels),
 };
