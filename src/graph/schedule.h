@@ -6,7 +6,8 @@
 
 #include "graph/program.h"
 
-enum { WK_CACHED_PLANS = 32 };
+/* Enough for every length of text that an encoder commonly meets. */
+enum { WK_CACHED_PLANS = 128 };
 
 /* Within a segment, values have small local numbers. */
 typedef struct wk_crossing {

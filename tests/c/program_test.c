@@ -28,7 +28,7 @@ START_TEST(ports_are_described) {
   wk_program_release(program);
 }
 
-enum { THREADS = 4, RUNS = 200, MOST_ROWS = 40, PIXELS = 9, SCORES = 6 };
+enum { THREADS = 4, RUNS = 200, MOST_ROWS = 160, PIXELS = 9, SCORES = 6 };
 
 /* Every row is the same image, whose first score PyTorch gives as below. There are more batch
  * sizes than a program keeps plans, so threads also evict plans that others are running. */

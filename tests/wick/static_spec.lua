@@ -287,11 +287,11 @@ describe("trace", function()
 
   it("keeps a bounded number of plans", function()
     local program, sizes = program_of(), {}
-    for rows = 1, 200 do
-      program(wick.ones(rows % 100 + 1, 2), wick.ones(rows % 100 + 1, 2))
-      sizes[rows] = rows % 100 == 0 and settled_bytes()
+    for rows = 1, 400 do
+      program(wick.ones(rows % 200 + 1, 2), wick.ones(rows % 200 + 1, 2))
+      sizes[rows] = rows % 200 == 0 and settled_bytes()
     end
-    assert(program:stats().plans == 200 and sizes[200] == sizes[100])
+    assert(program:stats().plans == 400 and sizes[400] == sizes[200])
   end)
 end)
 
