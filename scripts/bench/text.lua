@@ -6,39 +6,38 @@ local measuring = require "measuring"
 local wick = require "wick"
 local work = require "work"
 
-local NEW_TOKENS, SECONDS = 64, 1
-local SHORTEST, LONGEST, WARM_CALLS = 6, 64, 3
+local NEW_TOKENS, TURNS, SECONDS = 64, 3, 0.4
+local SHORTEST, LONGEST = 6, 64
 
 wick.set_num_threads(1)
 
 local function decode(name)
   local model, tokenizer = wick.models.pretrained(name)
   local prompt = tokenizer "The lighthouse keeper climbed the stairs, and"
-  local seconds = measuring.time_per_token(model, prompt, NEW_TOKENS, SECONDS)
-  local bytes = work.of_token(model).bytes
-  local limit = measuring.ceiling(1, SECONDS / 2, bytes)
+  local bytes, seconds, limit = work.of_token(model).bytes, math.huge, 0
+  for _ = 1, TURNS do
+    seconds = math.min(seconds, measuring.time_per_token(model, prompt, NEW_TOKENS, SECONDS))
+    limit = math.max(limit, measuring.ceiling(1, SECONDS, bytes))
+  end
   local line = "%s: %s for a token, which reads %.0f MB at %.0f%% of a plain read's %.1f GB/s"
   local share = 100 * bytes / seconds / limit
   print(line:format(name, measuring.show_time(seconds), bytes / 1e6, share, limit / 1e9))
 end
 
-local function time_of(run, ids)
-  local start = wick.clock()
+local function cpu_time(run, ids)
+  local start = os.clock()
   wick.no_grad(run, ids)
-  return wick.clock() - start
+  return os.clock() - start
 end
 
---- Each length is new to `run` at its first call, and warm at those that follow.
+--- Each length is new to `run` at its first call, and warm at its second.
 local function compare_lengths(label, run)
   local new, warm = 0, 0
-  time_of(run, wick.ones(1, LONGEST + 1, { dtype = "int64" }))
+  cpu_time(run, wick.ones(1, LONGEST + 1, { dtype = "int64" }))
   for _, place in ipairs(wick.randperm(LONGEST - SHORTEST + 1):totable()) do
-    local ids, times = wick.randint(1000, 30000, { 1, SHORTEST + place - 1 }), {}
-    new = new + time_of(run, ids)
-    for i = 1, WARM_CALLS do
-      times[i] = time_of(run, ids)
-    end
-    warm = warm + measuring.median(times)
+    local ids = wick.randint(1000, 30000, { 1, SHORTEST + place - 1 })
+    new = new + cpu_time(run, ids)
+    warm = warm + cpu_time(run, ids)
   end
   local line = "%s: lengths %d to %d take %s when new and %s when warm, %+.1f%%"
   local show = measuring.show_time
