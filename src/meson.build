@@ -67,6 +67,7 @@ core_sources = files(
   'op/journal.c',
   'op/launch.c',
   'op/pending.c',
+  'op/recent.c',
   'op/registry.c',
   'op/schema.c',
   'op/scope.c',

@@ -2,6 +2,7 @@
 
 #include "lua/bind/background.h"
 #include "lua/bind/callbacks.h"
+#include "op/recent.h"
 
 /* The collector does not see tensor memory, so it is driven from here. A cycle costs in proportion
  * to Lua's own heap, so the garbage allowed between cycles grows with that too. */
@@ -23,6 +24,7 @@ static const char STATE_KEY = 0;
 static int close_state(lua_State *L) {
   wk_lua_state *state = lua_touserdata(L, 1);
   wk_lua_close_background(state);
+  if (state->ctx) wk_free(state->ctx->recent);
   wk_context_free(state->ctx);
   state->ctx = NULL;
   return 0;
@@ -49,6 +51,7 @@ wk_lua_state *wk_lua_open_state(lua_State *L) {
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
   wk_lua_try(L, "wick", wk_context_new(&state->ctx));
+  state->ctx->recent = wk_recent_calls_new(state->ctx->heap);
   wk_lua_push_weak_table(L, "k");
   state->modes_ref = luaL_ref(L, LUA_REGISTRYINDEX);
   lua_createtable(L, 0, METATABLE_ROOM);

@@ -47,8 +47,9 @@ struct wk_context {
   struct wk_pending *pending; /* NULL unless runs that it started are pending */
   struct wk_journal *journal; /* the innermost that is open, or NULL */
   struct wk_planner *planner;
-  struct wk_tracer *drafts; /* a list of the traces that stay open */
-  void *host;               /* the interpreter that makes this call, if one does */
+  struct wk_recent_calls *recent; /* or NULL; whoever sets it frees it */
+  struct wk_tracer *drafts;       /* a list of the traces that stay open */
+  void *host;                     /* the interpreter that makes this call, if one does */
   wk_status (*call_host)(wk_context *ctx, wk_stage stage, const struct wk_host_call *call);
 };
 

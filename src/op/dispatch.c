@@ -3,12 +3,16 @@
 #include "generated/ops.h"
 #include "op/launch.h"
 #include "op/pending.h"
+#include "op/recent.h"
 
 /* The arguments of a call on its way through dispatch. */
 typedef struct request {
   const wk_op *op;
   wk_value *args;
-  bool on_tape; /* gradients are on, and some argument needs one */
+  bool on_tape;           /* gradients are on, and some argument needs one */
+  const wk_call_key *key; /* if the call is to be remembered */
+  int given_count;
+  const wk_value *given;
 } request;
 
 /* A write through any view changes the value whose gradient is wanted. */
@@ -137,7 +141,8 @@ static wk_status produce(wk_scope *s, const request *r, const wk_inference *inf,
 static wk_status run_inferred(wk_scope *s, const request *r, const wk_inference *inf) {
   const wk_schema *schema = r->op->schema;
   wk_tensor *out[WK_MAX_OUTPUTS] = {NULL};
-  wk_scope_note(s, produce(s, r, inf, out));
+  if (wk_scope_note(s, produce(s, r, inf, out)) && r->key)
+    wk_remember_call(s->ctx, r->key, r->given_count, r->given, inf, out[0]);
   for (int i = 0; i < schema->result_count; i++) {
     if (s->status == WK_OK)
       s->status = wk_tensors_add(s->ctx->heap, s->results, out[i]);
@@ -244,6 +249,20 @@ static wk_tracer *draft_of(const wk_context *ctx, int count, const wk_value *arg
   return draft;
 }
 
+static __attribute__((noinline)) wk_status dispatch_fully(wk_context *ctx, const wk_op *op,
+                                                          int count, const wk_value *args,
+                                                          wk_tensor *dest, wk_tensors *results,
+                                                          const wk_call_key *key) {
+  wk_scope s;
+  wk_scope_open(&s, ctx, results);
+  wk_value bound[WK_MAX_ARGS];
+  if (wk_scope_note(&s, wk_bind_args(&s, op, count, args, bound))) {
+    request r = {op, bound, ctx->modes.grad && needs_gradient(op, bound), key, count, args};
+    wk_scope_note(&s, dest ? compute_into(&s, &r, dest) : compute_wide(&s, &r));
+  }
+  return wk_scope_close(&s);
+}
+
 wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
                       wk_tensor *dest, wk_tensors *results) {
   if (ctx->tracer) return ctx->tracer->record(ctx, op, count, args, dest, results);
@@ -257,12 +276,11 @@ wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_valu
   }
   if (__builtin_expect(ctx->pending || ctx->journal, 0))
     WK_TRY(wk_await_op(ctx, op, count, args, dest));
-  wk_scope s;
-  wk_scope_open(&s, ctx, results);
-  wk_value bound[WK_MAX_ARGS];
-  if (wk_scope_note(&s, wk_bind_args(&s, op, count, args, bound))) {
-    request r = {op, bound, ctx->modes.grad && needs_gradient(op, bound)};
-    wk_scope_note(&s, dest ? compute_into(&s, &r, dest) : compute_wide(&s, &r));
-  }
-  return wk_scope_close(&s);
+  if (!op->kernel || !ctx->recent || dest || ctx->stage != WK_STAGE_RUN)
+    return dispatch_fully(ctx, op, count, args, dest, results, NULL);
+  wk_call_key key;
+  wk_recall recall = wk_recall_call(ctx, op, count, args, &key);
+  if (recall == WK_CALL_IS_KNOWN) return wk_repeat_call(ctx, &key, args, results);
+  return dispatch_fully(ctx, op, count, args, NULL, results,
+                        recall == WK_CALL_RECURS ? &key : NULL);
 }

@@ -77,16 +77,19 @@ static bool has_work(const wk_call *call) {
   return false;
 }
 
+wk_status wk_run_prepared(wk_context *ctx, wk_call *call) {
+  WK_TRY(wk_check_interrupt(ctx));
+  call->random = ctx->generator;
+  if (call->op->flags & WK_OP_RANDOM) ctx->generator.draw++;
+  return call->scratch_bytes > 0 ? run_with_scratch(ctx, call) : call->op->kernel(call);
+}
+
 static wk_status call_kernel(wk_context *ctx, wk_call *call, bool right_now) {
   const wk_op *op = call->op;
   WK_TRY(check_data(call));
   if (!has_work(call)) return WK_OK;
   if (op->prepare) WK_TRY(op->prepare(call));
-  if (!right_now) return ctx->planner->add_step(ctx, call);
-  WK_TRY(wk_check_interrupt(ctx));
-  call->random = ctx->generator;
-  if (op->flags & WK_OP_RANDOM) ctx->generator.draw++;
-  return call->scratch_bytes > 0 ? run_with_scratch(ctx, call) : op->kernel(call);
+  return right_now ? wk_run_prepared(ctx, call) : ctx->planner->add_step(ctx, call);
 }
 
 /* Arithmetic on numbers and sizes is done as soon as they are known, so plans have none left. */
