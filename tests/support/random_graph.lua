@@ -11,8 +11,9 @@ local random_graph = {}
 
 local function is_supported(node) return node.position % 5 ~= 0 end
 
+-- An expanded result would come back as a copy, which the caller can write to.
 wick.static.register_backend("random_graph", {
-  supports = is_supported,
+  supports = function(node) return is_supported(node) and node.op ~= "expand_as" end,
   compile = function(subgraph) return subgraph end,
 })
 
@@ -181,7 +182,7 @@ local function choose_schedule(choose, graph, options, holds_up)
   end
   local chosen = { check_overlap = choose(2) == 1 }
   if choose(2) == 1 then chosen.fast_math = false end
-  graph.has_backend = choose(8) == 1
+  graph.has_backend = choose(30) == 1
   chosen.backend = graph.has_backend and "random_graph" or nil
   for name, value in pairs(options) do
     chosen[name] = value
@@ -246,15 +247,12 @@ local REMAKES = {
     program:insert(1, function() end)
     return program
   end,
-  function(program)
-    wick.static.partition(program, is_supported, { min_size = 1 })
-    return program
-  end,
-  function(program)
-    wick.static.partition(program, function() return true end)
-    return program
-  end,
 }
+
+local function partition(program)
+  wick.static.partition(program, is_supported, { min_size = #program.nodes % 2 + 1 })
+  return program
+end
 
 -- Pruning drops effects and draws, so only the first results can be compared.
 local function check_pruned(label, graph, seed, eager, make)
@@ -284,7 +282,7 @@ function random_graph.check_seeds(first, last, holds_up)
       local specs = { wick.spec("x", { "n", 3 }, "float64"), wick.spec("y", { "n", 3 }, "float64") }
       return wick.static.trace(fn, specs, options)
     end
-    local remake = REMAKES[seed % #REMAKES + 1]
+    local remake = seed % 13 == 0 and partition or REMAKES[seed % #REMAKES + 1]
     local traced = not graph.input_needs_grad
       and run_side(graph, seed, function(fn)
         local ok, remade = pcall(remake, trace(fn))

@@ -98,6 +98,16 @@ local function shuffle(b, x)
   return swapped:reshape(batch, channels, height, width)
 end
 
+local function rectified_depthwise(b, x) return depthwise(b, b.tap(x:relu())) end
+
+local function pooled_conv(b, x)
+  for dim = 3, b.choose(4) > 1 and 4 or 0 do
+    x = x:narrow(dim, 1, x:size(dim) - x:size(dim) % 2):contiguous()
+  end
+  local y = b.tap(conv(b, x, nil, b.pick { 1, 3, 3, 5 }))
+  return nn.max_pool2d(b.choose(2) == 1 and b.tap(y:relu()) or y, 2, b.pick { 1, 2, 2, 2 })
+end
+
 local IMAGE = {
   conv_block,
   conv_block,
@@ -105,11 +115,13 @@ local IMAGE = {
   inverted_residual,
   shuffle,
   concatenation(conv, 2),
-  function(b, x) return depthwise(b, b.tap(x:relu())) end,
+  rectified_depthwise,
+  pooled_conv,
   function(b, x) return b.tap(maybe(b, residual, batch_norm(b, x))):relu() end,
   function(b, x) return nn.max_pool2d(b.tap(x:relu()), b.pick { 2, 3 }, 2, 1) end,
   function(b, x) return nn.max_pool2d(b.tap(conv(b, x, nil, 2)), 2) end,
   function(b, x) return nn.max_pool2d(b.tap(conv(b, x):relu()), 2) end,
+  function(b, x) return conv(b, b.tap(concatenation(conv, 2)(b, x))) end,
   function(_, x) return nn.avg_pool2d(x, 3, 1, 1) end,
   function(b, x) return x * conv(b, nn.adaptive_avg_pool2d(x, 1), x:size(2), 1):sigmoid() end,
   function(b, x)
@@ -180,4 +192,9 @@ local TOKENS = {
   end,
 }
 
-return { any = ANY, by_dims = { [3] = TOKENS, [4] = IMAGE }, large = inverted_residual }
+return {
+  any = ANY,
+  by_dims = { [3] = TOKENS, [4] = IMAGE },
+  large = inverted_residual,
+  trained = { rectified_depthwise, pooled_conv, pooled_conv }, -- these fuse only if weights change
+}

@@ -65,10 +65,13 @@ local function generate(choose)
     or choose(2) == 1 and { 2 + choose(14), 3 + choose(6), 3 + choose(9) }
     or { 1 + choose(20), 4 + choose(30) }
   local values = { new_input(graph, 2) }
-  for i = 1, is_large and 1 or 1 + choose(5) do
+  for _ = 1, is_large and 1 or 1 + choose(5) do
     local input = choose(4) == 1 and choose(#values) or #values
     local kinds = choose(4) > 1 and layers.by_dims[values[input].ndim] or layers.any
-    local layer = is_large and i == 1 and layers.large or kinds[choose(#kinds)]
+    if graph.mode ~= "inference" and values[input].ndim == 4 and choose(3) == 1 then
+      kinds = layers.trained
+    end
+    local layer = is_large and layers.large or kinds[choose(#kinds)]
     local step = { layer = layer, input = input, seed = choose(1000000), weights = {}, trains = {} }
     local tried = { unpack(values) }
     local fits = pcall(run_step, graph, step, tried, step.weights)

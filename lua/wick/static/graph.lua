@@ -35,7 +35,7 @@ local Node = {}
 ---@field [string] any
 local Value = {}
 
----@param item wick.static.Node|wick.static.Value
+---@param item wick.static.Value|wick.static.Node|wick.Port
 ---@return string
 local function type_text(item) return item.dtype .. " [" .. table.concat(item.shape, ", ") .. "]" end
 graph.type_text = type_text

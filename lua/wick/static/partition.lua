@@ -50,7 +50,8 @@ function partition.replace(name, program, units, record)
   building.edit(name, program, function(copier)
     for _, unit in ipairs(units) do
       if unit.is_group then
-        local mode, tensors = unit.nodes[1]._grad_mode, nil
+        local mode = unit.nodes[1]._grad_mode
+        local tensors
         if mode == nil then
           tensors = record(copier, unit)
         else
