@@ -67,8 +67,11 @@ static wk_tiled_attention attention_of(const wk_call *call) {
   WK_ARGS(tiled_attention, call->args);
   wk_tiled_attention attention = {
       {a->query.tensor, a->key.tensor, a->value.tensor, wk_optional_tensor(a->mask), call->out[0]},
-      {(float)a->scale.real, a->is_causal.flag, a->is_plain.flag}};
-  if (call->op == &wk_op_tiled_attention) return attention;
+      {(float)a->scale.real, a->is_causal.flag, a->is_plain.flag, false}};
+  if (call->op == &wk_op_tiled_attention) {
+    attention.options.clears_nan = a->clears_nan.flag;
+    return attention;
+  }
   attention.tensors[WK_ATTENTION_OUTPUT] =
       ((const wk_tiled_attention_backward_args *)call->args)->grad.tensor;
   for (int i = 0; i < 3; i++) attention.tensors[WK_ATTENTION_GRAD_QUERY + i] = call->out[i];
@@ -129,9 +132,10 @@ static void forward_grad(wk_scope *s, wk_backward *b) {
 
 WK_OP(tiled_attention,
       "(Tensor query, Tensor key, Tensor value, Tensor? mask, float scale, bool is_causal, "
-      "bool is_plain, bool joins_heads) -> Tensor",
+      "bool is_plain, bool joins_heads, **, bool clears_nan = false) -> Tensor",
       "scaled_dot_product_attention in float32. With `is_plain`, a query that sees no key gives "
-      "NaN. With `joins_heads`, the heads of each query lie side by side in memory.",
+      "NaN. With `joins_heads`, the heads of each query lie side by side in memory. "
+      "Passes may ask for `clears_nan`, which makes zeros of weights that are NaN.",
       .flags = WK_OP_INTERNAL, .dtypes = WK_FLOATS, .infer = forward_infer,
       .prepare = tiled_prepare, .kernel = tiled_kernel, .grad = forward_grad,
       .reads = "query key value: query key value mask");

@@ -13,7 +13,7 @@ typedef struct attention {
   double scale;
   const wk_op *scaling; /* of the scores by `factor`, whose value only a run can tell */
   const wk_step_operand *factor;
-  bool is_causal, is_plain;
+  bool is_causal, is_plain, clears_nan;
 } attention;
 
 static void swap_dims(wk_layout *layout, int back) {
@@ -130,6 +130,18 @@ static void skip_back(const wk_rewriter *r, const wk_step *reader, wk_step_opera
 
 /* ---- The passes ---- */
 
+/* The softmax in where(isnan(weights), 0, weights), which is how exporters spell a query that sees
+ * no key. */
+static const wk_step *find_guarded_softmax(const wk_rewriter *r, const wk_step *where) {
+  const wk_step *test = wk_feeder(r, where, 0, &wk_op_isnan);
+  const wk_step_operand *weights = wk_arg_of(r, where, 2);
+  double filler;
+  bool matches = test && wk_number_of(r, wk_arg_of(r, where, 1), &filler) && filler == 0 &&
+                 wk_same_view(wk_arg_of(r, test, 0), weights) &&
+                 wk_use_of(r, weights)->reads == 2 && !wk_use_of(r, weights)->escapes;
+  return matches ? wk_made_by(r, weights, &wk_op_softmax) : NULL;
+}
+
 static const wk_step *find_softmax(const wk_rewriter *r, const wk_step *mixing, attention *found) {
   const wk_step *step = wk_feeder(r, mixing, 0, &wk_op_attention_weights);
   if (step) {
@@ -137,8 +149,10 @@ static const wk_step *find_softmax(const wk_rewriter *r, const wk_step *mixing, 
     found->is_causal = step->args[2].flag;
     return step;
   }
-  found->is_plain = true;
-  step = wk_feeder(r, mixing, 0, &wk_op_softmax);
+  const wk_step *where = wk_feeder(r, mixing, 0, &wk_op_where);
+  found->clears_nan = where != NULL;
+  found->is_plain = !where;
+  step = where ? find_guarded_softmax(r, where) : wk_feeder(r, mixing, 0, &wk_op_softmax);
   return step && wk_is_last_dim(step->args[1], wk_arg_of(r, step, 0)->layout.ndim) ? step : NULL;
 }
 
@@ -168,9 +182,16 @@ static wk_status fuse_products(wk_rewriter *r, const wk_step *mixing) {
       operands[1].tensor = op_reshape(s, operands[1].tensor, wk_ints(0, NULL));
     query = wk_apply(s, found.scaling, 2, operands, NULL);
   }
-  wk_tensor *output = op_tiled_attention(
-      s, query, wk_tensor_of(r, &found.operands[KEY]), wk_tensor_of(r, &found.operands[VALUE]),
-      wk_tensor_of(r, found.mask), found.scale, found.is_causal, found.is_plain, false);
+  wk_value args[] = {wk_operand(query),
+                     wk_operand(wk_tensor_of(r, &found.operands[KEY])),
+                     wk_operand(wk_tensor_of(r, &found.operands[VALUE])),
+                     wk_operand(wk_tensor_of(r, found.mask)),
+                     wk_real(found.scale),
+                     wk_flag(found.is_causal),
+                     wk_flag(found.is_plain),
+                     wk_flag(false),
+                     wk_flag(found.clears_nan)};
+  wk_tensor *output = wk_apply(s, &wk_op_tiled_attention, WK_LENGTH(args), args, NULL);
   return wk_replace(r, &output);
 }
 

@@ -19,7 +19,8 @@ typedef enum wk_attention_role {
 typedef struct wk_attention_options {
   float scale;
   bool is_causal;
-  bool is_plain; /* a query that sees no key gives NaN, as softmax does, and not zeros */
+  bool is_plain;   /* a query that sees no key gives NaN, as softmax does, and not zeros */
+  bool clears_nan; /* weights that are NaN become zeros; forward only */
 } wk_attention_options;
 
 /* No tensor is empty, and those that are written have contiguous rows and the query's batch. Each

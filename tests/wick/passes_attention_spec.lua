@@ -39,6 +39,19 @@ describe("the attention pass", function()
     fusion.check(attend, { q, k, v, wick.full({ 1 }, 3.0) }, "div tiled_attention", NEAR)
   end)
 
+  it("takes the guard that makes zeros of weights that are NaN", function()
+    mask[2]:fill_(-math.huge)
+    q:set(1, 1, 1, 1, 0 / 0)
+    q:set(1, 2, 1, 1, math.huge)
+    local function weigh(a, b, added)
+      local weights = (scores(a, b) + added):softmax(-1)
+      return wick.where(weights:isnan(), 0, weights)
+    end
+    check(weigh, "tiled_attention")
+    q = q:narrow(3, 1, 1)
+    check(weigh, "tiled_attention")
+  end)
+
   it("still gives NaN for a row of -inf", function()
     mask[2]:fill_(-math.huge)
     local function weigh(a, b, added) return (scores(a, b) + added):softmax(-1) end

@@ -175,6 +175,11 @@ static vec exponentiate(const block *b, float *strips, int64_t lane) {
     }
     total += sum;
   }
+  if (b->head->options.clears_nan && vec_any(vec_is_nan(total))) {
+    for (float *row = strips + lane; row < scores; row += WIDTH)
+      vec_store(row, vec_keep(~vec_is_nan(total), vec_load(row)));
+    total = vec_keep(~vec_is_nan(total), total);
+  }
   return vec_select(total == 0, vec_splat(b->head->options.is_plain ? NAN : 0), 1 / total);
 }
 

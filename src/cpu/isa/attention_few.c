@@ -71,6 +71,10 @@ static float exponentiate(const wk_head *head, int64_t query, float *scores, int
     }
     total += vec_sum_lanes(sum);
   }
+  if (head->options.clears_nan && isnan(total)) {
+    memset(scores, 0, length * sizeof *scores);
+    return 0;
+  }
   return total != 0 ? 1 / total : head->options.is_plain ? NAN : 0;
 }
 

@@ -21,11 +21,12 @@ function onnx.BitwiseNot(node) return node:tensor(1):bitwise_not() end
 
 --- A single float constant as a number, whose value passes can see.
 ---@param node wick.onnx.Node
----@param i 1|2
+---@param i integer
+---@param partner integer the input that it is combined with
 ---@return number|wick.Tensor
-local function number_or_tensor(node, i)
-  local x, other = node:tensor(i), node:tensor(3 - i)
-  local is_plain = node:constant(i) and not node:constant(3 - i) and x:numel() == 1
+local function number_or_tensor(node, i, partner)
+  local x, other = node:tensor(i), node:tensor(partner)
+  local is_plain = node:constant(i) and not node:constant(partner) and x:numel() == 1
   if not is_plain or x.ndim > other.ndim or node.scope.model.is_weight[x] then return x end
   if not (x.dtype == other.dtype and x:is_floating_point()) then return x end
   return core.untraced(x.item, x)
@@ -49,7 +50,7 @@ end
 ---@return number|wick.Tensor, number|wick.Tensor
 local function arithmetic_operands(node)
   if node.opset < 7 then return operands(node) end
-  return number_or_tensor(node, 1), number_or_tensor(node, 2)
+  return number_or_tensor(node, 1, 2), number_or_tensor(node, 2, 1)
 end
 
 for name, op in pairs { Add = ops.add, Mul = ops.mul, Sub = ops.sub } do
@@ -84,7 +85,7 @@ function onnx.Pow(node)
   local dtype = base.dtype
   if exponent:is_floating_point() and not base:is_floating_point() then base = base:double() end
   if not base:is_floating_point() then base = base:long() end
-  local power = base:pow(exponent.ndim == 0 and number_or_tensor(node, 2) or exponent)
+  local power = base:pow(exponent.ndim == 0 and number_or_tensor(node, 2, 1) or exponent)
   return power.dtype == dtype and power or power:to(dtype)
 end
 
@@ -104,7 +105,9 @@ for name, op in pairs { Max = ops.maximum, Min = ops.minimum, Sum = ops.add } do
 end
 
 function onnx.Mean(node) return onnx.Sum(node):div(node.input_count) end
-function onnx.Where(node) return ops.where(node:tensor(1), node:tensor(2), node:tensor(3)) end
+function onnx.Where(node)
+  return ops.where(node:tensor(1), number_or_tensor(node, 2, 3), number_or_tensor(node, 3, 2))
+end
 
 function onnx.IsInf(node)
   local x = node:tensor(1)
