@@ -38,18 +38,14 @@ static bool can_scale(const wk_rewriter *r, const convolution *conv) {
          (!conv->is_transposed || conv->step->args[GROUPS].integer == 1);
 }
 
-/* `scale` and `bias` may be NULL. */
-static wk_status replace(wk_rewriter *r, const convolution *conv, wk_tensor *scale,
+/* `bias` may be NULL. */
+static wk_status replace(wk_rewriter *r, const convolution *conv, wk_tensor *weight,
                          wk_tensor *bias) {
   wk_scope *s = &r->scope;
   wk_value all[WK_MAX_ARGS], *args = wk_args_of(r, conv->step);
   if (!args) return s->status;
   memcpy(all, args, (GROUPS + 1) * sizeof *args);
-  if (scale) {
-    int ndim = conv->weight->layout.ndim - conv->is_transposed;
-    scale = op_view(s, scale, wk_ints(ndim, (int64_t[]){conv->channels, 1, 1, 1, 1}));
-    all[WEIGHT].tensor = op_mul(s, args[WEIGHT].tensor, scale);
-  }
+  all[WEIGHT].tensor = weight;
   all[conv->is_transposed ? TRANSPOSED_BIAS : BIAS] = wk_operand(bias);
   const wk_op *op = conv->is_transposed && bias ? &wk_op_biased_conv2d_input_grad : conv->step->op;
   wk_tensor *result = wk_apply(s, op, op->schema->param_count, all, NULL);
@@ -67,14 +63,13 @@ static wk_status fold_batch_norm(wk_rewriter *r, const wk_step *step) {
   wk_scope *s = &r->scope;
   WK_ARGS(batch_norm_eval, wk_args_of(r, step));
   if (!a) return s->status;
-  wk_tensor *mean = a->running_mean.tensor;
-  wk_tensor *spread = op_sqrt(s, op_add(s, a->running_var.tensor, wk_number(s, a->eps), wk_int(1)));
-  wk_tensor *scale =
-      op_div(s, wk_given(a->weight) ? a->weight.tensor : wk_constant(s, 1), spread, NULL);
-  wk_tensor *centred =
-      conv.bias ? op_sub(s, wk_tensor_of(r, conv.bias), mean, wk_int(1)) : op_neg(s, mean);
-  return replace(r, &conv, scale,
-                 wk_sum_of(s, op_mul(s, centred, scale), wk_optional_tensor(a->bias)));
+  wk_tensor *mean = a->running_mean.tensor, *var = a->running_var.tensor;
+  wk_tensor *scale = wk_optional_tensor(a->weight), *zeros = op_sub(s, mean, mean, wk_int(1));
+  wk_tensor *weight = op_batch_norm_eval(s, wk_tensor_of(r, conv.weight), 1 + conv.is_transposed,
+                                         a->eps.real, scale, NULL, zeros, var);
+  wk_tensor *bias = op_unsqueeze(s, conv.bias ? wk_tensor_of(r, conv.bias) : zeros, 1);
+  bias = op_batch_norm_eval(s, bias, 2, a->eps.real, scale, wk_optional_tensor(a->bias), mean, var);
+  return replace(r, &conv, weight, op_select(s, bias, 1, 1));
 }
 
 /* The one dim of `x` along which `column` varies; negative if there is no such dim. */
@@ -97,9 +92,11 @@ wk_status wk_fold_into_conv(wk_rewriter *r, const wk_step *step) {
     if ((scales || conv.bias) && !(can_scale(r, &conv) && wk_is_fixed(r, column))) continue;
     wk_scope *s = &r->scope;
     wk_tensor *values = op_reshape(s, wk_tensor_of(r, column), WK_INTS_OF(conv.channels));
-    wk_tensor *bias = wk_tensor_of(r, conv.bias);
-    if (!scales) return replace(r, &conv, NULL, wk_sum_of(s, bias, values));
-    return replace(r, &conv, values, bias ? op_mul(s, bias, values) : NULL);
+    wk_tensor *weight = wk_tensor_of(r, conv.weight), *bias = wk_tensor_of(r, conv.bias);
+    if (!scales) return replace(r, &conv, weight, wk_sum_of(s, bias, values));
+    int ndim = conv.weight->layout.ndim - conv.is_transposed;
+    wk_tensor *factors = op_view(s, values, wk_ints(ndim, (int64_t[]){conv.channels, 1, 1, 1, 1}));
+    return replace(r, &conv, op_mul(s, weight, factors), bias ? op_mul(s, bias, values) : NULL);
   }
   return WK_OK;
 }

@@ -8,6 +8,7 @@
 enum {
   FEW_CHANNELS = 8,
   MOST_WINOGRAD_CHANNELS = 2048,
+  MOST_WINOGRAD_FLOATS = 20 << 20,
   ACTIVATION_RUN = 256,
   COPY_GRAIN = 1 << 15,
   FEWEST_SHARED_ITEMS = 24,
@@ -55,8 +56,12 @@ bool wk_choose_packing(const wk_conv_shape *shape, const wk_cpu *cpu, wk_packing
     return shape->groups == 1 && shape->y.kernel * shape->x.kernel == 1;
   if (!can_use(shape, cpu, WK_PACK_WINOGRAD_2)) return true;
   /* A larger tile rounds worse, so it must win clearly. */
-  for (wk_packing larger = WK_PACK_WINOGRAD_2; larger <= WK_PACK_WINOGRAD_4; larger++)
-    if (cost_with(shape, cpu, larger) < 0.85 * cost_with(shape, cpu, *packing)) *packing = larger;
+  for (wk_packing larger = WK_PACK_WINOGRAD_2; larger <= WK_PACK_WINOGRAD_4; larger++) {
+    wk_filter_shape filters = filters_of(shape, larger);
+    if (cost_with(shape, cpu, larger) < 0.85 * cost_with(shape, cpu, *packing) &&
+        wk_packed_filter_floats(&filters, cpu) <= MOST_WINOGRAD_FLOATS)
+      *packing = larger;
+  }
   return true;
 }
 
