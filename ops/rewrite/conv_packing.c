@@ -2,6 +2,8 @@
 #include "cpu/conv_packed.h"
 #include "ops/rewrite/conv.h"
 
+enum { FEW_CHANNELS = 8, MANY_PIXELS = 1024 };
+
 static bool choose(wk_conv_shape shape, wk_packing *packing) {
   shape.z = (wk_window){0};
   return wk_choose_packing(&shape, wk_cpu_kernels(), packing);
@@ -13,11 +15,18 @@ static wk_tensor *batch_of(wk_rewriter *r, const wk_step_operand *input) {
   return wk_tensor_of(r, &batch);
 }
 
+/* Turning large planes around costs more than a few filters gain by it. */
+static bool stays_planar(const wk_conv_shape *shape, const wk_step_operand *input) {
+  return wk_layout_is_contiguous(&input->layout) && shape->out_channels <= FEW_CHANNELS &&
+         input->numel / shape->in_channels >= MANY_PIXELS;
+}
+
 static wk_tensor *convolve(wk_rewriter *r, const wk_step *step, const wk_step_operand *input) {
   WK_ARGS(conv2d, step->args);
   wk_scope *s = &r->scope;
   wk_packing packing;
-  if (!choose(((const wk_conv_plan *)step->state)->shape, &packing)) return NULL;
+  const wk_conv_shape *shape = &((const wk_conv_plan *)step->state)->shape;
+  if (stays_planar(shape, input) || !choose(*shape, &packing)) return NULL;
   wk_tensor *weight = wk_tensor_of(r, wk_arg_of(r, step, 1));
   if (s->status != WK_OK) return NULL;
   return op_packed_conv2d(s, batch_of(r, input),

@@ -1,3 +1,4 @@
+local expect = require "tests.support.expect"
 local fusion = require "tests.support.fusion"
 local wick = require "wick"
 
@@ -151,8 +152,8 @@ describe("a packed convolution", function()
   end)
 
   it("runs in a chain around a depthwise one, to the same bits", function()
-    local expand, project, threads = conv(8, 56, 1), conv(56, 8, 1), wick.get_num_threads()
-    local stem, apart = conv(3, 8, 3), { passes = { "channels_last", "conv_epilogue" } }
+    local expand, project, threads = conv(10, 56, 1), conv(56, 10, 1), wick.get_num_threads()
+    local stem, apart = conv(3, 10, 3), { passes = { "channels_last", "conv_epilogue" } }
     local cases =
       { { 3, {} }, { 3, { stride = 2 } }, { 5, { dilation = 2, padding = { 4, 1, 0, 3 } } } }
     for i, case in ipairs(cases) do
@@ -170,6 +171,26 @@ describe("a packed convolution", function()
       assert(kernels == CONV .. " packed_conv2d_chain cast", kernels)
       assert(wick.equal(chained, wanted))
     end
+  end)
+
+  it("is not used for a few filters over large planes", function()
+    local layer = conv(3, 3, 3, { groups = 3 })
+    check(layer, { randn(1, 3, 40, 40) }, "conv2d")
+  end)
+
+  it("refuses arguments that do not fit, as a damaged file may give", function()
+    local internal = require("wick.core").internal
+    local x, weight = randn(1, 4, 5, 5), randn(8, 4, 3, 3)
+    local filters = internal.pack_filters(weight, 1, 0)
+    local function call(size, more)
+      return function() internal.packed_conv2d(x, filters, nil, 1, 1, 1, 1, size, 0, more) end
+    end
+    expect.error(function() internal.pack_filters(weight, 1, 1) end, "does not suit")
+    expect.error(call({ 80, 4, 3, 3 }, { gated = false }), "filters must be")
+    expect.error(call(weight.shape, { residual = randn(1, 8, 5, 5) }), "channels last")
+    expect.error(call(weight.shape, { activation = "matmul" }), "not an activation")
+    expect.error(function() internal.packed_conv2d_chain(x, { filters }, { 1 }) end, "the lists")
+    expect.error(function() internal.pooled_conv2d(x, weight, nil, 1, 1, 1, 1) end, "cannot pool")
   end)
 
   it("serves transposed layers whose strides divide their kernels", function()
