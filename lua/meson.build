@@ -39,6 +39,7 @@ binding_sources = files(
   'bind/ops.c',
   'bind/printer.c',
   'bind/program.c',
+  'bind/program_call.c',
   'bind/results.c',
   'bind/settings.c',
   'bind/source.c',

@@ -32,6 +32,7 @@ static int open_core(lua_State *L) {
   wk_open_ops(L, state);
   wk_open_printer(state);
   wk_open_program(L, state);
+  wk_open_program_call(L, state);
   wk_open_graph(L, state);
   wk_open_draft(L, state);
   wk_open_expansion(L, state);

@@ -20,6 +20,7 @@ wk_tensor *wk_lua_add_spec(lua_State *L, const char *function, wk_trace *trace, 
 wk_program_options wk_lua_read_options(lua_State *L, const char *function, int index);
 
 void wk_open_program(lua_State *L, wk_lua_state *state);
+void wk_open_program_call(lua_State *L, wk_lua_state *state);
 void wk_open_graph(lua_State *L, wk_lua_state *state);
 void wk_open_draft(lua_State *L, wk_lua_state *state);
 void wk_open_expansion(lua_State *L, wk_lua_state *state);

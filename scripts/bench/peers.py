@@ -70,7 +70,7 @@ def time_onnxruntime(stem: str, threads: int, seconds: float) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Or glibc gives large results back to the system, and PyTorch's time is that of page faults."""
+    """Or glibc gives large results back to the system, and page faults are timed."""
     trim_threshold, most_mappings = -1, -4
     with contextlib.suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt
