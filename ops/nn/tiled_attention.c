@@ -1,5 +1,6 @@
 /* Attention in one kernel, which never holds all the weights. */
 #include "cpu/tiled_attention.h"
+#include "cpu/gemm.h"
 
 #include "ops/nn/attention.h"
 
@@ -30,7 +31,7 @@ static bool fits(const wk_layout *query, const wk_layout *key, const wk_layout *
 bool wk_suits_tiles(const wk_layout *query, const wk_layout *key, const wk_layout *value,
                     const wk_layout *mask, bool has_gradient) {
   enum { FEW_QUERIES = 15, FEW_KEYS = 32 };
-  if (!fits(query, key, value, mask)) return false;
+  if (!fits(query, key, value, mask) || wk_gemm_defaults(1).openblas) return false;
   if (query->shape[query->ndim - 2] > FEW_QUERIES || key->shape[key->ndim - 2] <= FEW_KEYS)
     return true;
   return !has_gradient && query->stride[query->ndim - 1] == 1 && key->stride[key->ndim - 1] == 1 &&

@@ -6,7 +6,7 @@ enum { FEW_CHANNELS = 8, MANY_PIXELS = 1024 };
 
 static bool choose(wk_conv_shape shape, wk_packing *packing) {
   shape.z = (wk_window){0};
-  return wk_choose_packing(&shape, wk_cpu_kernels(), packing);
+  return !wk_gemm_defaults(1).openblas && wk_choose_packing(&shape, wk_cpu_kernels(), packing);
 }
 
 static wk_tensor *batch_of(wk_rewriter *r, const wk_step_operand *input) {

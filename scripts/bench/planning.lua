@@ -1,5 +1,7 @@
 -- What planning for a new shape costs, in microseconds of CPU time for each node.
 -- Usage: wick scripts/bench/planning.lua [GRAPH [NODES]]
+package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
+local models = require "models"
 local wick = require "wick"
 
 local TURNS = 5
@@ -61,6 +63,16 @@ end
 local GRAPHS =
   { chain = chain, wide = wide, backward = backward, streams = streams, tangle = tangle }
 
+local function resnet18()
+  local infer = models.inference(models.ResNet18(64, 1000))
+  return function(x) return infer(x:view(-1, 1, 1, 1):expand(-1, 3, 224, 224):contiguous()) end
+end
+
+local function transformer()
+  local infer = models.inference(models.Transformer(6, 384, 12, 1000))
+  return function(x) return infer((x:long() + 1):view(-1, 1):expand(-1, 128)) end
+end
+
 local function cpu_seconds_to_fail(program, x)
   local outside = wick.full(x.shape, #x + 1, { dtype = "int64" })
   collectgarbage()
@@ -95,4 +107,7 @@ for _, name in ipairs(arg[1] and { arg[1] } or { "chain", "wide", "backward", "s
     row[i + 1] = ("%.2f"):format(cost(assert(GRAPHS[name], "no such graph"), nodes))
   end
   print("| " .. table.concat(row, " | ") .. " |")
+end
+if not arg[1] then
+  print(("\nResNet-18: %.2f; Transformer: %.2f"):format(cost(resnet18()), cost(transformer())))
 end
