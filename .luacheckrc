@@ -4,7 +4,7 @@ read_globals = {
   "unpack",
   "jit",
   table = { fields = { "unpack", "move" } },
-  math = { fields = { "type" } }, -- absent in LuaJIT, so tested before use
+  math = { fields = { "type", "maxinteger" } }, -- absent in LuaJIT, so tested before use
   package = { fields = { "searchpath" } },
   coroutine = { fields = { "isyieldable" } },
 }

@@ -130,8 +130,10 @@ function onnx.Pad(node)
   local chosen = node:has(4) and node:integers(4) or nil
   local count = chosen and #chosen or x.ndim
   node:expect(#amounts == 2 * count, "it has %d pads for %d axes", #amounts, count)
-  local value = node.opset < 11 and node:float("value", 0) or node:optional(3)
-  if core.is_tensor(value) then value = value:numel() ~= 0 and value:reshape {} or nil end
+  local given = node.opset >= 11 and node:optional(3) or nil
+  local value = node.opset < 11 and node:float("value", 0)
+    or given and given:numel() ~= 0 and given:reshape {}
+    or nil
   local before = by_dim(node, chosen, 4, repeated(x.ndim, 0), { unpack(amounts, 1, count) })
   local after = by_dim(node, chosen, 4, repeated(x.ndim, 0), { unpack(amounts, count + 1) })
   return padded(x, before, after, mode, mode == "constant" and value or nil)
