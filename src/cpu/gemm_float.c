@@ -12,7 +12,8 @@ enum {
   FEW_ROWS = 12,        /* do not repay packing B */
   STREAMED_ROWS = 16,   /* of a large unpacked B, read side by side */
   STREAMED_WIDTH = 2048,
-  COPIED_ROWS = 24, /* of A: whole tiles and whole vectors */
+  STREAMED_LEAST = 128, /* a shorter run ends before its prefetches arrive */
+  COPIED_ROWS = 24,     /* of A: whole tiles and whole vectors */
   DOT_DEPTH = 2048,
   FINISHED_ROWS = 24,    /* are handed on together */
   MANY_ROWS = 1024,      /* make packing B each time cost next to nothing */
@@ -46,8 +47,16 @@ bool wk_gemm_gains_by_packing(int64_t m, int64_t n, int64_t k) {
 void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n) {
   const wk_gemm_shape *shape = &plan->shape;
   int64_t k = shape->k, panel = plan->kernels->panel;
+  bool streams = m == 1 && !shape->b_is_packed && n >= STREAMED_LEAST && k >= STREAMED_LEAST &&
+                 n * k > CACHED_B;
+  if (streams && shape->b.column == 1) {
+    plan->method = WK_GEMM_STREAMED_ROWS;
+    plan->block_k = k;
+    plan->block_n = wk_even_block(n, 2 * STREAMED_WIDTH, LINE);
+    return;
+  }
   if (!shape->b_is_packed && dots_are_faster(plan, m, n)) {
-    plan->method = WK_GEMM_DOTS;
+    plan->method = streams ? WK_GEMM_STREAMED_DOTS : WK_GEMM_DOTS;
     plan->block_k = wk_even_block(k, m == 1 ? 8 * DOT_DEPTH : DOT_DEPTH, LINE);
     return;
   }
@@ -129,7 +138,7 @@ static void look_ahead(const wk_gemm_plan *plan, wk_gemm_block *block, int64_t p
 static void multiply_stripe(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m,
                             int64_t n, int64_t j, int64_t columns, bool pack, float *scratch) {
   const wk_gemm_shape *shape = &plan->shape;
-  bool dots = plan->method == WK_GEMM_DOTS;
+  bool dots = plan->method == WK_GEMM_DOTS || plan->method == WK_GEMM_STREAMED_DOTS;
   for (int64_t p = 0; p < shape->k; p += plan->block_k) {
     wk_gemm_block block = {
         .rows = m,
@@ -150,7 +159,11 @@ static void multiply_stripe(const wk_gemm_plan *plan, const wk_gemm_args *args, 
     };
     if (shape->b_is_packed) look_ahead(plan, &block, p, n - j - columns);
     bool finishes = finishes_early(plan, args) && p + block.depth == shape->k;
-    if (dots)
+    if (plan->method == WK_GEMM_STREAMED_ROWS)
+      plan->kernels->stream_rows(&block);
+    else if (plan->method == WK_GEMM_STREAMED_DOTS)
+      plan->kernels->stream_columns(&block);
+    else if (dots)
       plan->kernels->dot(&block);
     else if (pack || plan->copy_a || finishes)
       multiply_block(plan, block, pack, finishes ? args : NULL, scratch);
@@ -175,7 +188,10 @@ bool wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64
     scale_and_add(plan, args, (float)args->beta, m, n);
     return false;
   }
-  if (plan->method == WK_GEMM_DOTS) {
+  if (plan->method == WK_GEMM_STREAMED_ROWS) {
+    for (int64_t j = 0; j < n; j += plan->block_n)
+      multiply_stripe(plan, args, m, n, j, wk_min(plan->block_n, n - j), false, NULL);
+  } else if (plan->method != WK_GEMM_PANELS) {
     multiply_stripe(plan, args, m, n, 0, n, false, NULL);
   } else {
     int64_t panel = plan->kernels->panel;

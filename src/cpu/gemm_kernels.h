@@ -43,6 +43,11 @@ typedef struct wk_gemm_kernels {
   /* For rows of `a` and columns of `b` that are contiguous. */
   void (*dot)(const wk_gemm_block *block);
 
+  /* For one row of `a` and a large `b`: the first as `dot`, the second for contiguous rows of `b`.
+   */
+  void (*stream_columns)(const wk_gemm_block *block);
+  void (*stream_rows)(const wk_gemm_block *block);
+
   void (*multiply_gathered)(const wk_gather_block *block);
 
   /* Copies a strided matrix to rows that are contiguous and `to_row` apart. */

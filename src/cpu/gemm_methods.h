@@ -4,7 +4,14 @@
 
 #include "cpu/gemm.h"
 
-enum { WK_GEMM_PANELS, WK_GEMM_DOTS, WK_GEMM_OPENBLAS, WK_GEMM_INTEGER };
+enum {
+  WK_GEMM_PANELS,
+  WK_GEMM_DOTS,
+  WK_GEMM_STREAMED_DOTS,
+  WK_GEMM_STREAMED_ROWS,
+  WK_GEMM_OPENBLAS,
+  WK_GEMM_INTEGER
+};
 
 /* Each `prepare` sets the method, blocks and part_bytes for pieces of C of at most m by n. Each
  * `run` computes one such piece, to whose corner `args` point. The first says whether it has

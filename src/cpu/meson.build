@@ -51,6 +51,7 @@ isa_sources = files(
   'isa/gates.c',
   'isa/gemm.c',
   'isa/gemm_pack.c',
+  'isa/gemm_stream.c',
   'isa/map.c',
   'isa/norm.c',
   'isa/pool.c',

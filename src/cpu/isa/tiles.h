@@ -49,6 +49,8 @@ VEC_INLINE vec load_every(const float *from, int64_t step) {
   return v;
 }
 
+void WK_ISA_SYMBOL(wk_stream_columns)(const wk_gemm_block *block);
+void WK_ISA_SYMBOL(wk_stream_rows)(const wk_gemm_block *block);
 void WK_ISA_SYMBOL(wk_copy_matrix)(float *to, int64_t to_row, const float *from, int64_t from_row,
                                    int64_t from_column, int64_t rows, int64_t columns);
 void WK_ISA_SYMBOL(wk_pack_panels)(float *to, const float *from, int64_t from_row,
