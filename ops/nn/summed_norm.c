@@ -1,5 +1,5 @@
 /* A norm together with the additions and look-ups before it. Only plans have it. */
-#include "cpu/summed_norm.h"
+#include "ops/nn/summed_norm.h"
 
 #include "ops/index/embedding.h"
 #include "ops/nn/norm.h"
@@ -36,6 +36,11 @@ static wk_status summed_infer(wk_inference *inf) {
   return WK_OK;
 }
 
+static wk_status summed_prepare(wk_call *call) {
+  *(wk_norm_lookups *)call->state = (wk_norm_lookups){{NULL}};
+  return WK_OK;
+}
+
 static wk_status check_picks(const wk_tensor *ids, int64_t count, bool counts_back) {
   if (!counts_back) return wk_check_ids(ids, count, "id");
   for (int64_t i = 0, place; i < ids->numel; i++)
@@ -45,6 +50,7 @@ static wk_status check_picks(const wk_tensor *ids, int64_t count, bool counts_ba
 
 static wk_status summed_kernel(const wk_call *call) {
   WK_ARGS(summed_norm, call->args);
+  const wk_norm_lookups *lookups = call->state;
   int64_t size = a->shape.ints[a->shape.count - 1];
   wk_summed_norm summed = {.norm = {.kind = a->is_centred.flag ? WK_NORM_LAYER : WK_NORM_RMS,
                                     .dtype = WK_FLOAT32,
@@ -60,7 +66,9 @@ static wk_status summed_kernel(const wk_call *call) {
   for (int i = 0; i < summed.term_count; i++) {
     const wk_tensor *term = a->terms.tensors[i], *ids = a->ids.tensors[i];
     int64_t count = term->numel / size;
-    if (ids) WK_TRY(check_picks(ids, count, a->counts_back.flag));
+    wk_status status = ids ? check_picks(ids, count, a->counts_back.flag) : WK_OK;
+    if (status != WK_OK && lookups->nodes[i]) wk_blame_node(lookups->nodes[i]);
+    WK_TRY(status);
     summed.terms[i] =
         (wk_norm_term){term->data, ids ? ids->data : NULL, count, ids ? ids->numel : count};
   }
@@ -73,4 +81,5 @@ WK_OP(summed_norm,
       "bool is_centred, bool counts_back) -> Tensor",
       "layer_norm or rms_norm over the last dim of a sum of the given shape. Each term's rows, or "
       "those that its ids pick, repeat to fill that. With `counts_back`, ids may be negative.",
-      .flags = WK_OP_INTERNAL, .infer = summed_infer, .kernel = summed_kernel);
+      .flags = WK_OP_INTERNAL, .infer = summed_infer, .prepare = summed_prepare,
+      .state_size = WK_STATE_OF(wk_norm_lookups), .kernel = summed_kernel);

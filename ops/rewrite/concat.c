@@ -37,6 +37,16 @@ static const wk_step *writer_of(const wk_rewriter *r, const wk_step_operand *par
   return step;
 }
 
+/* The step is still the writer's own in errors and profiles. */
+static void write_into(wk_rewriter *r, const wk_step *writer, wk_tensor *target) {
+  if (wk_call_kernel(r, writer->op, wk_args_of(r, writer), &target) != WK_OK) return;
+  wk_step *moved = wk_newest_step(r);
+  moved->node = writer->node;
+  moved->forward_node = writer->forward_node;
+  if (writer->op == &wk_op_summed_norm) /* whose state names more nodes */
+    memcpy(moved->state, writer->state, writer->op->state_size);
+}
+
 /* Counts the parts that need a copy, and with `writes` adds the steps. */
 static int place_parts(wk_rewriter *r, const wk_step *cat, bool writes) {
   const wk_step_operand *parts = wk_arg_of(r, cat, 0), *whole = wk_result_of(r, cat, 0);
@@ -53,7 +63,7 @@ static int place_parts(wk_rewriter *r, const wk_step *cat, bool writes) {
     if (!writes) continue;
     wk_tensor *target = wk_tensor_of(r, &slice);
     if (writer)
-      wk_call_kernel(r, writer->op, wk_args_of(r, writer), &target);
+      write_into(r, writer, target);
     else
       op_copy_(&r->scope, target, wk_tensor_of(r, part));
   }

@@ -1,7 +1,7 @@
 /* Residuals, biases and embeddings that are added up for a norm go into its kernel. */
 #include <float.h>
 
-#include "cpu/summed_norm.h"
+#include "ops/nn/summed_norm.h"
 #include "ops/rewrite/chains.h"
 
 typedef struct sum {
@@ -9,6 +9,7 @@ typedef struct sum {
   int count;
   const wk_step_operand *terms[WK_MOST_NORM_TERMS], *ids[WK_MOST_NORM_TERMS];
   const wk_op *lookup; /* of all that have ids */
+  wk_norm_lookups lookups;
 } sum;
 
 /* Whether broadcasting repeats all of it, and none of its elements alone. */
@@ -36,6 +37,7 @@ static bool take_lookup(const wk_rewriter *r, const wk_step *step, sum *found) {
       ids->is_number || ids->layout.dtype != WK_INT64 || !wk_layout_is_contiguous(&ids->layout))
     return false;
   found->lookup = step->op;
+  found->lookups.nodes[found->count] = step->node;
   found->terms[found->count] = table;
   found->ids[found->count++] = ids;
   return true;
@@ -79,5 +81,7 @@ wk_status wk_fuse_summed_norms(wk_rewriter *r, const wk_step *step) {
       wk_ints(found.whole->ndim, found.whole->shape), wk_tensor_of(r, wk_arg_of(r, step, 2)),
       is_centred ? wk_tensor_of(r, wk_arg_of(r, step, 3)) : NULL,
       wk_given(eps) ? eps.real : FLT_EPSILON, is_centred, found.lookup == &wk_op_index);
+  WK_TRY(r->scope.status);
+  *(wk_norm_lookups *)wk_newest_step(r)->state = found.lookups;
   return wk_replace(r, &result);
 }

@@ -134,6 +134,11 @@ wk_value *wk_args_of(wk_rewriter *r, const wk_step *step);
 wk_status wk_call_kernel(wk_rewriter *r, const wk_op *op, const wk_value *args,
                          wk_tensor *const *out);
 
+/* The step that was added last. */
+static inline wk_step *wk_newest_step(wk_rewriter *r) {
+  return &r->plan->steps.items[r->plan->steps.count - 1];
+}
+
 /* Drops the current step, and lets `results` stand for its results. One that is new and lies alike
  * is written in their place, and any other is copied there. NULL is for a result that is unread. */
 wk_status wk_replace(wk_rewriter *r, wk_tensor *const *results);

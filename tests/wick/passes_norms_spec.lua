@@ -1,3 +1,4 @@
+local expect = require "tests.support.expect"
 local fusion = require "tests.support.fusion"
 local refused = require("tests.support.files").refused
 local wick = require "wick"
@@ -123,5 +124,21 @@ describe("the summed_norms pass", function()
     fusion.check(index, ids, "summed_norm", fusion.EXACT)
     refused({ "id -2 is out of range" }, wick.compile(embed), ids[1], ids[2], ids[3])
     refused({ "index 10 is out of range" }, wick.compile(index), ids[1], ids[2], ids[3] + 3)
+  end)
+
+  it("names the look-up that has a bad id, and its line", function()
+    local rows, line = wick.randn(5, 21), debug.getinfo(1, "l").currentline
+    local function embed(a, b)
+      local first = nn.embedding(a, rows)
+      local second = nn.embedding(b, rows)
+      return norm(first + second)
+    end
+    local function joined(a, b) return wick.cat({ rows, embed(a, b) }, 1) end
+    local good, bad = wick.arange(1, 4), wick.arange(4, 7)
+    expect.equal(fusion.kernels(joined, { good, good }), "copy_ summed_norm")
+    for _, fn in ipairs { embed, joined } do
+      refused({ "embedding (", (":%d): id 6"):format(line + 2) }, wick.compile(fn), bad, good)
+      refused({ "embedding (", (":%d): id 6"):format(line + 3) }, wick.compile(fn), good, bad)
+    end
   end)
 end)

@@ -1,5 +1,6 @@
 local expect = require "tests.support.expect"
 local fusion = require "tests.support.fusion"
+local refused = require("tests.support.files").refused
 local wick = require "wick"
 
 local nn, randn, EXACT = wick.nn, wick.randn, fusion.EXACT
@@ -171,6 +172,18 @@ describe("the parts of a cat", function()
       return wick.cat({ part, b:neg() }, -2), part
     end
     fusion.check(shared, inputs, "exp copy_ neg", EXACT)
+  end)
+
+  it("keep their own names and lines in errors", function()
+    local line = debug.getinfo(1, "l").currentline
+    local function fn(a, b)
+      local quotient = a:floor_divide(b)
+      return wick.cat({ a:neg(), quotient }, 1)
+    end
+    local a = wick.arange(1, 4)
+    expect.equal(fusion.kernels(fn, { a, a }), "neg floor_divide")
+    local texts = { "floor_divide (", (":%d): integer division by zero"):format(line + 2) }
+    refused(texts, wick.compile(fn), a, a - 1)
   end)
 end)
 
