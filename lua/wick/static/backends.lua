@@ -203,7 +203,7 @@ local DEFINITION = { "*", "supports", "compile", "min_size", defaults = { min_si
 ---@param definition {supports: string[]|function, compile: function, min_size?: integer}
 function backends.register_backend(name, definition)
   local caller = "register_backend"
-  local is_table = arguments.is_options(definition)
+  local is_table = arguments.is_plain(definition) and definition[1] == nil
   arguments.expect(is_table, caller, "the definition", "a table of fields by name", definition)
   local given = arguments.parse(caller, DEFINITION, definition)
   local rules = partition.rules(caller, given.supports, given.min_size)
