@@ -64,7 +64,8 @@ static wk_status fold_batch_norm(wk_rewriter *r, const wk_step *step) {
   WK_ARGS(batch_norm_eval, wk_args_of(r, step));
   if (!a) return s->status;
   wk_tensor *mean = a->running_mean.tensor, *var = a->running_var.tensor;
-  wk_tensor *scale = wk_optional_tensor(a->weight), *zeros = op_sub(s, mean, mean, wk_int(1));
+  wk_tensor *scale = wk_optional_tensor(a->weight);
+  wk_tensor *zeros = op_zeros(s, wk_shape_of(mean), mean->dtype, NULL);
   wk_tensor *weight = op_batch_norm_eval(s, wk_tensor_of(r, conv.weight), 1 + conv.is_transposed,
                                          a->eps.real, scale, NULL, zeros, var);
   wk_tensor *bias = op_unsqueeze(s, conv.bias ? wk_tensor_of(r, conv.bias) : zeros, 1);

@@ -40,6 +40,12 @@ describe("folding into a convolution", function()
     check(spread, { randn(2, 4, 5, 5) }, "biased_conv2d_input_grad")
   end)
 
+  it("keeps an infinite mean infinite", function()
+    local layer, mean, var = conv(4, 2, 1), wick.tensor { math.huge, -math.huge }, wick.ones(2)
+    local fast = wick.compile(function(x) return nn.batch_norm(layer(x), mean, var) end)
+    assert(wick.equal(fast(randn(1, 4, 1, 1)):flatten(), -mean))
+  end)
+
   it("follows a change to a weight or a moment #fuse_conv_bn", function()
     local layer, weight = conv(4, 8, 3)
     local after, var = norm(8)
