@@ -61,7 +61,8 @@ int wk_producer(const wk_rewriter *r, const wk_step_operand *operand) {
 const wk_step *wk_made_by(const wk_rewriter *r, const wk_step_operand *operand, const wk_op *op) {
   if (!operand || operand->buffer == WK_NOTHING || wk_use_of(r, operand)->writes != 1) return NULL;
   const wk_step *step = wk_step_at(r, wk_use_of(r, operand)->writer);
-  bool matches = step->op == op && wk_same_view(wk_result_of(r, step, 0), operand);
+  bool matches = step->op == op && op->schema->result_count > 0 &&
+                 wk_same_view(wk_result_of(r, step, 0), operand);
   return matches && wk_producer(r, operand) != WK_NOTHING ? step : NULL;
 }
 

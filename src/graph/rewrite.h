@@ -72,6 +72,7 @@ static inline int wk_place_of(const wk_rewriter *r, int id) {
 /* The tensor given for a parameter, or the first of a list; NULL if there is none. */
 const wk_step_operand *wk_arg_of(const wk_rewriter *r, const wk_step *step, int param);
 
+/* The op must have that result: one that only writes to its arguments has none. */
 const wk_step_operand *wk_result_of(const wk_rewriter *r, const wk_step *step, int index);
 
 static inline bool wk_same_view(const wk_step_operand *a, const wk_step_operand *b) {

@@ -129,6 +129,15 @@ describe("an activation that is spelled out", function()
     { "elementwise_group", function(x) return x * ((x / 1.4):erf() + 1) * 0.5 end },
     { "elementwise_group", function(x) return x * ((x / 2 ^ 0.5):erf() + 2) * 0.5 end },
   }
+  it("may have a factor that was filled and not computed", function()
+    fusion.check(
+      function(x) return x * wick.full_like(x, 3) end,
+      { randn(2000) },
+      "elementwise_group",
+      EXACT
+    )
+  end)
+
   it("becomes one op, and a formula that is only like it does not", function()
     for _, spelling in ipairs(SPELLINGS) do
       fusion.check(spelling[2], { randn(8, 50) * 3 }, spelling[1])
