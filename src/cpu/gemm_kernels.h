@@ -15,6 +15,8 @@ typedef struct wk_gemm_block {
   int64_t b_next;         /* from one panel to the next; for `dot`, from one column to the next */
   int64_t c_row;
   float alpha, beta;
+  bool in_one_run; /* a lone row takes packed panels one by one, which is faster if they miss the
+                      cache */
 
   /* Optional: panels that lie like those of `b` and are needed next. They are fetched while this
    * block is multiplied, so many bytes of each at every step of a tile. */

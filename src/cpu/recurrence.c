@@ -77,7 +77,8 @@ static void multiply(const wk_recurrence *r, const wk_gemm_args *args, int64_t t
               .b_next = shape->k * panel,
               .c_row = shape->c_row,
               .alpha = 1,
-              .beta = (float)args->beta},
+              .beta = (float)args->beta,
+              .in_one_run = true},
              .from_end = turn % 2 != 0};
   int parts = wk_parts(r->threads, wk_size_mul(shape->m, shape->n * shape->k), PRODUCT_GRAIN);
   wk_parallel((int)wk_min(parts, wk_ceil_div(shape->n, STRIPE)), sweep_part, &s);

@@ -96,11 +96,31 @@ VEC_INLINE void multiply_tile(const wk_gemm_block *block, int rows, int vectors,
   }
 }
 
+/* A lone row reads a packed panel straight through, with sums for four depths in turn. */
+static void multiply_panel(const wk_gemm_block *block, int64_t i, int64_t j) {
+  enum { TURNS = LONG_VECTORS / 2 };
+  const float *a = block->a + i * block->a_row, *b = block->b + j / PANEL * block->b_next;
+  vec sums[LONG_VECTORS] = {0};
+  int64_t left = block->depth, at = 0, a_depth = block->a_depth;
+  for (; left >= TURNS; left -= TURNS) {
+    UNROLLED for (int turn = 0; turn < TURNS; turn++, at += a_depth, b += PANEL) {
+      add_outer_product(sums + 2 * turn, 1, 2, &a, at, b, 0);
+    }
+  }
+  for (; left > 0; left--, at += a_depth, b += PANEL) add_outer_product(sums, 1, 2, &a, at, b, 0);
+  UNROLLED for (int v = 0; v < 2; v++) {
+    vec sum = (sums[v] + sums[v + 2]) + (sums[v + 4] + sums[v + 6]);
+    finish(block, sum, i, j + v * VEC_LANES, VEC_LANES);
+  }
+}
+
 VEC_INLINE void multiply_rows(const wk_gemm_block *block, int rows, int64_t i) {
   int64_t j = 0, columns = block->columns;
-  if (rows == 1)
+  if (rows == 1 && !block->in_one_run)
     for (; j + LONG_VECTORS * VEC_LANES <= columns; j += LONG_VECTORS * VEC_LANES)
       multiply_tile(block, 1, LONG_VECTORS, i, j);
+  if (rows == 1 && block->b_depth == PANEL)
+    for (; j + PANEL <= columns; j += PANEL) multiply_panel(block, i, j);
   for (; j + VEC_LANES < columns; j += PANEL) multiply_tile(block, rows, 2, i, j);
   if (j < columns) multiply_tile(block, rows, 1, i, j);
 }

@@ -6,6 +6,8 @@
 #include "cpu/reduce_kernels.h"
 #include "cpu/vec.h"
 
+enum { AHEAD = 8192 }; /* bytes that a long row is fetched ahead */
+
 /* Totals are twice as wide as floats. DEPTH vectors are in flight at once. */
 enum { LANES = VEC_LANES / 2, DEPTH = 4, BLOCK = DEPTH * LANES };
 
@@ -15,7 +17,9 @@ typedef uint64_t naturals __attribute__((vector_size(sizeof(vec))));
 
 /* Spelled out, since GCC converts some of these a lane at a time. */
 VEC_INLINE reals widen_floats(const float *from) {
-#if VEC_LANES == 8
+#if VEC_LANES == 16
+  return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif VEC_LANES == 8
   return _mm256_cvtps_pd(_mm_loadu_ps(from));
 #else
   reals v = {0};

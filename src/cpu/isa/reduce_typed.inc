@@ -57,6 +57,8 @@ VEC_INLINE TOTALS TYPED(fold_blocks)(wk_fold fold, const T *x, int64_t count, TO
     chains[j] = TYPED(term)(fold, TYPED(widen)(x, LANES), centre, position);
 #pragma GCC unroll 2
   for (int64_t done = BLOCK; done < count; done += BLOCK) {
+    for (size_t at = 0; at < BLOCK * sizeof *x; at += 64)
+      __builtin_prefetch((const char *)x + AHEAD + at);
     for (int j = 0; j < DEPTH; j++, x += LANES) {
       TOTALS term = TYPED(term)(fold, TYPED(widen)(x, LANES), centre, position + j * LANES);
       chains[j] = TYPED(join)(fold, chains[j], term);
