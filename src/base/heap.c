@@ -104,12 +104,17 @@ static int64_t cache_allowance(const wk_heap *heap) {
   return limit > 0 ? wk_min(allowance, limit - LOAD(heap->live_bytes)) : allowance;
 }
 
-/* The newest block of that size, which is the likeliest to be in the processor's cache. */
+/* The newest block of that size, which is the likeliest to be in the processor's cache. Failing
+ * that the next larger, so that sizes which keep changing do not each fault in pages of their own.
+ */
 static block *reuse(wk_heap *heap, int64_t size) {
   if (!enter_cache(heap)) return NULL;
-  block *found = NULL;
-  for (int i = heap->cached_count - 1; i >= 0 && !found; i--)
-    if (heap->cached[i]->size == size) found = take_cached(heap, i);
+  int best = -1;
+  int64_t too_large = 2 * size;
+  for (int i = heap->cached_count - 1; i >= 0 && too_large > size; i--)
+    if (heap->cached[i]->size >= size && heap->cached[i]->size < too_large)
+      too_large = heap->cached[best = i]->size;
+  block *found = best >= 0 ? take_cached(heap, best) : NULL;
   if (!found) shrink_cache(heap, CACHE_SLOTS, cache_allowance(heap) - size);
   leave_cache(heap);
   return found;
@@ -200,6 +205,7 @@ static __attribute__((noinline)) block *find_block(wk_heap *heap, int64_t *size,
     /* Sixteen sizes to each doubling, so that nearly equal requests share blocks. */
     *size = wk_round_up(*size, INT64_C(1) << (59 - __builtin_clzll(*size)));
     found = reuse(heap, *size);
+    if (found) *size = found->size;
   }
   if (!found) found = malloc(*size);
   if (found) return found;
