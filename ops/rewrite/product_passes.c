@@ -121,6 +121,17 @@ static bool can_begin(const wk_rewriter *r, const wk_group *group, int input) {
   return wk_is_first_reader(r, operand);
 }
 
+/* A product that moved there would have to wait too, where it could run meanwhile. */
+static bool awaits_other_stream(const wk_rewriter *r, const wk_step *step, const wk_group *group) {
+  for (int i = 0; i < group->input_count; i++) {
+    const wk_buffer_use *use = wk_use_of(r, group->inputs[i]);
+    if (use->writes > 0 && !use->is_fixed && use->first_write < r->current &&
+        !wk_same_schedule(step, wk_step_at(r, use->writer)))
+      return true;
+  }
+  return false;
+}
+
 static void put_first(wk_group *group, int input) {
   const wk_step_operand *first = group->inputs[0];
   group->inputs[0] = group->inputs[input];
@@ -132,15 +143,13 @@ static void put_first(wk_group *group, int input) {
 
 wk_status wk_fuse_product_epilogue(wk_rewriter *r, const wk_step *step) {
   wk_group group;
-  if (!wk_read_group(r, step, &group)) return WK_OK;
+  if (!wk_read_group(r, step, &group) || awaits_other_stream(r, step, &group)) return WK_OK;
   const wk_step_operand *last = group.outputs[group.output_count - 1];
   for (int i = group.input_count - 1; i >= 0; i--) {
     const wk_step_operand *input = group.inputs[i];
     wk_product_step p;
     int id = find_product(r, input, &p);
-    if (id == WK_NOTHING || !wk_same_run(input, p.result) || !can_begin(r, &group, i) ||
-        !wk_same_schedule(step, wk_step_at(r, id)))
-      continue;
+    if (id == WK_NOTHING || !wk_same_run(input, p.result) || !can_begin(r, &group, i)) continue;
     bool in_place = wk_is_only_reader(r, step, input) && wk_is_pure(r, step) &&
                     last->layout.dtype == input->layout.dtype;
     p.result = in_place ? last : input;

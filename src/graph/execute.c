@@ -39,7 +39,8 @@ static void *carve(char **rest, size_t count, size_t item_size) {
 }
 
 static wk_status new_run_state(wk_heap *heap, wk_plan *plan, wk_run_state **state) {
-  size_t operands = plan->operands.count, steps = plan->steps.count, buffers = plan->buffers.count;
+  size_t operands = wk_run_operand_count(plan), steps = plan->steps.count,
+         buffers = plan->buffers.count;
   size_t values = (size_t)plan->binding_count + plan->products.count;
   size_t ints = operands + 2 * buffers + steps + 2;
   size_t size = sizeof **state + operands * sizeof(wk_tensor) + steps * sizeof(wk_call) +
@@ -105,7 +106,7 @@ static wk_status bind_arena(wk_context *ctx, wk_run_state *run) {
   char *data = run->arena ? run->arena->data : (char *)run; /* empty buffers need some address */
   if (data == run->bound_arena) return WK_OK;
   run->bound_arena = data;
-  for (int i = 0; i < plan->operands.count; i++) {
+  for (int i = 0, count = wk_run_operand_count(plan); i < count; i++) {
     const wk_buffer *buffer = buffer_of(plan, i);
     if (buffer && buffer->kind == WK_BUFFER_ARENA) point_at(run, i, data + buffer->offset);
   }

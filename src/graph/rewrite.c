@@ -300,7 +300,7 @@ static wk_status drop_operands(wk_heap *heap, wk_plan *plan) {
   int count = 0, steps = plan->steps.count;
   for (int i = 0; i < steps; i++) count += plan->steps.items[i].operand_count;
   for (int i = 0; i < plan->folds.count; i++) count += plan->folds.items[i].operand_count;
-  if (count == plan->operands.count) return WK_OK;
+  if (count == plan->operands.count && plan->folds.count == 0) return WK_OK;
   wk_step_operand *kept = wk_alloc(heap, count * sizeof *kept), *next = kept;
   if (!kept) return WK_ERR_MEMORY;
   for (int i = 0; i < steps + plan->folds.count; i++) {

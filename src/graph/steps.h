@@ -16,6 +16,11 @@ static inline wk_step_operand *wk_operands_of(const wk_plan *plan, const wk_step
   return &plan->operands.items[step->first_operand];
 }
 
+/* Those of the folds come after them. */
+static inline int wk_run_operand_count(const wk_plan *plan) {
+  return plan->folds.count > 0 ? plan->folds.items[0].first_operand : plan->operands.count;
+}
+
 /* All but the scratch. */
 static inline int wk_value_count(const wk_step *step) {
   return step->operand_count - (step->scratch_bytes > 0);

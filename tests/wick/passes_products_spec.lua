@@ -90,6 +90,11 @@ describe("a product", function()
     fusion.check(across, inputs, "matmul mul", EXACT)
   end)
 
+  it("does not wait for another stream for the sake of an epilogue", function()
+    local function fn(x, w, y) return wick.Stream("side"):run(wick.softmax, y, 1) + x:matmul(w) end
+    fusion.check(fn, { randn(5, 6), randn(6, 5), randn(5, 5) }, "softmax matmul add", EXACT)
+  end)
+
   it("over packed weights finishes every block once, on any threads", function()
     local threads = wick.get_num_threads()
     for i, size in ipairs { { 1, 700, 300 }, { 5, 33, 1300 }, { 131, 450, 700 }, { 40, 97, 3 } } do
