@@ -87,6 +87,7 @@ describe("scripts", function()
       'it("b", function() assert(not os.getenv "WICK_ISA") end)'
     )
     local result = expect(run "unset WICK_ISA; C_FAILURES=1 'my wick/scripts/test'", { status = 1 })
-    assert(result.out:find "\n5 passed, 2 failed, 1 skipped\n$", result.out)
+    local failed = result.out:find "with WICK_ISA=avx2\n" and 3 or 2 -- a step only beside AVX-512
+    assert(result.out:find(("\n5 passed, %d failed, 1 skipped\n$"):format(failed)), result.out)
   end)
 end)

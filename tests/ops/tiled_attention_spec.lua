@@ -118,6 +118,7 @@ describe("attention in tiles", function()
   end)
 
   it("needs no memory for all the weights", function()
+    if os.getenv "WICK_GEMM" == "openblas" then pending "OpenBLAS takes whole products" end
     local x = wick.randn(1024, 4)
     local compiled = wick.compile(function(q) return attend(q, q, q) end)
     compiled(x)
