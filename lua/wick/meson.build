@@ -221,6 +221,7 @@ lua_modules = files(
   'static/executor.lua',
   'static/flow.lua',
   'static/graph.lua',
+  'static/group_gradients.lua',
   'static/grouping.lua',
   'static/inference.lua',
   'static/init.lua',

@@ -214,7 +214,8 @@ local function observe(graph, fn, captures, rows)
     seen.after[i] = copy_of(tensor)
   end
   -- A history that outlives the call would be spent by the next.
-  return seen, captures.state.requires_grad
+  seen.state_has_history = captures.state.requires_grad
+  return seen, seen.state_has_history
 end
 
 local function run_side(graph, seed, wrap)

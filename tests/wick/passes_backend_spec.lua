@@ -64,6 +64,11 @@ static.register_backend("test.wide", {
   compile = compile,
 })
 
+static.register_backend("test.all", {
+  supports = function() return true end,
+  compile = function(subgraph) return subgraph end,
+})
+
 local WIDE = { backend = "test.wide" }
 local IMAGES = wick.spec("x", { "n", 3, 6, 6 })
 
@@ -123,6 +128,49 @@ describe("a back end #external_backend", function()
     local fast, x = wick.compile(cube, WIDE), wick.tensor({ 1, 2 }, { requires_grad = true })
     assert(not wick.grad(fast(x):sum(), x).requires_grad)
     local slope = wick.grad(fast(x):sum(), x, { create_graph = true })
+    expect.equal(wick.grad(slope:sum(), x):totable(), { 6, 12 })
+  end)
+
+  it("gives a result a history only from the inputs that its gradient goes to", function()
+    local function fn(x, state)
+      local decayed = state:exp()
+      local y = x * decayed
+      return y, decayed, wick.zeros_like(y) + 1, y:gt(0):float() * 2
+    end
+    local specs = { wick.spec("x", { 2 }), wick.spec("state", { 2 }) }
+    local program = static.trace(fn, specs, { backend = "test.all" })
+    local function needs(x_needs, state_needs)
+      local x = wick.ones(2, { requires_grad = x_needs })
+      local results = { program(x, wick.zeros(2, { requires_grad = state_needs })) }
+      for i, result in ipairs(results) do
+        results[i] = result.requires_grad
+      end
+      return results
+    end
+    expect.equal(needs(true, false), { true, false, false, false })
+    expect.equal(needs(false, true), { true, true, false, false })
+    local state = wick.zeros(2, { requires_grad = true })
+    local y, decayed = program(wick.tensor { 2, 3 }, state)
+    expect.equal(wick.grad((y + decayed):sum(), state):totable(), { 3, 4 })
+  end)
+
+  it("sends no gradient to an input of which only the shape is used", function()
+    local function fn(x, like) return x + wick.zeros_like(like) end
+    local x, like = wick.ones(2):requires_grad_(), wick.ones(2):requires_grad_()
+    wick.compile(fn, { backend = "test.all" })(x, like):sum():backward()
+    assert(x.grad and like.grad == nil)
+  end)
+
+  it("has second derivatives through an input that is written later", function()
+    local function cube(x)
+      local copy = x:clone():add_(0)
+      local result = copy * copy * copy
+      copy:zero_()
+      return result
+    end
+    local x = wick.tensor({ 1, 2 }, { requires_grad = true })
+    local slope = wick.grad(wick.compile(cube, WIDE)(x):sum(), x, { create_graph = true })
+    expect.equal(slope:totable(), { 3, 12 })
     expect.equal(wick.grad(slope:sum(), x):totable(), { 6, 12 })
   end)
 

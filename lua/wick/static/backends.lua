@@ -1,6 +1,7 @@
 --- Back ends: passes that hand subgraphs to a user's code, which a custom op then calls.
 local analysis = require "wick.static.analysis"
 local arguments = require "wick.arguments"
+local attach_gradients = require "wick.static.group_gradients"
 local building = require "wick.static.building"
 local core = require "wick.core"
 local gradients = require "wick.gradients"
@@ -129,68 +130,17 @@ local function new_claim(name, compile, g, group, may_change)
   return claim
 end
 
---- The gradients of a group, from its own nodes run once more.
----@param name string
----@param group wick.Unit
----@param saved wick.Tensor[]
----@param seeds wick.Tensor[]
----@return table<integer, wick.Tensor> by the positions of the group's inputs
-local function native_gradients(name, group, saved, seeds)
-  local tensors, leaves, places, roots, root_seeds, found = {}, {}, {}, {}, {}, {}
-  for i, tensor in ipairs(saved) do
-    tensors[i] = tensor
-    if tensor:is_floating_point() then
-      -- A copy gets only its own gradient, even if another input was computed from this one.
-      tensors[i] = core.internal.track_grad(tensor):clone()
-      leaves[#leaves + 1], places[#leaves + 1] = tensors[i], i
-    end
-  end
-  for i, output in ipairs((partition.replay(name, group, tensors))) do
-    if output.requires_grad then
-      roots[#roots + 1], root_seeds[#roots + 1] = output, seeds[i]
-    end
-  end
-  if not roots[1] then return found end
-  -- A trace cannot always tell which gradients will be absent, so each starts from zeros.
-  for _, leaf in ipairs(leaves) do
-    roots[#roots + 1], root_seeds[#roots + 1] = leaf, core.functions.zeros_like(leaf)
-  end
-  local given = { grad_outputs = root_seeds, create_graph = true }
-  for i, gradient in ipairs(gradients.grad(roots, leaves, given)) do
-    found[places[i]] = gradient
-  end
-  return found
-end
-
----@param name string
----@param call function the custom op
+--- Calls the custom op on those of a group's inputs that are its subgraph's too.
+---@param call function
 ---@param claim wick.Claim
----@param group wick.Unit
----@param may_change fun(value: wick.static.Value): boolean
----@return function
-local function differentiable_call(name, call, claim, group, may_change)
-  local Subgraph = require("wick.autograd").Function:extend(claim.key)
-  function Subgraph.forward(ctx, ...)
-    local fed, saved = {}, { ... }
-    for i, tensor in ipairs(saved) do
-      if claim.is_fed[i] then fed[#fed + 1] = tensor end
-    end
-    local results = { call(claim.key, unpack(fed)) }
-    -- After the call, the copies are in the plan that knows whether a gradient will need them.
-    for i, value in ipairs(group.inputs) do
-      if may_change(value) then saved[i] = saved[i]:clone() end
-    end
-    ctx:save_for_backward(unpack(saved))
-    return unpack(results)
+---@param tensors wick.Tensor[]
+---@return wick.Tensor[]
+local function call_claim(call, claim, tensors)
+  local fed = {}
+  for i, tensor in ipairs(tensors) do
+    if claim.is_fed[i] then fed[#fed + 1] = tensor end
   end
-  function Subgraph.backward(ctx, ...)
-    local found = gradients.enable_grad(native_gradients, name, group, ctx.saved_tensors, { ... })
-    for i, gradient in pairs(found) do
-      found[i] = gradient:clone() -- which has a history only if the pass asks for one
-    end
-    return unpack(found, 1, #group.inputs)
-  end
-  return Subgraph.apply
+  return { gradients.no_grad(call, claim.key, unpack(fed)) }
 end
 
 local DEFINITION = { "*", "supports", "compile", "min_size", defaults = { min_size = 1 } }
@@ -217,13 +167,13 @@ function backends.register_backend(name, definition)
   local call
   local function run(program, held)
     local g = building.open(name, program)
-    local can_claim, may_change, calls = claim_test(g), analysis.write_test(g), {}
+    local can_claim, may_change, claim_for = claim_test(g), analysis.write_test(g), {}
     local function accepts(node) return can_claim(node) and rules.accepts(node) end
     local units = grouping.units(g, { name = name, accepts = accepts, min_size = rules.min_size })
     for _, group in ipairs(units) do
       if group.is_group then
         held[#held + 1] = new_claim(name, given.compile, g, group, may_change)
-        calls[group] = differentiable_call(name, call, held[#held], group, may_change)
+        claim_for[group] = held[#held]
       end
     end
     partition.replace(name, program, units, function(copier, group)
@@ -231,7 +181,8 @@ function backends.register_backend(name, definition)
       for i, value in ipairs(group.inputs) do
         tensors[i] = copier:tensor(value, name)
       end
-      return { calls[group](unpack(tensors)) }
+      local results = call_claim(call, claim_for[group], tensors)
+      return attach_gradients(claim_for[group].key, group, tensors, results, may_change)
     end)
   end
   passes.add(caller, { name = name, run = run, is_backend = true })
