@@ -69,18 +69,19 @@ local function find_sources(name, group, tensors)
   for i, value in ipairs(group.inputs) do
     sources[value] = tensors[i]:is_floating_point() and { [i] = true } or nil
   end
+  local function pass_on(input, outputs)
+    for _, value in ipairs(outputs) do
+      sources[value] = sources[value] or {}
+      for position in pairs(sources[input]) do
+        sources[value][position] = true
+      end
+    end
+  end
   local function probe()
     local _, copier = partition.replay(name, group, tensors)
     for _, node in ipairs(group.nodes) do
       for _, input in ipairs(node.inputs) do
-        for _, value in
-          ipairs(sources[input] and reached_from(name, node, input, copier.tensors) or {})
-        do
-          sources[value] = sources[value] or {}
-          for position in pairs(sources[input]) do
-            sources[value][position] = true
-          end
-        end
+        if sources[input] then pass_on(input, reached_from(name, node, input, copier.tensors)) end
       end
     end
     return {}, {}
