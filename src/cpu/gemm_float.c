@@ -13,7 +13,6 @@ enum {
   STREAMED_ROWS = 16,   /* of a large unpacked B, read side by side */
   STREAMED_WIDTH = 2048,
   STREAMED_LEAST = 128, /* a shorter run ends before its prefetches arrive */
-  COPIED_ROWS = 24,     /* of A: whole tiles and whole vectors */
   DOT_DEPTH = 2048,
   FINISHED_ROWS = 24,    /* are handed on together */
   MANY_ROWS = 1024,      /* make packing B each time cost next to nothing */
@@ -34,6 +33,9 @@ static bool dots_are_faster(const wk_gemm_plan *plan, int64_t m, int64_t n) {
   double panels = (double)padded * k * (rows * (padded == lanes ? 1.4 : 1) + 8);
   return dots < panels;
 }
+
+/* Rows of A that are copied together: whole tiles and whole vectors. */
+static int64_t copied_rows(int64_t panel) { return wk_max(24, 3 * (panel / 2)); }
 
 /* An odd number of cache lines, so that copied rows do not compete for the same sets. */
 static int64_t copied_row_stride(int64_t depth) { return wk_round_up(depth, LINE) | LINE; }
@@ -64,7 +66,7 @@ void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n) {
   bool small_b = is_small(k, shape->b.row);
   plan->copy_b = !shape->b_is_packed && (shape->b.column != 1 || (m > FEW_ROWS && !small_b));
   plan->copy_a = shape->a.column != 1 && n > 2 * panel && !is_small(k, shape->a.column);
-  plan->block_m = plan->copy_a ? wk_min(m, COPIED_ROWS) : m;
+  plan->block_m = plan->copy_a ? wk_min(m, copied_rows(panel)) : m;
   bool in_panels = plan->copy_b || shape->b_is_packed, streamed = !in_panels && !small_b;
   plan->block_k = wk_even_block(k, streamed ? STREAMED_ROWS : DEPTH + DEPTH / 4, 8);
   if (!in_panels || (shape->b_is_packed && m == 1))
@@ -74,8 +76,8 @@ void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n) {
   else if (plan->copy_b && n <= PACKED_B / DEPTH)
     plan->block_n = n;
   else
-    plan->block_n =
-        wk_even_block(n, (PACKED_B >> shape->b_is_packed) / wk_max(plan->block_k, 32), panel);
+    plan->block_n = wk_even_block(n, (PACKED_B >> shape->b_is_packed) / wk_max(plan->block_k, 32),
+                                  plan->kernels->tile_columns);
 
   /* Even when B is read in place, its last columns are packed unless they fill their vectors. */
   int64_t width = plan->copy_b                               ? (plan->block_n + panel - 1) & -panel

@@ -36,8 +36,8 @@ typedef struct wk_gather_block {
 } wk_gather_block;
 
 typedef struct wk_gemm_kernels {
-  /* The micro-kernel keeps tile_rows by panel results in registers. */
-  int tile_rows, panel;
+  /* The micro-kernel keeps tile_rows by tile_columns results in registers: one panel or two. */
+  int tile_rows, tile_columns, panel;
 
   /* `b` is cut into panels of `panel` adjacent columns, and the last is read in whole vectors. */
   void (*multiply)(const wk_gemm_block *block);

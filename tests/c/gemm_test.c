@@ -106,6 +106,14 @@ START_TEST(small_products_match_plain_loops) {
         check(dtypes[_i], m, n, i ? draw(1, 70) : draw(0, 1), any_layout(), any_layout(), 1, 1);
 }
 
+START_TEST(wide_tiles_meet_narrow_and_ragged_ones) {
+  static const int64_t widths[] = {63, 64, 65, 80, 96, 111, 128, 161};
+  for (int64_t m = 1; m <= 15; m++)
+    for (int i = 0; i < WK_LENGTH(widths); i++)
+      for (int layouts = 0; layouts < 4; layouts++)
+        check(WK_FLOAT32, m, widths[i], draw(1, 70), layouts / 2, layouts % 2, 1, 1);
+}
+
 static const int64_t large[][3] = {
     {1, 2101, 530}, {2101, 1, 530}, {1, 1, 40001}, {3, 333, 2100}, {11, 2130, 67}, {301, 7, 700},
     {53, 290, 330}, {270, 131, 97}, {14, 2200, 9}, {5, 3, 9000},   {600, 600, 1},  {1, 77, 40},
@@ -203,6 +211,7 @@ void add_tests(TCase *tests) {
   tcase_add_test(tests, a_hosts_openblas_keeps_its_settings);
 #endif
   tcase_add_loop_test(tests, small_products_match_plain_loops, 0, WK_LENGTH(dtypes));
+  tcase_add_test(tests, wide_tiles_meet_narrow_and_ragged_ones);
   tcase_add_loop_test(tests, large_products_match_plain_loops, 0, WK_LENGTH(large));
   tcase_add_loop_test(tests, batches_match_plain_loops, 0, WK_LENGTH(dtypes));
   tcase_add_test(tests, threaded_products_repeat_bit_for_bit);

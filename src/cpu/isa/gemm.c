@@ -2,7 +2,8 @@
 
 enum {
   TILE_ROWS = 6,
-  TILE_SUMS = 2 * TILE_ROWS,
+  TILE_VECTORS = VEC_LANES == 16 ? 4 : 2, /* AVX-512 has the registers for two panels at once */
+  TILE_SUMS = TILE_VECTORS * TILE_ROWS,
   LONG_VECTORS = 8, /* a lone row needs this many sums to keep the multipliers busy */
   PREFETCH_AHEAD = 4 * PANEL,
   DOT_ROWS = 3,
@@ -62,13 +63,16 @@ VEC_INLINE void multiply_tile(const wk_gemm_block *block, int rows, int vectors,
     const char *ahead = block->ahead + (b - block->b) * sizeof *b + i / TILE_ROWS * step * left;
 #pragma GCC unroll 2
     for (; left > 0; left--, at += a_depth, b += b_depth, ahead += step) {
-      __builtin_prefetch(ahead, 0, 2);
+      UNROLLED for (int v = 0; v < vectors; v += 2) {
+        __builtin_prefetch(ahead + v / 2 * block->b_next * sizeof *b, 0, 2);
+      }
       add_outer_product(sums, rows, vectors, a, at, b, block->b_next);
     }
   }
 #pragma GCC unroll 4
   for (; left > 0; left--, at += a_depth, b += b_depth) {
-    if (rows > 1) __builtin_prefetch(b + PREFETCH_AHEAD);
+    /* A wide tile is faster with the processor's own prefetching alone. */
+    if (rows > 1 && vectors <= 2) __builtin_prefetch(b + PREFETCH_AHEAD);
     add_outer_product(sums, rows, vectors, a, at, b, block->b_next);
   }
 
@@ -121,6 +125,9 @@ VEC_INLINE void multiply_rows(const wk_gemm_block *block, int rows, int64_t i) {
       multiply_tile(block, 1, LONG_VECTORS, i, j);
   if (rows == 1 && block->b_depth == PANEL)
     for (; j + PANEL <= columns; j += PANEL) multiply_panel(block, i, j);
+  if (rows > 1 && TILE_VECTORS > 2)
+    for (; j + TILE_VECTORS * VEC_LANES <= columns; j += TILE_VECTORS * VEC_LANES)
+      multiply_tile(block, rows, TILE_VECTORS, i, j);
   for (; j + VEC_LANES < columns; j += PANEL) multiply_tile(block, rows, 2, i, j);
   if (j < columns) multiply_tile(block, rows, 1, i, j);
 }
@@ -270,6 +277,7 @@ static void dot(const wk_gemm_block *block) {
 
 const wk_gemm_kernels WK_ISA_SYMBOL(wk_gemm_kernels) = {
     .tile_rows = TILE_ROWS,
+    .tile_columns = TILE_VECTORS * VEC_LANES,
     .panel = PANEL,
     .multiply = multiply,
     .dot = dot,

@@ -26,7 +26,7 @@ enum { PANEL = 2 * VEC_LANES };
 #elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 24")
 #endif
 
 /* Stops the compiler from loading a vector again for each of its uses. */
