@@ -3,7 +3,7 @@
 
 #include <lua.h>
 
-/* Sets `stderr_columns` in the table on top of the stack. */
+/* Sets `terminal_size` in the table on top of the stack. */
 void wk_open_terminal(lua_State *L);
 
 #endif

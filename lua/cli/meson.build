@@ -7,19 +7,14 @@ command_modules = files(
   'model/inspect.lua',
   'model/run.lua',
   'model/sizes.lua',
-  'model/text.lua',
-  'prompt.lua',
-  'test/discover.lua',
-  'test/init.lua',
-  'test/json.lua',
-  'test/options.lua',
-  'test/pool.lua',
-  'test/suite.lua',
-  'test/worker.lua',
 )
+command_c = files('allocator.c', 'main.c', 'system.c')
+
+subdir('prompt')
+subdir('test')
 
 command_sources = [
-  files('allocator.c', 'editor.c', 'main.c', 'system.c'),
+  command_c,
   custom_target(
     input: command_modules,
     output: 'command_modules.c',

@@ -11,6 +11,9 @@ lua_modules = files(
   'clipping.lua',
   'data/init.lua',
   'data/mnist.lua',
+  'display/escape.lua',
+  'display/terminal.lua',
+  'display/text.lua',
   'distributions/base.lua',
   'distributions/continuous.lua',
   'distributions/discrete.lua',
@@ -243,11 +246,6 @@ lua_modules = files(
   'static/tree.lua',
   'static/variables.lua',
   'tensor.lua',
-  'testing/compare.lua',
-  'testing/derivatives.lua',
-  'testing/init.lua',
-  'testing/modes.lua',
-  'testing/values.lua',
   'text/categories.lua',
   'text/decoders.lua',
   'text/encoding.lua',
@@ -263,3 +261,7 @@ lua_modules = files(
   'vision.lua',
   'watch.lua',
 )
+
+subdir('help')
+subdir('plot')
+subdir('testing')

@@ -1,6 +1,7 @@
 --- A progress bar with the rate and the time left.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local terminal = require "wick.display.terminal"
 
 local REDRAW_SECONDS = 0.1
 local WIDEST_BAR, NARROWEST_BAR = 30, 5
@@ -44,21 +45,12 @@ local function format_value(value)
   return (value % 1 == 0 and math.abs(value) < 1e15 and "%.0f" or "%.4g"):format(value)
 end
 
----@return boolean
-local function terminal_reads_utf8()
-  for _, name in ipairs { "LC_ALL", "LC_CTYPE", "LANG" } do
-    local locale = os.getenv(name)
-    if locale and locale ~= "" then return locale:lower():find "utf%-?8" ~= nil end
-  end
-  return false
-end
-
 ---@param fraction number
 ---@param width integer
 ---@return string
 local function format_gauge(fraction, width)
   local full, part = math.floor(fraction * width), math.floor(fraction * width * 8) % 8
-  if not terminal_reads_utf8() then return ("#"):rep(full) .. (" "):rep(width - full) end
+  if not terminal.reads_utf8() then return ("#"):rep(full) .. (" "):rep(width - full) end
   return EIGHTHS[8]:rep(full)
     .. (EIGHTHS[part] or "")
     .. (" "):rep(width - full - math.min(part, 1))
@@ -111,7 +103,7 @@ end
 ---@param now number
 local function redraw(bar, now)
   bar.drawn = now
-  io.stderr:write("\r" .. format_line(bar, now, core.stderr_columns()) .. "\27[K")
+  io.stderr:write("\r" .. format_line(bar, now, (terminal.size "stderr")) .. "\27[K")
 end
 
 --- Lua 5.4 also calls this when `break` or an error leaves the loop.
@@ -137,7 +129,7 @@ local function advance(bar, done)
   bar.done = done
   if not bar.started then
     bar.started = core.clock()
-    if core.stderr_columns() then redraw(bar, bar.started) end
+    if terminal.size "stderr" then redraw(bar, bar.started) end
   end
   if done >= bar.total then return close(bar) end
   local now = bar.drawn and core.clock()

@@ -3,7 +3,7 @@ local core = require "wick.core"
 local flags = require "wick.cli.flags"
 local model = require "wick.cli.model"
 local sizes = require "wick.cli.model.sizes"
-local text = require "wick.cli.model.text"
+local text = require "wick.display.text"
 local wick = require "wick"
 
 local USAGE = [[

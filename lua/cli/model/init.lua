@@ -123,7 +123,7 @@ function model.command(command)
   end
   return function(words)
     local ok, problem = pcall(main, words)
-    if not ok then error(require("wick.cli.model.text").line(tostring(problem)), 0) end
+    if not ok then error(require("wick.display.escape").line(tostring(problem)), 0) end
     return 0
   end
 end

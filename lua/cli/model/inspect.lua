@@ -4,7 +4,8 @@ local graph = require "wick.static.graph"
 local model = require "wick.cli.model"
 local programs = require "wick.static.program"
 local sizes = require "wick.cli.model.sizes"
-local text = require "wick.cli.model.text"
+local escape = require "wick.display.escape"
+local text = require "wick.display.text"
 
 local USAGE = [[
 usage: wick inspect [OPTION...] FILE
@@ -110,7 +111,7 @@ local function print_memory(program, inputs, settings)
   end
   local ok, usage = pcall(program.memory_usage, program, shapes)
   if not ok then
-    local cause = text.line((tostring(usage):gsub("^memory_usage: ", "")))
+    local cause = escape.line((tostring(usage):gsub("^memory_usage: ", "")))
     return text.print_section(heading .. ": unknown; " .. cause, "", {})
   end
   local total = text.bytes(usage.total_bytes) .. (usage.is_planned and "" or ", estimated")

@@ -76,7 +76,7 @@ end
 ---@param expected table<string, wick.Tensor>
 ---@param options table
 local function check_outputs(program, outputs, expected, options)
-  local text, first, compared, wrong = require "wick.cli.model.text", nil, 0, 0
+  local text, first, compared, wrong = require "wick.display.text", nil, 0, 0
   for _, port in ipairs(program.outputs) do
     local wanted = expected[port.name]
     local problem = wanted and difference(outputs[port.name], wanted, options)

@@ -1,29 +1,6 @@
 --- Writes test results as JSON.
+local quote = require("wick.display.escape").json
 local system = require "wick.cli.system"
-
-local REPLACEMENT_CHARACTER = "\239\191\189"
-
----@param text string
----@return string
-local function valid_utf8(text)
-  local pieces, from = {}, 1
-  while true do
-    local _, bad = utf8.len(text, from)
-    pieces[#pieces + 1] = text:sub(from, bad and bad - 1)
-    if not bad then return table.concat(pieces, REPLACEMENT_CHARACTER) end
-    from = bad + 1
-  end
-end
-
----@param character string
----@return string
-local function escape(character) return ("\\u%04x"):format(character:byte()) end
-
----@param text string
----@return string
-local function quote(text)
-  return '"' .. valid_utf8(text):gsub('["\\]', "\\%0"):gsub("[\0-\31]", escape) .. '"'
-end
 
 ---@param results wick.cli.TestResult[]
 ---@return string

@@ -1,48 +1,31 @@
---- Text for a terminal, which may hold names out of a stranger's file.
+--- Names, amounts and tables as text for a terminal. A name may come out of a stranger's file.
+local escape = require "wick.display.escape"
+
 local text = {}
 
 local LONGEST_NAME = 120
+local CHARACTER = "[^\128-\191][\128-\191]*"
 
--- Code points that move the cursor, start an escape sequence or reorder what is shown.
-local CONTROLS = {
-  { 0, 0x1f },
-  { 0x7f, 0x9f },
-  { 0x61c, 0x61c },
-  { 0x200e, 0x200f },
-  { 0x2028, 0x202e },
-  { 0x2066, 0x2069 },
-}
+--- How many characters a line of UTF-8 has.
+---@param line string
+---@return integer
+function text.length(line) return select(2, line:gsub(CHARACTER, "")) end
 
----@param byte string
----@return string
-local function escape(byte) return ("\\x%02x"):format(byte:byte()) end
-
----@param character string
----@return string?
-local function escape_control(character)
-  local is_control = utf8.len(character) ~= 1
-  local code = not is_control and utf8.codepoint(character)
-  for _, range in ipairs(code and CONTROLS or {}) do
-    is_control = is_control or (code >= range[1] and code <= range[2])
-  end
-  return is_control and character:gsub(".", escape) or nil
-end
-
---- One line, with `\xNN` for the bytes of controls and of what is not UTF-8.
----@param raw string
----@return string
-function text.line(raw)
-  return (raw:gsub("[%z\1-\31\127]", escape):gsub("[\128-\255][\128-\191]*", escape_control))
-end
-
---- The same for a name, which loses its middle if it is very long.
+--- A name on one safe line, without its middle if it has more than `longest` characters.
 ---@param raw any
+---@param longest integer?
 ---@return string
-function text.name(raw)
-  local name = text.line(tostring(raw))
-  if utf8.len(name) <= LONGEST_NAME then return name end
-  local half = LONGEST_NAME / 2
-  return name:sub(1, utf8.offset(name, half + 1) - 1) .. "..." .. name:sub(utf8.offset(name, -half))
+function text.name(raw, longest)
+  local name = escape.line(tostring(raw))
+  local length, kept = text.length(name), longest or LONGEST_NAME
+  if length <= kept then return name end
+  local half, at = math.floor(kept / 2), 0
+  return (
+    name:gsub(CHARACTER, function(character)
+      at = at + 1
+      return at == half + 1 and "..." or (at <= half or at > length - half) and character or ""
+    end)
+  )
 end
 
 --- A whole number with commas.
@@ -83,25 +66,36 @@ function text.type_of(item)
   return ("%s [%s]"):format(item.dtype, table.concat(sizes, ", "))
 end
 
---- Prints a heading, and rows of safe text in columns. `alignment` has "l" or "r" for each.
+--- Rows of safe text as lines with aligned columns. `alignment` has "l" or "r" for each.
+---@param alignment string
+---@param rows string[][]
+---@return string[]
+function text.columns(alignment, rows)
+  local widths, lines = {}, {}
+  for _, row in ipairs(rows) do
+    for i, cell in ipairs(row) do
+      widths[i] = math.max(widths[i] or 0, text.length(cell))
+    end
+  end
+  for at, row in ipairs(rows) do
+    local cells = {}
+    for i, cell in ipairs(row) do
+      local gap = (" "):rep(widths[i] - text.length(cell))
+      cells[i] = alignment:sub(i, i) == "r" and gap .. cell or i < #row and cell .. gap or cell
+    end
+    lines[at] = table.concat(cells, "  ")
+  end
+  return lines
+end
+
+--- Prints a heading, and indented columns under it.
 ---@param heading string
 ---@param alignment string
 ---@param rows string[][]
 function text.print_section(heading, alignment, rows)
-  local widths = {}
-  for _, row in ipairs(rows) do
-    for i, cell in ipairs(row) do
-      widths[i] = math.max(widths[i] or 0, utf8.len(cell) or #cell)
-    end
-  end
   io.stdout:write(heading, "\n")
-  for _, row in ipairs(rows) do
-    local cells = {}
-    for i, cell in ipairs(row) do
-      local gap = (" "):rep(widths[i] - (utf8.len(cell) or #cell))
-      cells[i] = alignment:sub(i, i) == "r" and gap .. cell or i < #row and cell .. gap or cell
-    end
-    io.stdout:write("  ", table.concat(cells, "  "), "\n")
+  for _, line in ipairs(text.columns(alignment, rows)) do
+    io.stdout:write("  ", line, "\n")
   end
 end
 

@@ -1,0 +1,4 @@
+command_modules += files(
+  'init.lua',
+)
+command_c += files('editor.c')

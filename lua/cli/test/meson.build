@@ -1,0 +1,9 @@
+command_modules += files(
+  'discover.lua',
+  'init.lua',
+  'json.lua',
+  'options.lua',
+  'pool.lua',
+  'suite.lua',
+  'worker.lua',
+)
