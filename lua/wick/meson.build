@@ -110,6 +110,7 @@ lua_modules = files(
   'nn/torch7/saved.lua',
   'nn/torch7/shapes.lua',
   'nn/torch7/weighted.lua',
+  'nn/summary.lua',
   'nn/transformer.lua',
   'nn/tree.lua',
   'nn/unrolling.lua',
@@ -264,4 +265,5 @@ lua_modules = files(
 
 subdir('help')
 subdir('plot')
+subdir('profiler')
 subdir('testing')

@@ -1,1 +1,1 @@
-lua_modules += files()
+lua_modules += files('init.lua')

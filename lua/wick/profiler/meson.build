@@ -1,0 +1,1 @@
+lua_modules += files('init.lua')
