@@ -30,6 +30,12 @@ void wk_context_set_printer(wk_context *ctx, wk_printer printer, void *data) {
   ctx->printer_data = data;
 }
 
+void wk_context_interrupt(wk_context *ctx) { atomic_store(&ctx->interrupted, true); }
+
+bool wk_context_clear_interrupt(wk_context *ctx) {
+  return atomic_exchange(&ctx->interrupted, false);
+}
+
 void wk_context_free(wk_context *ctx) {
   if (!ctx) return;
   wk_heap *heap = ctx->heap;

@@ -36,7 +36,7 @@ struct wk_context {
   wk_modes modes;
   wk_random generator;
   int threads;
-  atomic_bool interrupted; /* any thread may set it; the next kernel call then fails */
+  atomic_bool interrupted; /* any thread may set it; a long kernel, or the next, then fails */
   wk_printer printer;      /* or NULL */
   void *printer_data;
 

@@ -1,6 +1,7 @@
 #include "base/threads.h"
 
 #include <fenv.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -11,12 +12,13 @@
 enum { SPIN_NANOSECONDS = 100000, SPINS_PER_CHECK = 64 };
 
 static struct {
-  atomic_flag in_use; /* guards the next five fields */
+  atomic_flag in_use; /* guards the next six fields */
   int workers;
   wk_task *task;
   void *job;
   int parts;
   fenv_t float_mode;
+  wk_watch *watch;
 
   _Atomic int64_t unclaimed;
   atomic_int unfinished, sleepers;
@@ -25,6 +27,15 @@ static struct {
 } pool = {.in_use = ATOMIC_FLAG_INIT,
           .lock = PTHREAD_MUTEX_INITIALIZER,
           .wake = PTHREAD_COND_INITIALIZER};
+
+_Thread_local wk_watch *wk_current_watch;
+
+bool wk_should_stop(void) {
+  wk_watch *watch = wk_current_watch;
+  if (!watch || watch->must_finish) return false;
+  if (atomic_load(watch->request)) atomic_store(&watch->has_stopped, true);
+  return atomic_load(&watch->has_stopped);
+}
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -71,7 +82,10 @@ bool wk_start_thread(void *(*run)(void *), void *argument) {
 static void run_unclaimed_parts(bool is_worker) {
   for (int64_t left = atomic_load(&pool.unclaimed); left > 0;) {
     if (!atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) continue;
-    if (is_worker) fesetenv(&pool.float_mode);
+    if (is_worker) {
+      fesetenv(&pool.float_mode);
+      wk_current_watch = pool.watch;
+    }
     pool.task(pool.job, pool.parts - (int)left, pool.parts);
     atomic_fetch_sub(&pool.unfinished, 1);
     left = atomic_load(&pool.unclaimed);
@@ -124,6 +138,7 @@ void wk_parallel(int parts, wk_task *task, void *job) {
   pool.task = task;
   pool.job = job;
   pool.parts = parts;
+  pool.watch = wk_current_watch;
   fegetenv(&pool.float_mode);
   atomic_store(&pool.unfinished, parts);
   atomic_store(&pool.unclaimed, parts);
@@ -141,6 +156,26 @@ void wk_parallel(int parts, wk_task *task, void *job) {
       sched_yield();
   }
   atomic_flag_clear(&pool.in_use);
+}
+
+typedef struct sliced_job {
+  wk_task *task;
+  void *job;
+  int slices; /* of each part */
+} sliced_job;
+
+static void run_slices(void *argument, int part, int parts) {
+  const sliced_job *s = argument;
+  for (int i = 0; i < s->slices && !wk_should_stop(); i++)
+    s->task(s->job, part * s->slices + i, parts * s->slices);
+}
+
+void wk_parallel_in_slices(int parts, int64_t items, int64_t work, wk_task *task, void *job) {
+  if (work < WK_WORK_PER_SLICE || parts == 0) return wk_parallel(parts, task, job);
+  int64_t most = wk_min(wk_min(items, work / WK_WORK_PER_SLICE), INT_MAX) / parts;
+  int slices = 1; /* a power of two, so that slices of round sizes stay aligned */
+  while (slices <= most / 2) slices *= 2;
+  wk_parallel(parts, run_slices, &(sliced_job){task, job, slices});
 }
 
 int wk_default_threads(void) {

@@ -5,6 +5,7 @@
 #include "graph/profile.h"
 #include "graph/steps.h"
 #include "op/journal.h"
+#include "op/launch.h"
 
 /* ---- Run states ---- */
 
@@ -18,10 +19,22 @@ static void point_at(wk_run_state *run, int operand, char *buffer_data) {
   t->data = buffer_data + t->offset * wk_dtype_size(t->dtype);
 }
 
+/* Under reuse_outputs, the caller may still hold the results that a run fills again. */
+static bool must_finish(const wk_run_state *run, const wk_step *step) {
+  for (int i = step->first_operand; i < step->first_operand + step->operand_count; i++) {
+    const wk_buffer *buffer = buffer_of(run->plan, i);
+    if (!buffer || !run->plan->operands.items[i].is_written) continue;
+    if (buffer->kind == WK_BUFFER_BOUND) return true;
+    if (buffer->is_result && run->program->options.reuse_outputs) return true;
+  }
+  return wk_has_effects(step->op);
+}
+
 static void prepare_call(wk_run_state *run, int position, void *room) {
   const wk_plan *plan = run->plan;
   const wk_step *step = &plan->steps.items[position];
   run->calls[position] = wk_call_over(plan, step, &run->operands[step->first_operand], room);
+  run->calls[position].must_finish = must_finish(run, step);
   int moving = run->first_moving[position];
   for (int i = step->first_operand; i < step->first_operand + step->operand_count; i++) {
     const wk_buffer *buffer = buffer_of(plan, i);
@@ -38,7 +51,8 @@ static void *carve(char **rest, size_t count, size_t item_size) {
   return *rest - count * item_size;
 }
 
-static wk_status new_run_state(wk_heap *heap, wk_plan *plan, wk_run_state **state) {
+static wk_status new_run_state(wk_heap *heap, wk_program *program, wk_plan *plan,
+                               wk_run_state **state) {
   size_t operands = wk_run_operand_count(plan), steps = plan->steps.count,
          buffers = plan->buffers.count;
   size_t values = (size_t)plan->binding_count + plan->products.count;
@@ -49,6 +63,7 @@ static wk_status new_run_state(wk_heap *heap, wk_plan *plan, wk_run_state **stat
   wk_run_state *run = *state = wk_alloc_zeroed(heap, size, 1);
   if (!run) return WK_ERR_MEMORY;
   char *rest = (char *)(run + 1);
+  run->program = program;
   run->plan = plan;
   run->operands = carve(&rest, operands, sizeof(wk_tensor));
   run->calls = carve(&rest, steps, sizeof(wk_call));
@@ -120,7 +135,7 @@ wk_status wk_run_begin(wk_context *ctx, wk_program *program, wk_plan *plan, wk_r
   if (*run) plan->spare_states = (*run)->next;
   if (plan->arena_bytes > 0) arena = wk_arena_pool_take(program->arenas);
   pthread_mutex_unlock(&program->lock);
-  if (!*run && new_run_state(ctx->heap, plan, run) != WK_OK) {
+  if (!*run && new_run_state(ctx->heap, program, plan, run) != WK_OK) {
     wk_storage_release(arena);
     return WK_ERR_MEMORY;
   }
@@ -180,9 +195,10 @@ wk_status wk_blame_step(const wk_step *step, wk_status status) {
   return status;
 }
 
-/* `is_plain` says that memory is planned and unchecked, which spares the usual loop two tests. */
+/* The usual loop, whose memory is planned and unchecked, shares one watch among its steps. */
 static inline __attribute__((always_inline)) wk_status run_step(wk_context *ctx, wk_run_state *run,
-                                                                int position, bool is_plain) {
+                                                                int position, wk_watch *shared) {
+  bool is_plain = shared != NULL;
   const wk_plan *plan = run->plan;
   const wk_step *step = &plan->steps.items[position];
   for (int i = run->first_moving[position], end = run->first_moving[position + 1]; i < end; i++) {
@@ -195,8 +211,7 @@ static inline __attribute__((always_inline)) wk_status run_step(wk_context *ctx,
   if (step->scratch_bytes > 0)
     call->scratch = run->operands[step->first_operand + step->operand_count - 1].data;
   if (!is_plain && run->program->options.check_overlap) WK_TRY(wk_check_overlap(run, position));
-  WK_TRY(wk_check_interrupt(ctx));
-  WK_TRY(step->op->kernel(call));
+  WK_TRY(is_plain ? wk_run_watched(shared, call) : wk_run_kernel(ctx, call));
   if (!is_plain && !run->program->options.plan_memory) release_dead_buffers(run, position);
   return WK_OK;
 }
@@ -205,7 +220,7 @@ wk_status wk_run_step(wk_context *ctx, wk_run_state *run, int position) {
   const wk_step *step = &run->plan->steps.items[position];
   wk_profile *profile = run->program->profile;
   wk_lap lap = profile ? wk_lap_begin(profile) : (wk_lap){0};
-  wk_status status = run_step(ctx, run, position, false);
+  wk_status status = run_step(ctx, run, position, NULL);
   if (profile) wk_lap_end(profile, lap, step->node, false);
   return status == WK_OK ? WK_OK : wk_blame_step(step, status);
 }
@@ -216,11 +231,13 @@ static wk_status run_in_turn(wk_context *ctx, wk_run_state *run, int first, int 
     for (int i = first; i < end; i++) WK_TRY(wk_run_step(ctx, run, i));
     return WK_OK;
   }
-  for (int i = first; i < end; i++) {
-    wk_status status = run_step(ctx, run, i, true);
-    if (status != WK_OK) return wk_blame_step(&run->plan->steps.items[i], status);
-  }
-  return WK_OK;
+  wk_watch watch = {.request = &ctx->interrupted}, *outer = wk_current_watch;
+  wk_current_watch = &watch;
+  wk_status status = WK_OK;
+  int i = first;
+  while (i < end && (status = run_step(ctx, run, i, &watch)) == WK_OK) i++;
+  wk_current_watch = outer;
+  return status == WK_OK ? WK_OK : wk_blame_step(&run->plan->steps.items[i], status);
 }
 
 /* Results last to the end anyway. Making them first keeps the streams away from the allocator, and
@@ -263,15 +280,15 @@ wk_status wk_run_steps(wk_context *ctx, wk_run_state *run, bool backward) {
   const wk_plan *plan = run->plan;
   int first = backward ? plan->forward_steps : 0,
       end = backward ? plan->steps.count : plan->forward_steps;
+  uint64_t first_draw = ctx->generator.draw;
   run->random = ctx->generator;
   run->random.draw -= backward ? plan->forward_draws : 0;
   ctx->generator.draw = run->random.draw + (backward ? plan->draws : plan->forward_draws);
-  if (wk_has_many_streams(plan, backward)) {
-    if (run->program->options.plan_memory) WK_TRY(place_results(ctx, run, first, end));
-    WK_TRY(wk_run_streams(ctx, run, backward));
-  } else {
-    WK_TRY(run_in_turn(ctx, run, first, end));
-  }
+  bool has_streams = wk_has_many_streams(plan, backward);
+  if (has_streams && run->program->options.plan_memory) WK_TRY(place_results(ctx, run, first, end));
+  wk_status status =
+      has_streams ? wk_run_streams(ctx, run, backward) : run_in_turn(ctx, run, first, end);
+  if (status != WK_OK) return wk_settle_interrupt(ctx, status, first_draw);
   int last = backward ? plan->products.count : plan->forward_products;
   for (int i = backward ? plan->forward_products : 0; i < last; i++)
     WK_TRY(make_product(ctx, run, i));

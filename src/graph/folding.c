@@ -1,6 +1,7 @@
 #include "graph/folding.h"
 
 #include "graph/steps.h"
+#include "op/launch.h"
 
 enum { BUCKETS = 256 };
 
@@ -210,8 +211,8 @@ static wk_status run_fold(wk_context *ctx, const wk_run_state *run, const wk_ste
   wk_call call = wk_call_over(run->plan, step, tensors, tensors + step->operand_count);
   wk_status status = place_operands(ctx->heap, run, step, needs, tensors);
   if (step->scratch_bytes > 0) call.scratch = tensors[step->operand_count - 1].data;
-  if (status == WK_OK) status = wk_check_interrupt(ctx);
-  if (status == WK_OK) status = step->op->kernel(&call);
+  if (status == WK_OK)
+    status = wk_settle_interrupt(ctx, wk_run_kernel(ctx, &call), ctx->generator.draw);
   wk_free(tensors);
   const wk_step_operand *operands = wk_operands_of(run->plan, step);
   for (int i = 0; i < step->operand_count; i++) {

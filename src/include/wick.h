@@ -53,6 +53,14 @@ WK_API wk_status wk_context_new(wk_context **ctx);
 /* Tensors may outlive the context that made them. */
 WK_API void wk_context_free(wk_context *ctx);
 
+/* Asks the call that is using the context, or else the next one, to fail with WK_ERR_INTERRUPTED,
+ * which uses the request up. Any thread or signal handler may call it. An op that writes in place
+ * ends first, but a program may stop between two such ops. */
+WK_API void wk_context_interrupt(wk_context *ctx);
+
+/* Withdraws a request that came too late for its call, and says whether there was one. */
+WK_API bool wk_context_clear_interrupt(wk_context *ctx);
+
 /* Takes a line, without its end, from a program's `print`. A failure stops the run. */
 typedef wk_status (*wk_printer)(void *data, const char *line);
 

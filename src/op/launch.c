@@ -50,7 +50,7 @@ static __attribute__((noinline)) wk_status run_with_scratch(wk_context *ctx, wk_
     block = wk_alloc_data(ctx->heap, 0, call->scratch_bytes, &call->scratch);
     if (!block) return WK_ERR_MEMORY;
   }
-  wk_status status = call->op->kernel(call);
+  wk_status status = wk_run_kernel(ctx, call);
   call->scratch = NULL;
   wk_free(block);
   return status;
@@ -78,10 +78,11 @@ static bool has_work(const wk_call *call) {
 }
 
 wk_status wk_run_prepared(wk_context *ctx, wk_call *call) {
-  WK_TRY(wk_check_interrupt(ctx));
   call->random = ctx->generator;
   if (call->op->flags & WK_OP_RANDOM) ctx->generator.draw++;
-  return call->scratch_bytes > 0 ? run_with_scratch(ctx, call) : call->op->kernel(call);
+  wk_status status =
+      call->scratch_bytes > 0 ? run_with_scratch(ctx, call) : wk_run_kernel(ctx, call);
+  return wk_settle_interrupt(ctx, status, call->random.draw);
 }
 
 static wk_status call_kernel(wk_context *ctx, wk_call *call, bool right_now) {
@@ -120,7 +121,9 @@ static void fold_number(wk_context *ctx, wk_call *call) {
   size_t size = wk_dtype_size(call->out[0]->dtype);
   memcpy(&unknown, call->out[0]->data, size);
   bool is_ready = !call->op->prepare || call->op->prepare(call) == WK_OK;
-  if (is_ready && run_with_scratch(ctx, call) != WK_OK) memcpy(call->out[0]->data, &unknown, size);
+  wk_context unwatched = {.heap = ctx->heap}; /* an interrupt here would change what is recorded */
+  if (is_ready && run_with_scratch(&unwatched, call) != WK_OK)
+    memcpy(call->out[0]->data, &unknown, size);
 }
 
 wk_status wk_launch(wk_scope *s, const wk_inference *inf, wk_tensor **out) {
@@ -128,6 +131,7 @@ wk_status wk_launch(wk_scope *s, const wk_inference *inf, wk_tensor **out) {
   const wk_op *op = inf->op;
   _Alignas(16) char state[WK_STATE_SIZE];
   wk_call call = {.op = op, .args = inf->args, .threads = ctx->threads, .state = state};
+  call.must_finish = out[0] || wk_has_effects(op);
   bool gives_number = inf->gives_number && !out[0];
   if (gives_number) WK_TRY(make_number(ctx, inf->out[0].dtype, &out[0]));
   for (int i = 0; i < op->schema->result_count; i++) {

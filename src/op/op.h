@@ -73,6 +73,7 @@ typedef struct wk_call {
   const wk_value *args;
   wk_tensor *out[WK_MAX_OUTPUTS];
   int threads;
+  bool must_finish; /* others can see what it writes, so `wk_should_stop` stays false */
 
   /* `prepare` sets these two. State is plain data that the kernel only reads; a plan copies it. */
   void *state;
@@ -148,6 +149,11 @@ struct wk_op {
 
   const void *detail; /* for functions that serve several ops */
 };
+
+/* Whether every call of its kernel does more than fill its results. */
+static inline bool wk_has_effects(const wk_op *op) {
+  return op->schema->writes || op->flags & WK_OP_EFFECT;
+}
 
 /* The build reads these from the sources, and generates wk_NAME_args and the op_NAME wrappers. */
 #define WK_OP(op_name, op_signature, op_doc, ...)                                                  \

@@ -182,7 +182,7 @@ wk_status wk_repeat_call(wk_context *ctx, const wk_call_key *key, const wk_value
     known->args[__builtin_ctz(left)].string = given[__builtin_ctz(left)].string; /* any pointer */
   wk_tensor *result;
   WK_TRY(wk_tensor_make(ctx, &known->result, &result));
-  wk_call call = {known->op,    known->args,          {result}, ctx->threads,
+  wk_call call = {known->op,    known->args,          {result}, ctx->threads, false,
                   known->state, known->scratch_bytes, NULL,     {0, 0}};
   wk_status status = wk_run_prepared(ctx, &call);
   if (status == WK_OK && key->needs_gradient)
