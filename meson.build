@@ -36,6 +36,13 @@ core_includes = include_directories('src', 'src/include', '.')
 # Pool workers may outlive lua_close, so the code they run must stay mapped.
 stay_loaded = cc.get_supported_link_arguments('-Wl,-z,nodelete')
 
+# The op descriptors are full of addresses, whose relocations take 280 KB unless they are packed.
+# The loader of glibc reads that form from 2.36.
+compact = []
+if cc.get_define('__GLIBC_MINOR__', prefix: '#include <limits.h>').version_compare('>=36')
+  compact = cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+endif
+
 subdir('ops')
 subdir('src')
 
@@ -63,7 +70,7 @@ wick_module = shared_module(
   name_prefix: '',
   link_whole: [binding, libwick.get_static_lib()],
   dependencies: core_deps,
-  link_args: stay_loaded,
+  link_args: [stay_loaded, compact],
 )
 wick_command = executable(
   'wick',

@@ -3,7 +3,8 @@
 Usage: embed_lua.py LUA OUTPUT TABLE_NAME SOURCE...
 
 LUA is an interpreter that turns them into bytecode, which loads several times faster.
-With "none" they go in as text.
+With "none" they go in as text. Sources that end in .md are the pages of the reference, which
+become one compressed module for wick.help.
 """
 
 from __future__ import annotations
@@ -11,10 +12,12 @@ from __future__ import annotations
 import re
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 LUA_ROOT = Path(__file__).resolve().parents[2] / "lua"
 CHUNK_PREFIX = "=[wick]/"  # as WK_CHUNK_PREFIX
+PAGES_MODULE = Path("wick/help/packed.lua")
 BYTES_PER_LINE = 1024
 ESCAPES = [
     chr(byte) if re.match(rb"[\w ]", bytes([byte])) else f"\\{byte:03o}" for byte in range(256)
@@ -49,6 +52,15 @@ def compile_all(lua: str, paths: list[Path]) -> list[bytes]:
     return chunks
 
 
+def pack_pages(pages: list[Path]) -> bytes:
+    """A module with the size of the pages and their deflated text, each after a form feed."""
+    text = b"".join(b"\f" + page.stem.encode() + b"\n" + page.read_bytes() for page in pages)
+    packer = zlib.compressobj(9, wbits=-zlib.MAX_WBITS)
+    packed = packer.compress(text) + packer.flush()
+    escaped = re.sub(rb'[\0\n\r"\\]', lambda found: b"\\%03d" % found[0][0], packed)
+    return b'return {size = %d, bytes = "%s"}' % (len(text), escaped)
+
+
 def string_literal(name: str, data: bytes) -> str:
     lines = (
         "".join(ESCAPES[byte] for byte in data[start : start + BYTES_PER_LINE])
@@ -65,11 +77,16 @@ def opener(module: str) -> str:
 
 def main() -> None:
     lua, output, table, *sources = sys.argv[1:]
-    paths = [Path(source).resolve().relative_to(LUA_ROOT) for source in sources]
+    files = [Path(source).resolve() for source in sources]
+    pages = [file for file in files if file.suffix == ".md"]
+    paths = [file.relative_to(LUA_ROOT) for file in files if file not in pages]
     if lua == "none":
         chunks = [(LUA_ROOT / path).read_bytes() for path in paths]
     else:
         chunks = compile_all(lua, paths)
+    if pages:
+        paths.append(PAGES_MODULE)
+        chunks.append(pack_pages(pages))
     parts, rows = ['#include "lua/bind/embedded.h"'], []
     for number, path in enumerate(paths):
         module, array = module_name(path), f"code_{number}"

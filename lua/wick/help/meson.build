@@ -1,1 +1,28 @@
-lua_modules += files('init.lua')
+lua_modules += files('entries.lua', 'init.lua', 'layout.lua', 'pages.lua', 'search.lua', 'values.lua')
+
+# The text of the help is the reference.
+foreach page : [
+  'README',
+  'tensor',
+  'create',
+  'shape',
+  'elementwise',
+  'reduce',
+  'linalg',
+  'fft',
+  'vision',
+  'wick',
+  'nn',
+  'distributions',
+  'optim',
+  'metrics',
+  'static',
+  'io',
+  'onnx',
+  'image',
+  'text',
+  'models',
+  'testing',
+]
+  lua_modules += files('../../../docs/reference' / page + '.md')
+endforeach

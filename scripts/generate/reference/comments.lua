@@ -1,4 +1,4 @@
---- Reads the `---` comments of Lua source, and writes them as entries of the reference.
+--- Reads the `---` comments of Lua source.
 local comments = {}
 
 ---@class reference.Comment
@@ -7,6 +7,7 @@ local comments = {}
 ---@field name? string of the function below it
 ---@field owner? string what stands before the dot or colon in that name
 ---@field variable? string what the line below a class assigns to
+---@field path? string of its file, under lua/
 
 --- The comments of a file, in order.
 ---@param path string
@@ -38,53 +39,74 @@ end
 --- Splits an annotation into the type that starts it and the words after.
 ---@param text string
 ---@return string type, string words
-local function split_type(text)
+function comments.split_type(text)
   local masked = text
   for _, pair in ipairs { "%b()", "%b{}", "%b<>", "[:,] " } do
     masked = masked:gsub(pair, function(inner) return ("_"):rep(#inner) end)
   end
   local length = #masked:match "^%S*"
-  return (text:sub(1, length):gsub("wick%.[%l.]*(%u)", "%1")), text:sub(length + 2)
+  return text:sub(1, length), text:sub(length + 2)
 end
 
---- The call of a function, its results, its comment and what is said of its parameters.
----@param call string the name as a user types it
----@param comment reference.Comment
----@return string
-function comments.describe_function(call, comment)
-  local params, notes, results = {}, {}, {}
-  for _, param in ipairs(comment.tags.param or {}) do
-    local name, optional, rest = param:match "^([%w_.]+)(%??) (.*)"
-    local kind, words = split_type(rest)
-    if kind:find "%?$" then
-      kind, optional = kind:sub(1, -2), "?"
-    end
-    params[#params + 1] = name == "..." and name or name .. optional .. ": " .. kind
-    if words ~= "" then notes[#notes + 1] = ("- `%s`: %s"):format(name, words) end
+--- Splits a list at the commas that are outside all brackets.
+---@param text string
+---@return string[]
+function comments.split_list(text)
+  local masked, items = text, {}
+  for _, pair in ipairs { "%b()", "%b{}", "%b<>" } do
+    masked = masked:gsub(pair, function(inner) return ("_"):rep(#inner) end)
   end
+  for first, after in masked:gmatch "()[^,%s][^,]*()" do
+    items[#items + 1] = text:sub(first, after - 1)
+  end
+  return items
+end
+
+---@param annotation string such as "dim? integer the words"
+---@return reference.Param
+local function named(annotation)
+  local name, optional, rest = annotation:match "^([%w_.]+)(%??) (.*)"
+  local kind, words = comments.split_type(rest)
+  if kind:find "%?$" and not kind:find "^fun" then
+    kind, optional = kind:sub(1, -2), "?"
+  end
+  return { name = name, type = kind, is_optional = optional == "?", words = words }
+end
+
+--- The parameters of a function, without `self`.
+---@param comment reference.Comment
+---@return reference.Param[]
+function comments.params(comment)
+  local params = {}
+  for _, annotation in ipairs(comment.tags.param or {}) do
+    if not annotation:find "^self " then params[#params + 1] = named(annotation) end
+  end
+  return params
+end
+
+---@param comment reference.Comment
+---@return reference.Result[]
+function comments.results(comment)
+  local results = {}
   for _, result in ipairs(comment.tags["return"] or {}) do
     while result do
-      local kind, words = split_type(result)
+      local kind, words = comments.split_type(result)
       local name = words:match "^[%w_]+$" or words:match "^([%w_]+), "
-      results[#results + 1] = name and name .. ": " .. kind or kind
+      results[#results + 1] = { name = name, type = kind, is_many = words:find "^%.%.%." ~= nil }
       result = words:match "^[%w_]+, (.*)"
     end
   end
-  local arrow = #results > 0 and " → `" .. table.concat(results, ", ") .. "`" or ""
-  if arrow:find "^ → `fun%(" then arrow = " → an iterator" end
-  local parts = { ("`%s(%s)`%s"):format(call, table.concat(params, ", "), arrow), comment.text }
-  if #notes > 0 then parts[3] = table.concat(notes, "\n") end
-  return table.concat(parts, "\n\n")
+  return results
 end
 
---- The public fields of a class, each as `{name, type, words}`.
+--- The public fields of a class.
 ---@param comment reference.Comment
----@return string[][]
+---@return reference.Param[]
 function comments.fields(comment)
   local fields = {}
   for _, field in ipairs(comment.tags.field or {}) do
-    local name, rest = field:match "^(%a[%w_]*)%?? (.*)"
-    if name and name ~= "package" then fields[#fields + 1] = { name, split_type(rest) } end
+    local name = field:match "^(%a[%w_]*)%?? "
+    if name and name ~= "package" then fields[#fields + 1] = named(field) end
   end
   return fields
 end

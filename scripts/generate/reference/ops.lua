@@ -1,19 +1,32 @@
---- Writes an op's descriptor as an entry of the reference.
+--- Reads the signature of an op from its descriptor.
+local core = require "wick.core"
+
 local ops = {}
 
 local TYPES = {
-  Tensor = "Tensor",
-  Index = "Index",
-  Generator = "Generator",
+  Tensor = "wick.Tensor",
+  Index = "wick.Index",
+  Generator = "wick.random.Generator",
   int = "integer",
-  Dim = "Dim",
+  Dim = "wick.Dim",
   float = "number",
   Scalar = "number",
   bool = "boolean",
-  Dtype = "Dtype",
-  Device = "Device",
+  Dtype = "wick.Dtype",
+  Device = "wick.Device",
   str = "string",
 }
+
+--- Descriptors by the function that runs them, and by name, internal ones included.
+ops.of, ops.named = {}, {}
+
+--- The functions that are another op's form in place.
+ops.in_place_forms = {}
+
+for _, op in ipairs(core.list_ops()) do
+  ops.of[core[op.home][op.name]], ops.named[op.name] = op, op
+  if op.in_place then ops.in_place_forms[core[op.home][op.name .. "_"]] = true end
+end
 
 ---@param text string such as "int[2]|{valid|same}"
 ---@return string
@@ -37,45 +50,75 @@ local function type_text(text)
 end
 
 ---@param text string such as "Dim[]? dim" or "bool keepdim = false"
----@return string
-local function param_text(text)
+---@param is_named boolean
+---@return reference.Param
+local function param_of(text, is_named)
   local kind, optional, name, default = text:match "^(%S-)(%??) ([%w_]+) ?=? ?(.*)"
   if default:find "^%a" and default ~= "true" and default ~= "false" then
     default = '"' .. default .. '"'
   end
-  default = default == "" and "" or " = " .. default
-  return name .. optional .. ": " .. type_text(kind) .. default
+  return {
+    name = name,
+    type = type_text(kind),
+    is_optional = optional == "?",
+    default = default ~= "" and default or nil,
+    is_named = is_named,
+  }
 end
 
----@param results string
----@return string
-local function results_text(results)
-  if results == "()" then return "" end
-  if results == "self" then return " → `input`" end
-  return " → `" .. results:gsub("Tensor ([%w_]+)", "%1: Tensor"):gsub("[()]", "") .. "`"
-end
-
---- The call of an op, its results, its doc line and its other forms.
----@param call string the name as a user types it
----@param op table an item of `core.list_ops()`
----@param is_method boolean
----@return string
-function ops.describe(call, op, is_method)
-  local params, results = op.signature:match "^%((.-)%) %-> (.*)"
-  local positional, named = {}, {}
-  local list = positional
-  for param in params:gmatch "[^, ][^,]*" do
-    if not param:find "^%*" then list[#list + 1] = param_text(param) end
-    if param:find "^%*" or param:find "%.%.%." then list = named end
+---@param text string such as "(Tensor values, Tensor indices)"
+---@return reference.Result[]
+local function results_of(text)
+  if text == "self" then return { { type = "wick.Tensor", is_input = true } } end
+  local results = {}
+  for kind, name in text:gmatch "(Tensor[%[%]]*) ?([%w_]*)" do
+    results[#results + 1] = { type = "wick." .. kind, name = name ~= "" and name or nil }
   end
-  if params:find "Device%?? device" then named[#named + 1] = "requires_grad: boolean = false" end
-  if results == "Tensor" then named[#named + 1] = "out?: Tensor" end
-  if #named > 0 then positional[#positional + 1] = "{" .. table.concat(named, ", ") .. "}" end
-  local text = op.doc
-  if is_method then text = text .. (" Method: `x:%s`."):format(op.name) end
-  if op.in_place then text = text .. (" In place: `%s_`."):format(op.name) end
-  local arguments = table.concat(positional, ", ")
-  return ("`%s(%s)`%s\n\n%s"):format(call, arguments, results_text(results), text)
+  return results
+end
+
+---@param op table an item of `core.list_ops()`
+---@param takes_inplace boolean? as the activations in `wick.nn` do
+---@return reference.Signature
+function ops.signature(op, takes_inplace)
+  local list, results = op.signature:match "^%((.-)%) %-> (.*)"
+  local params, is_named, last_by_position = {}, false, 0
+  for text in list:gmatch "[^, ][^,]*" do
+    if not text:find "^%*" then params[#params + 1] = param_of(text, is_named) end
+    if not is_named then last_by_position = #params end
+    is_named = is_named or text:find "^%*" ~= nil or text:find "%.%.%." ~= nil
+  end
+  if list:find "Device%?? device" then
+    params[#params + 1] = param_of("bool requires_grad = false", true)
+  end
+  if results == "Tensor" then params[#params + 1] = param_of("Tensor? out", true) end
+  if takes_inplace then
+    table.insert(params, last_by_position + 1, param_of("bool inplace = false", false))
+  end
+  return {
+    params = params,
+    results = results_of(results),
+    options = table.move(params, 1, #params, 1, {}),
+    is_op = true,
+  }
+end
+
+--- The signature of the op that a function in Lua hands its arguments to, which are these.
+---@param names string[]
+---@param function_name string which is in the op's name, but for any `new_`
+---@return reference.Signature?
+function ops.taking(names, function_name)
+  for _, op in ipairs(core.list_ops()) do
+    local stem = function_name:gsub("^new_", "")
+    if op.name:find(stem, 1, true) then
+      local signature, own = ops.signature(op), {}
+      for i, param in ipairs(signature.options) do
+        own[i] = param.name
+      end
+      if table.concat(own, " ") == table.concat(names, " ") then return signature end
+    end
+  end
+  return nil
 end
 
 return ops

@@ -1,0 +1,144 @@
+--- What each page of the reference has, in order.
+local class = require "wick.class"
+local wick = require "wick"
+
+local contents = {}
+
+--- A page's name and title, and the section of each family of ops that it has. `wick` has the
+--- functions that belong to none.
+contents.PAGES = {
+  { "tensor", "The tensor type", tensor = "Functions" },
+  { "create", "Making tensors", create = "From values", random = "Random" },
+  { "shape", "Shapes and indexing", shape = "Shapes", index = "Indexing" },
+  { "elementwise", "Elementwise functions", elementwise = "Functions" },
+  {
+    "reduce",
+    "Reductions and products",
+    reduce = "Reductions",
+    sort = "Sorting and searching",
+    linalg = "Products",
+    nn = "Softmax",
+  },
+  { "linalg", "Linear algebra" },
+  { "fft", "Fourier transforms" },
+  { "vision", "Vision" },
+  { "wick", "Gradients and settings", autograd = "Gradients", settings = "Settings" },
+  { "nn", "Layers and their functions" },
+  { "distributions", "Distributions" },
+  { "optim", "Optimizers" },
+  { "metrics", "Metrics" },
+  { "static", "Static programs", static = "Functions" },
+  { "io", "Files and datasets", io = "Saving and loading" },
+  { "onnx", "ONNX" },
+  { "image", "Images" },
+  { "text", "Text" },
+  { "models", "Models" },
+  { "testing", "Testing" },
+}
+
+--- The family of a function in `wick` that is written in Lua, by its name or else by its file.
+contents.FAMILY_OF_NAME = { is_nonzero = "tensor", is_tensor = "tensor", randint_like = "random" }
+contents.FAMILY_OF_FILE = {
+  autograd = "autograd",
+  clipping = "autograd",
+  extremes = "reduce",
+  gradients = "autograd",
+  help = "settings",
+  init = "settings",
+  io = "io",
+  progress = "settings",
+  sorting = "sort",
+  shapes = "shape",
+  static = "static",
+  tensor = "create",
+}
+
+--- What follows the functions of `wick` on each page:
+--- - a `class` with a section of its own, and what its methods call an `object` of it;
+--- - the other members of a `module`, under the titles `functions` and `classes`;
+--- - a `text` in the section `title`.
+contents.PARTS = {
+  { "create", class = "wick.random.Generator", object = "generator" },
+  { "create", module = "wick.random", functions = "In `wick.random`" },
+  { "distributions", class = "wick.distributions.Distribution", object = "distribution" },
+  { "distributions", module = "wick.distributions" },
+  { "wick", class = "wick.HookHandle", object = "handle" },
+  {
+    "wick",
+    module = "wick.autograd",
+    functions = "In `wick.autograd`",
+    classes = "In `wick.autograd`",
+  },
+  { "wick", class = "wick.autograd.Context", object = "ctx" },
+  { "wick", class = "wick.ProgressBar", object = "bar" },
+  { "linalg", title = "Functions", text = "The [guide](../linalg.md) says what these share." },
+  { "linalg", module = "wick.linalg" },
+  { "fft", title = "Functions", text = "The [guide](../linalg.md) says what these share." },
+  { "fft", module = "wick.fft" },
+  { "vision", module = "wick.vision" },
+  { "nn", class = "wick.nn.Module", object = "module" },
+  { "nn", module = "wick.nn", classes = "Layers" },
+  { "nn", module = "wick.nn.init", file = "wick.nn.initializers", functions = "Initializers" },
+  { "optim", class = "wick.optim.Optimizer", object = "optimizer" },
+  { "optim", class = "wick.optim.Trainer", object = "trainer" },
+  { "optim", module = "wick.optim", classes = "In `wick.optim`", functions = "In `wick.optim`" },
+  { "optim", class = "wick.optim.Average", object = "average" },
+  { "optim", class = "wick.optim.lr_scheduler.LRScheduler", object = "scheduler" },
+  { "optim", module = "wick.optim.lr_scheduler", classes = "Schedules" },
+  { "metrics", class = "wick.metrics.Metric", object = "metric" },
+  { "metrics", module = "wick.metrics", classes = "Metrics" },
+  { "static", class = "wick.static.Program", object = "program" },
+  { "static", class = "wick.static.Node", object = "node" },
+  { "static", class = "wick.static.Value", object = "value" },
+  { "static", class = "wick.static.Executor", object = "executor" },
+  { "static", class = "wick.static.Scope", object = "scope" },
+  { "static", class = "wick.static.Binding", object = "binding" },
+  { "static", class = "wick.Run", object = "run" },
+  { "static", class = "wick.Compiled", object = "compiled" },
+  { "static", class = "wick.Stream", object = "stream" },
+  { "static", class = "wick.static.TensorArray", object = "array" },
+  { "static", class = "wick.ProgramOptions", object = "options" },
+  { "static", class = "wick.Port", object = "spec" },
+  { "static", module = "wick.static", functions = "In `wick.static`" },
+  { "io", module = "wick.io", functions = "In `wick.io`" },
+  { "io", module = "wick.data", functions = "Datasets" },
+  { "io", class = "wick.ImageDataset", object = "dataset" },
+  { "onnx", module = "wick.onnx" },
+  {
+    "onnx",
+    title = "Supported ops",
+    text = table.concat(require("wick.onnx.import.catalog").names(), ", "),
+  },
+  { "image", module = "wick.image" },
+  { "text", module = "wick.text" },
+  { "text", class = "wick.Tokenizer", object = "tok" },
+  { "text", class = "wick.DecodeStream", object = "stream" },
+  { "models", module = "wick.models", classes = "Networks" },
+  { "testing", module = "wick.testing" },
+}
+
+local function layer() return wick.nn.Linear(1, 1) end
+local function optimizer() return wick.optim.SGD(layer():parameters()) end
+
+-- For the classes whose methods look at their object before they read their arguments.
+local SAMPLES = {
+  ["wick.nn.Module"] = layer,
+  ["wick.optim.Optimizer"] = optimizer,
+  ["wick.static.Program"] = function() return wick.static.Program() end,
+  ["wick.Tokenizer"] = function()
+    return wick.text.Tokenizer(
+      require("reference.sources").root .. "tests/fixtures/tokenizers/wordpiece.json"
+    )
+  end,
+}
+
+--- What to call a class's methods on, to learn their signatures.
+---@param name string
+---@param of table? the class, if a module offers it
+---@return any
+function contents.sample_of(name, of)
+  if SAMPLES[name] then return SAMPLES[name]() end
+  return of and setmetatable({ [class.CLASS] = of }, { __index = of })
+end
+
+return contents
