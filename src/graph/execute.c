@@ -27,7 +27,7 @@ static bool must_finish(const wk_run_state *run, const wk_step *step) {
     if (buffer->kind == WK_BUFFER_BOUND) return true;
     if (buffer->is_result && run->program->options.reuse_outputs) return true;
   }
-  return wk_has_effects(step->op);
+  return step->op->flags & WK_OP_EFFECT;
 }
 
 static void prepare_call(wk_run_state *run, int position, void *room) {

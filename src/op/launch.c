@@ -131,7 +131,7 @@ wk_status wk_launch(wk_scope *s, const wk_inference *inf, wk_tensor **out) {
   const wk_op *op = inf->op;
   _Alignas(16) char state[WK_STATE_SIZE];
   wk_call call = {.op = op, .args = inf->args, .threads = ctx->threads, .state = state};
-  call.must_finish = out[0] || wk_has_effects(op);
+  call.must_finish = out[0] || op->schema->writes || op->flags & WK_OP_EFFECT;
   bool gives_number = inf->gives_number && !out[0];
   if (gives_number) WK_TRY(make_number(ctx, inf->out[0].dtype, &out[0]));
   for (int i = 0; i < op->schema->result_count; i++) {

@@ -150,11 +150,6 @@ struct wk_op {
   const void *detail; /* for functions that serve several ops */
 };
 
-/* Whether every call of its kernel does more than fill its results. */
-static inline bool wk_has_effects(const wk_op *op) {
-  return op->schema->writes || op->flags & WK_OP_EFFECT;
-}
-
 /* The build reads these from the sources, and generates wk_NAME_args and the op_NAME wrappers. */
 #define WK_OP(op_name, op_signature, op_doc, ...)                                                  \
   const wk_op wk_op_##op_name = {.name = WK_NAME_##op_name,                                        \
