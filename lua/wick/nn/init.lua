@@ -54,6 +54,14 @@ end
 ---@return wick.nn.Module
 function nn.from_torch7(model) return require "wick.nn.torch7"(model) end
 
+--- Prints a table of a module's layers, in the order that they are called, or of the nodes of a program
+--- or function: output shapes, counts of trainable, frozen and shared parameters, and totals. It leaves
+--- the model and the random sequence as they were. Without inputs, a module's table has no shapes.
+---@param model wick.nn.Module|wick.static.Program|wick.Compiled|function
+---@param ... any its arguments, with a `wick.spec` or an example for each tensor; then by name `depth`, below which layers are folded, and `print` (true)
+---@return wick.nn.Summary
+function nn.summary(model, ...) return require "wick.nn.summary"(model, ...) end
+
 nn.clip_grad_norm_ = clipping.clip_grad_norm_
 nn.clip_grad_value_ = clipping.clip_grad_value_
 
