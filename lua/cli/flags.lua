@@ -3,8 +3,9 @@ local system = require "wick.cli.system"
 
 local flags = {}
 
---- Each stores a flag's value, or returns what the value should have been.
----@alias wick.cli.Flags table<string, fun(parsed: table, text: string): string?>
+--- Each stores a flag's value, or returns what the value should have been. A switch has no
+--- value, and is listed with the name of the field that it sets.
+---@alias wick.cli.Flags table<string, string|fun(parsed: table, text: string): string?>
 
 ---@param text string
 ---@param least integer
@@ -45,12 +46,15 @@ function flags.parse(command, known, words, parsed)
       only_paths = true
     elseif word == "-h" or word == "--help" then
       parsed.help = true
+    elseif type(known[word]) == "string" then
+      parsed[known[word]] = true
     else
       local flag, value = word:match "^(.-)=(.*)$"
       if not flag then
         flag, value, at = word, words[at], at + 1
       end
       if not known[flag] then flags.reject(command, "unknown option '%s'", flag) end
+      if type(known[flag]) == "string" then flags.reject(command, "'%s' takes no value", flag) end
       if not value then flags.reject(command, "'%s' needs a value", flag) end
       local expected = known[flag](parsed, value)
       if expected then flags.reject(command, "'%s' needs %s, not '%s'", flag, expected, value) end

@@ -1,14 +1,17 @@
 /* wick.cli.system: the system calls that Lua's own library lacks. A function that fails returns
  * nil and a message, as those of `io` do. */
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <lauxlib.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/select.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #ifdef __linux__
@@ -74,14 +77,105 @@ static int process_id(lua_State *L) {
   return 1;
 }
 
+/* processors() gives how many this process may use. */
+static int processors(lua_State *L) {
+  long count = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+#endif
+  lua_pushinteger(L, count > 0 ? count : 1);
+  return 1;
+}
+
+/* contents(file) gives all of it, and leaves alone the position, which a child may share. */
+static int contents(lua_State *L) {
+  int descriptor = check_descriptor(L, 1);
+  luaL_Buffer text;
+  luaL_buffinit(L, &text);
+  for (;;) {
+    char *room = luaL_prepbuffsize(&text, BUFSIZ);
+    ssize_t count = pread(descriptor, room, BUFSIZ, (off_t)luaL_bufflen(&text));
+    if (count < 0) return luaL_fileresult(L, 0, "cannot read");
+    if (count == 0) break;
+    luaL_addsize(&text, count);
+  }
+  luaL_pushresult(&text);
+  return 1;
+}
+
+static int call_without_self(lua_State *L) {
+  lua_remove(L, 1);
+  return lua_tocfunction(L, lua_upvalueindex(1))(L);
+}
+
+/* as_call_metamethod(fn) gives a __call that is one of Lua's own C functions, in the same frame. */
+static int as_call_metamethod(lua_State *L) {
+  luaL_argexpected(L, lua_iscfunction(L, 1) && !lua_getupvalue(L, 1, 1), 1, "plain C function");
+  lua_settop(L, 1);
+  lua_pushcclosure(L, call_without_self, 1);
+  return 1;
+}
+
+static const int WATCHED[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+enum { WATCHED_COUNT = sizeof WATCHED / sizeof *WATCHED };
+static struct sigaction unwatched[WATCHED_COUNT];
+static volatile sig_atomic_t stop_signal;
+
+static void note_signal(int number) {
+  if (number != SIGCHLD) stop_signal = number;
+}
+
+static void adopt_orphans(int wanted) {
+#ifdef __linux__
+  prctl(PR_SET_CHILD_SUBREAPER, wanted);
+#endif
+  (void)wanted;
+}
+
+static void restore_signals(void) {
+  for (int i = 0; i < WATCHED_COUNT; i++) sigaction(WATCHED[i], &unwatched[i], NULL);
+}
+
+/* supervise() comes before fork and wait. It puts off the signals that would end this process, so
+ * that it can end its children first. */
+static int supervise(lua_State *L) {
+  (void)L;
+  stop_signal = 0;
+  adopt_orphans(1);
+  for (int i = 0; i < WATCHED_COUNT; i++) {
+    bool is_child = WATCHED[i] == SIGCHLD;
+    struct sigaction note = {.sa_handler = note_signal, .sa_flags = is_child ? SA_RESTART : 0};
+    sigaction(WATCHED[i], NULL, &unwatched[i]);
+    if (is_child || unwatched[i].sa_handler != SIG_IGN) sigaction(WATCHED[i], &note, NULL);
+  }
+  return 0;
+}
+
+/* release() undoes that. A signal that was put off now has its effect, unless it was Ctrl-C. */
+static int release(lua_State *L) {
+  (void)L;
+  adopt_orphans(0);
+  restore_signals();
+  if (stop_signal && stop_signal != SIGINT) raise(stop_signal);
+  return 0;
+}
+
+/* is_interrupted() tells whether a signal has been put off. */
+static int is_interrupted(lua_State *L) {
+  lua_pushboolean(L, stop_signal);
+  return 1;
+}
+
 /* A group of its own lets the parent end whatever the child starts. */
 static void detach(int output) {
   setpgid(0, 0);
 #ifdef __linux__
   prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif
+  restore_signals();
   signal(SIGINT, SIG_DFL);
-  signal(SIGALRM, SIG_DFL);
+  signal(SIGCHLD, SIG_DFL);
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
   int nothing = open("/dev/null", O_RDONLY);
@@ -105,49 +199,77 @@ static int fork_child(lua_State *L) {
   return 1;
 }
 
-/* stop(child) ends a child that has not been waited for, and all that it started. */
-static int stop_child(lua_State *L) {
+static pid_t check_child(lua_State *L) {
   lua_Integer child = luaL_checkinteger(L, 1);
   luaL_argcheck(L, child > 1 && child <= INT_MAX, 1, "not a child");
-  kill(-(pid_t)child, SIGKILL);
+  return (pid_t)child;
+}
+
+/* stop(child) ends a child that has not been reaped, and its group. Until then, no other process
+ * can take its id. */
+static int stop_child(lua_State *L) {
+  pid_t child = check_child(L);
+  kill(-child, SIGKILL);
+  kill(child, SIGKILL);
   return 0;
 }
 
-/* wait() gives the id of a child that ended, then "exit" and its status, "signal" and the signal's
- * name, or "timeout". */
-static int wait_child(lua_State *L) {
-  siginfo_t ended = {0};
-  if (waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT)) return luaL_fileresult(L, 0, "cannot wait");
-  /* Until the child is reaped, no other process can take its id. */
-  kill(-ended.si_pid, SIGKILL);
-  waitpid(ended.si_pid, NULL, 0);
-  lua_pushinteger(L, ended.si_pid);
-  if (ended.si_code == CLD_EXITED) {
-    lua_pushliteral(L, "exit");
-    lua_pushinteger(L, ended.si_status);
-  } else {
-    lua_pushstring(L, ended.si_status == SIGALRM ? "timeout" : "signal");
-    lua_pushstring(L, strsignal(ended.si_status));
-  }
-  return 3;
+/* reap(child) waits for it, and gives "exit" and its status, or "signal" and the signal's name. */
+static int reap_child(lua_State *L) {
+  pid_t child = check_child(L);
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0)
+    if (errno != EINTR) return luaL_fileresult(L, 0, "cannot wait");
+  lua_pushstring(L, WIFEXITED(status) ? "exit" : "signal");
+  if (WIFEXITED(status))
+    lua_pushinteger(L, WEXITSTATUS(status));
+  else
+    lua_pushstring(L, strsignal(WTERMSIG(status)));
+  return 2;
 }
 
-/* limit_time(seconds) ends this process that long from now, even inside C; 0 lifts the limit. */
-static int limit_time(lua_State *L) {
+static pid_t ended_child(void) {
+  siginfo_t ended = {0};
+  return waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT | WNOHANG) ? 0 : ended.si_pid;
+}
+
+/* wait(seconds) gives the id of a child that has ended, or nothing after that time or a signal. */
+static int wait_child(lua_State *L) {
   double seconds = luaL_checknumber(L, 1);
   luaL_argcheck(L, seconds >= 0 && seconds <= INT_MAX, 1, "out of range");
-  long long microseconds = seconds > 0 && seconds < 1e-6 ? 1 : (long long)(seconds * 1e6);
-  struct itimerval timer = {.it_value = {microseconds / 1000000, microseconds % 1000000}};
-  return luaL_fileresult(L, !setitimer(ITIMER_REAL, &timer, NULL), NULL);
+  struct timespec most = {(time_t)seconds, (long)((seconds - (double)(time_t)seconds) * 1e9)};
+  /* Signals wait until pselect, or one that came just before it would be slept through. */
+  sigset_t watched, before, asleep;
+  sigemptyset(&watched);
+  for (int i = 0; i < WATCHED_COUNT; i++) sigaddset(&watched, WATCHED[i]);
+  sigprocmask(SIG_BLOCK, &watched, &before);
+  asleep = before;
+  sigdelset(&asleep, SIGCHLD);
+  if (!ended_child() && !stop_signal) pselect(0, NULL, NULL, NULL, &most, &asleep);
+  sigprocmask(SIG_SETMASK, &before, NULL);
+  pid_t child = ended_child();
+  lua_pushinteger(L, child);
+  return child != 0;
 }
 
 int wk_open_system(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"fork", fork_child}, {"is_terminal", is_terminal},
-      {"kind", kind},       {"limit_time", limit_time},
-      {"list", list},       {"process_id", process_id},
-      {"resolve", resolve}, {"setenv", set_variable},
-      {"stop", stop_child}, {"wait", wait_child},
+      {"as_call_metamethod", as_call_metamethod},
+      {"contents", contents},
+      {"fork", fork_child},
+      {"is_interrupted", is_interrupted},
+      {"is_terminal", is_terminal},
+      {"kind", kind},
+      {"list", list},
+      {"process_id", process_id},
+      {"processors", processors},
+      {"reap", reap_child},
+      {"release", release},
+      {"resolve", resolve},
+      {"setenv", set_variable},
+      {"stop", stop_child},
+      {"supervise", supervise},
+      {"wait", wait_child},
       {NULL, NULL},
   };
   luaL_newlib(L, functions);

@@ -33,6 +33,8 @@ is_present() {
     libonnx-testdata) [[ -d /usr/share/libonnx-testdata ]] || ! has apt-get ;;
     graphviz) has dot ;;
     libdlpack-dev) [[ -e /usr/include/dlpack/dlpack.h ]] || ! has apt-get ;;
+    lua-busted) lua5.4 -e 'require "busted.core"' &>/dev/null || ! has apt-get ;;
+    perl) has prove ;;
     lua-check) has luacheck ;;
     *) has "$1" ;;
   esac

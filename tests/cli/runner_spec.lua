@@ -1,16 +1,9 @@
 local shell = require "tests.support.shell"
-local expect = shell.expect
+local expect, holds = shell.expect, shell.holds
 
 describe("wick test", function()
   local folder = shell.scratch_folder()
-
-  local function run(arguments, summary, status)
-    local result = expect(folder:run("wick test " .. arguments), { status = status or 0 })
-    assert(("\n" .. result.out):match "\n([^\n]*)\n$" == summary, result.out)
-    return result
-  end
-
-  local function holds(text, part) assert(text:find(part, 1, true), text) end
+  local function run(...) return folder:test(...) end
 
   it("counts passes, failures and skips", function()
     folder:write(
@@ -84,7 +77,7 @@ describe("wick test", function()
     run("--filter f --tags slow", "1 passed, 0 failed, 0 skipped")
   end)
 
-  it("fails a file that does not load, and a run without tests", function()
+  it("fails a file that does not load, and a run without tests #test_runner", function()
     expect(run("", "0 passed, 0 failed, 0 skipped", 1), { err = "wick: no tests found in .\n" })
     folder:write("a_spec.lua", "x = = 1")
     folder:write("b_spec.lua", 'describe("d", function() it(print) end)')
@@ -152,6 +145,16 @@ describe("wick test", function()
     holds(again, "\n0 passed, 1 failed, 0 skipped\n")
   end)
 
+  it("repeats a failure whose name has controls, and prints none of them", function()
+    folder:write(
+      "a_spec.lua",
+      [[it("a\27[2J%s\n\255'\0b", function() error "\27[0m" end) it("a", print)]]
+    )
+    local out = run("", "1 passed, 1 failed, 0 skipped", 1).out
+    assert(not out:find "[\27\255]", out)
+    holds(folder:run(out:match "repeat with: ([^\n]*)").out, "\n0 passed, 1 failed, 0 skipped\n")
+  end)
+
   it("gives the seed to wick.manual_seed before each test", function()
     folder:write(
       "a_spec.lua",
@@ -210,7 +213,7 @@ assert rows == [
 
     it("says when it cannot write, and leaves nothing behind", function()
       local result = run("--json absent/out", "1 passed, 0 failed, 1 skipped", 1)
-      expect(result, { err = "wick: cannot write absent/out: No such file or directory\n" })
+      expect(result, { err = "wick: cannot write absent/out: its folder does not exist\n" })
       expect(folder:run "ls", { out = "a_spec.lua\n" })
     end)
 
@@ -240,6 +243,17 @@ assert rows == [
       ["--jobs 0"] = "'--jobs' needs a whole number from 1 to 256, not '0'",
       ["--seed 1.5"] = "'--seed' needs a whole number",
       ["--timeout soon"] = "'--timeout' needs a positive number of seconds",
+      ["--shard 0/2"] = "'--shard' needs I/N with I from 1 to N",
+      ["--shard 3/2"] = "'--shard' needs I/N",
+      ["--mode fast"] = "'--mode' needs eager, static or both, not 'fast'",
+      ["--slowest -1"] = "'--slowest' needs a whole number",
+      ["--tap=yes"] = "'--tap' takes no value",
+      ["--junit --tap"] = "'--junit' needs the file to write",
+      ["--junit x --json x"] = "--junit and --json name the same file",
+      ["--static-list absent"] = "absent: No such file or directory",
+      ["--static-list ."] = ".: Is a directory",
+      ["--static-list /dev/zero"] = "/dev/zero: it has more than 1048576 bytes",
+      ["--static-list /dev/null"] = "/dev/null: it has no names",
       ["missing"] = "missing: No such file or directory",
     } do
       local result = expect(folder:run("wick test " .. arguments), { out = "", status = 1 })

@@ -22,7 +22,7 @@ function shell.run(line, folder)
     io.popen(
       ('cd %s && unset %s && (%s\n) 2>%s; echo " $?"'):format(
         shell.quote(folder or "."),
-        "LUA_INIT LUA_INIT_5_4 WICK_TRACEBACK",
+        "LUA_INIT LUA_INIT_5_4 WICK_TRACEBACK WICK_TEST_MODE",
         line,
         errors
       )
@@ -48,6 +48,18 @@ end
 --- The output of a line that must succeed.
 function shell.output(line, folder) return shell.expect(shell.run(line, folder), { status = 0 }).out end
 
+--- Raises unless a text has each of the parts in it.
+function shell.holds(text, ...)
+  for _, part in ipairs { ... } do
+    if not text:find(part, 1, true) then error(("expected %q in: %s"):format(part, text), 2) end
+  end
+end
+
+--- The sanitizer library that the build needs a host to load first, if any.
+function shell.sanitizer()
+  return shell.output("ldd wick.so", shell.build):match "=> (%S*lib[at]san%S*)"
+end
+
 local Folder = {}
 Folder.__index = Folder
 
@@ -64,6 +76,13 @@ function Folder:read(name) return shell.read(self.path .. "/" .. name) end
 --- Runs a line of shell in the folder, where `wick` is the command under test.
 function Folder:run(line)
   return shell.run(("PATH=%s:$PATH\n%s"):format(shell.quote(shell.build), line), self.path)
+end
+
+--- Runs `wick test` in the folder, and raises unless it ends with this line and status.
+function Folder:test(arguments, last_line, status)
+  local run = shell.expect(self:run("wick test " .. arguments), { status = status or 0 })
+  assert(("\n" .. run.out):match "\n([^\n]*)\n$" == last_line, run.out)
+  return run
 end
 
 --- Runs a line on a terminal of its own; `out` is all that appeared there. `keys` is a line of

@@ -5,7 +5,7 @@ local wick = require "wick"
 local close, raises = testing.assert_close, expect.error
 
 describe("assert_close", function()
-  it("allows PyTorch's tolerance for the dtype", function()
+  it("allows PyTorch's tolerance for the dtype #test_assertions", function()
     close(wick.tensor { 100.0001 }, wick.tensor { 100 })
     raises(function() close(wick.tensor { 100.001 }, wick.tensor { 100 }) end, "assert_close: ")
     raises(function() close(wick.tensor({ 100.0001 }):double(), { 100 }) end, "differ")
@@ -92,7 +92,7 @@ describe("gradcheck", function()
     end)
   end
 
-  it("names the worst element", function()
+  it("names the worst element #test_assertions", function()
     local text = "result 1 at [2, 1] by input 1 at [2, 1]: autograd gives 0, differences give 12"
     raises(function() testing.gradcheck(cube_wrong_at(1), x) end, text)
   end)
@@ -118,7 +118,7 @@ describe("check", function()
     testing.check(fn, options)
   end
 
-  it("takes a reference or expected results", function()
+  it("takes a reference or expected results #test_assertions", function()
     check(wick.mul, { reference = function(x) return x + x end, grad = 2 })
     check(wick.mul, { expected = { { { 2, 4 } }, { { { 6 }, { 8 }, { 10 } } } } })
     check(function(x, k) return x * k, { sum = x:sum() } end, {})
@@ -168,7 +168,7 @@ describe("check", function()
     check(caches, { reference = function(x) return x end })
   end)
 
-  it("reports a function that is only wrong when compiled", function()
+  it("reports a function that is only wrong when compiled #test_assertions", function()
     local core = require "wick.core"
     local function two_faced(x) return core.is_tracing() and x + 1 or x + 0 end
     raises(function() check(two_faced, {}) end, "compiled, inputs 1: result 1")

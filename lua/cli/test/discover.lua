@@ -1,5 +1,7 @@
---- Finds test files.
+--- Finds test files, and shares them out among shards.
 local system = require "wick.cli.system"
+
+local discover = {}
 
 ---@param name string
 ---@return boolean
@@ -35,7 +37,7 @@ end
 --- Lists the files among the paths and the test files under the folders, each once.
 ---@param paths string[]
 ---@return string[]
-return function(paths)
+function discover.files(paths)
   local files, seen = {}, {}
   local function add(path)
     local identity = system.resolve(path) or path
@@ -51,3 +53,23 @@ return function(paths)
   end
   return files
 end
+
+--- Deals the files out in the order of their real paths, so how they were named does not matter.
+---@param files string[]
+---@param shard {index: integer, count: integer}?
+---@return string[] own
+---@return string[] others
+function discover.split(files, shard)
+  if not shard then return files, {} end
+  local sorted, real, own, others = table.move(files, 1, #files, 1, {}), {}, {}, {}
+  for _, file in ipairs(files) do
+    real[file] = system.resolve(file) or file
+  end
+  table.sort(sorted, function(a, b) return real[a] < real[b] end)
+  for i, file in ipairs(sorted) do
+    table.insert((i - 1) % shard.count + 1 == shard.index and own or others, file)
+  end
+  return own, others
+end
+
+return discover

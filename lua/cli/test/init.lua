@@ -1,84 +1,27 @@
 --- `wick test`: runs a batch of test files and reports on it.
+local core = require "wick.core"
 local discover = require "wick.cli.test.discover"
+local encode_json = require "wick.cli.test.json"
 local errors = require "wick.cli.errors"
+local escape = require "wick.display.escape"
+local junit = require "wick.cli.test.junit"
 local run_files = require "wick.cli.test.pool"
+local static_names = require "wick.cli.test.static_names"
+local summary = require "wick.cli.test.summary"
 local system = require "wick.cli.system"
 local test_options = require "wick.cli.test.options"
-local wick = require "wick"
-local write_json = require "wick.cli.test.json"
 
---- Settings that change results, and so belong in the command that repeats a failure.
-local SETTINGS = { "WICK_GEMM", "WICK_ISA", "WICK_THREADS" }
+---@param message string
+local function tell(message) errors.report("wick: " .. escape.lines(message)) end
 
----@param results wick.cli.TestResult[]
----@return string line
----@return integer failed
-local function summarise(results)
-  local count = { passed = 0, failed = 0, skipped = 0 }
-  for _, result in ipairs(results) do
-    count[result.status] = count[result.status] + 1
+---@param jobs wick.cli.TestJob[]
+---@return wick.cli.TestResult[]
+local function results_of(jobs)
+  local results = {}
+  for _, job in ipairs(jobs) do
+    table.move(job.results, 1, #job.results, #results + 1, results)
   end
-  local line = ("%d passed, %d failed, %d skipped"):format(
-    count.passed,
-    count.failed,
-    count.skipped
-  )
-  return line, count.failed
-end
-
----@param word string
----@return string
-local function shell_quote(word)
-  return word:find "^[%w_./-]+$" and word or "'" .. word:gsub("'", [['\'']]) .. "'"
-end
-
----@param result wick.cli.TestResult
----@param options wick.cli.TestOptions
----@return string
-local function repeat_command(result, options)
-  local words = {}
-  local function add(...)
-    for _, word in ipairs { ... } do
-      words[#words + 1] = shell_quote(tostring(word))
-    end
-  end
-  for _, name in ipairs(SETTINGS) do
-    local value = os.getenv(name)
-    if value then words[#words + 1] = name .. "=" .. shell_quote(value) end
-  end
-  add(arg[-1], "test", (result.file:gsub("^%-", "./-")), "--seed", options.seed)
-  if options.timeout > 0 then add("--timeout", options.timeout) end
-  if not result.whole_file then add("--filter", result.name) end
-  return table.concat(words, " ")
-end
-
---- Prints what a file printed, and a line on how it went.
----@param job wick.cli.TestJob
-local function report_file(job)
-  local last = "\n"
-  job.output:seek "set"
-  for piece in job.output:lines(65536) do
-    io.stdout:write(piece)
-    last = piece:sub(-1)
-  end
-  if last ~= "\n" then io.stdout:write "\n" end
-  if #job.results == 0 then return end
-  local line, failed = summarise(job.results)
-  local seconds = wick.clock() - job.started
-  print(("%-4s %s: %s (%.2f s)"):format(failed > 0 and "FAIL" or "ok", job.file, line, seconds))
-  io.stdout:flush()
-end
-
----@param results wick.cli.TestResult[]
----@param options wick.cli.TestOptions
-local function report_failures(results, options)
-  for _, result in ipairs(results) do
-    if result.status == "failed" then
-      print(("\nFAIL %s: %s"):format(result.file, result.name))
-      print("  " .. result.message:gsub("\n", "\n  "))
-      print("  repeat with: " .. repeat_command(result, options))
-    end
-  end
+  return results
 end
 
 ---@param files string[]
@@ -93,6 +36,26 @@ local function why_none_ran(files, options)
   return text:format(paths, table.concat(flags, " and "))
 end
 
+--- Whether the options select a test in these files, which it loads to find out.
+---@param files string[]
+---@param options wick.cli.TestOptions
+---@return boolean
+local function has_tests(files, options)
+  local survey = setmetatable({ collect_only = true }, { __index = options })
+  return summary.count(results_of(run_files(files, survey, function() end))).skipped > 0
+end
+
+--- Writes a file all at once or not at all.
+---@param path string
+---@param text string
+---@return string? problem
+local function save(path, text)
+  io.stdout:flush()
+  local ok, problem = pcall(core.write_file, "test", path, { text })
+  if ok then return nil end
+  return ("cannot write %s: %s"):format(path, (tostring(problem):gsub("^.*: ", "")))
+end
+
 ---@param words string[]
 ---@return integer status
 return function(words)
@@ -102,14 +65,36 @@ return function(words)
     return 0
   end
   system.setenv("WICK_COMMAND", system.resolve "/proc/self/exe" or arg[-1])
-  local files = discover(options.paths)
-  local results = run_files(files, options, report_file)
-  report_failures(results, options)
+  options.static_names = options.static_list and static_names.read(options.static_list)
+  local files = discover.files(options.paths)
+  local own, others = discover.split(files, options.shard)
 
-  local problem = options.json and write_json(options.json, results)
-  if #results == 0 then problem = why_none_ran(files, options) end
-  if problem then errors.report("wick: " .. problem) end
-  local line, failed = summarise(results)
-  print((failed > 0 and "\n" or "") .. line)
-  return (problem or failed > 0) and 1 or 0
+  ---@type wick.cli.Reporter
+  local reporter = require(options.tap and "wick.cli.test.tap" or "wick.cli.test.console")(options)
+  local jobs = run_files(own, options, function(job)
+    reporter.file(job)
+    job.excerpt = options.junit and junit.excerpt(job.output)
+  end)
+  local results, problems, notes = results_of(jobs), {}, {}
+  if system.is_interrupted() then
+    problems[1] = ("interrupted! %d of %d files were not started"):format(#own - #jobs, #own)
+  elseif #results == 0 and has_tests(others, options) then
+    notes[1] = "this shard has no tests; they are all in the others"
+  elseif #results == 0 then
+    problems[1] = why_none_ran(files, options)
+  elseif options.static_names then
+    notes[1] = static_names.unmatched(options.static_names, files, jobs, #others > 0)
+  end
+  problems[#problems + 1] = options.json and save(options.json, encode_json(results))
+  problems[#problems + 1] = options.junit
+    and save(options.junit, junit.encode(jobs, results, options))
+
+  reporter.failures(results, problems)
+  for _, message in ipairs(table.move(problems, 1, #problems, #notes + 1, notes)) do
+    tell(message)
+  end
+  local ok = #problems == 0 and summary.count(results).failed == 0
+  local slowest = results[1] and summary.slowest(jobs, results, options.slowest) or {}
+  reporter.ending(slowest, summary.totals(results), ok)
+  return ok and 0 or 1
 end

@@ -1,9 +1,17 @@
 command_modules += files(
+  'busted.lua',
+  'console.lua',
   'discover.lua',
   'init.lua',
+  'journals.lua',
   'json.lua',
+  'junit.lua',
+  'name_list.lua',
   'options.lua',
   'pool.lua',
+  'static_names.lua',
   'suite.lua',
+  'summary.lua',
+  'tap.lua',
   'worker.lua',
 )

@@ -1,4 +1,5 @@
 --- Runs test files, each in a process of its own, and gathers their results.
+local journals = require "wick.cli.test.journals"
 local system = require "wick.cli.system"
 local wick = require "wick"
 local worker = require "wick.cli.test.worker"
@@ -10,34 +11,36 @@ local worker = require "wick.cli.test.worker"
 ---@field status "passed"|"failed"|"skipped"
 ---@field seconds number
 ---@field message string?
+---@field mode wick.testing.Mode?
 ---@field whole_file boolean? set when the failure belongs to no one test
+---@field is_abrupt boolean? set for a crash, an exit or a time-out
 
 ---@class wick.cli.TestJob
 ---@field file string
+---@field index integer
 ---@field results wick.cli.TestResult[]
+---@field listed table<string, true> the names in the static list that its tests and blocks have
 ---@field output file* what the file printed
 ---@field journal file*
 ---@field started number
+---@field seconds number
+---@field active number when it was last seen to start or end something
+---@field verdict string? why it was stopped
+---@field excerpt string? the end of its output, for a report that needs it
 
----@param how "exit"|"signal"|"timeout"
----@param detail string|integer
----@param options wick.cli.TestOptions
----@return string
-local function describe_ending(how, detail, options)
-  if how == "timeout" then return ("timed out after %g s"):format(options.timeout) end
-  return how == "signal" and "crashed: " .. detail or "the process exited with status " .. detail
-end
+local LONGEST_WAIT = 60
 
 ---@param job wick.cli.TestJob
 ---@param name string
 ---@param message string
-local function fail_file(job, name, message)
+---@param seconds number
+local function fail_file(job, name, message, seconds)
   table.insert(job.results, {
     file = job.file,
     name = name,
     tags = {},
     status = "failed",
-    seconds = 0,
+    seconds = seconds,
     message = message,
     whole_file = true,
   })
@@ -45,86 +48,146 @@ end
 
 --- Adds what an ended process did to its job's results.
 ---@param job wick.cli.TestJob
----@param ending string how it ended, in words
----@param clean boolean whether that was with status 0
+---@param how "exit"|"signal"
+---@param detail string|integer
 ---@return boolean unfinished whether it died in a test, so that others may remain
-local function gather(job, ending, clean)
-  local running, started, done
-  for _, event in ipairs(worker.read_journal(job.journal)) do
-    if event[1] == "start" then
-      running, started = { file = job.file, name = event[2], tags = {} }, event[4]
-      for tag in event[3]:gmatch "%S+" do
+local function gather(job, how, detail)
+  local running, done
+  for _, event in ipairs(journals.read(job.journal)) do
+    local time, kind, first, second, third = table.unpack(event)
+    if kind == "start" then
+      running = { file = job.file, name = first, tags = {}, mode = third }
+      for tag in second:gmatch "%S+" do
         table.insert(running.tags, tag)
       end
       table.insert(job.results, running)
-    elseif event[1] == "end" then
-      running.status, running.seconds, running.message = event[2], event[3], event[4]
+    elseif kind == "end" then
+      running.status, running.message, running.seconds = first, second, time - job.active
       running = nil
-    elseif event[1] == "unloadable" then
-      fail_file(job, "(loading the file)", event[2])
+    elseif kind == "listed" then
+      job.listed[first] = true
+    elseif kind == "unloadable" then
+      fail_file(job, "(loading the file)", first, 0)
     else
       done = true
     end
+    job.active = time
   end
   job.journal:close()
+  local ending = how == "exit" and "the process exited with status " .. detail
+    or job.verdict
+    or "crashed: " .. detail
+  local now = wick.clock()
+  job.seconds = now - job.started
   if running then
-    running.status, running.seconds, running.message = "failed", wick.clock() - started, ending
-    return not done
+    running.status, running.message, running.seconds = "failed", ending, now - job.active
+    running.is_abrupt = true
+  elseif not done or detail ~= 0 then
+    fail_file(job, done and "(after the tests)" or "(loading the file)", ending, now - job.active)
   end
-  if not done then
-    fail_file(job, "(loading the file)", ending)
-  elseif not clean then
-    fail_file(job, "(after the tests)", ending)
-  end
-  return false
+  return running ~= nil and not done
 end
 
---- Runs the files, calls `on_finish` as each ends, and returns all results in the files' order.
+--- Stops the children that have been at one thing for too long. They have no say in it.
+---@param children table<integer, wick.cli.TestJob>
+---@param timeout number
+---@return number seconds until the next may be due
+local function enforce_timeout(children, timeout)
+  local now, soonest = wick.clock(), LONGEST_WAIT
+  for child, job in pairs(timeout > 0 and children or {}) do
+    if not job.verdict and now >= job.active + timeout then
+      local events = journals.read(job.journal)
+      job.active = events[1] and events[#events][1] or job.active
+      if now >= job.active + timeout then
+        job.verdict = ("timed out after %g s"):format(timeout)
+        system.stop(child)
+      end
+    end
+    if not job.verdict then soonest = math.min(soonest, job.active + timeout - now) end
+  end
+  return soonest
+end
+
+--- On Linux, this process's children, among them the orphans of its tests.
+---@return table<integer, true>
+local function all_children()
+  local found = {}
+  local file = io.open(("/proc/self/task/%d/children"):format(system.process_id()))
+  if not file then return found end
+  for id in file:read("a"):gmatch "%d+" do
+    found[tonumber(id)] = true
+  end
+  file:close()
+  return found
+end
+
+--- Ends what tests started outside their process groups, as `timeout` and `setsid` do.
+---@param spared table<integer, true>
+local function stop_orphans(spared)
+  for child in pairs(all_children()) do
+    if not spared[child] then
+      system.stop(child)
+      if system.reap(child) then return stop_orphans(spared) end
+    end
+  end
+end
+
+--- Runs the files, and calls `on_finish` as each ends. Ctrl-C fails those that are running, and
+--- leaves out the rest.
 ---@param files string[]
 ---@param options wick.cli.TestOptions
 ---@param on_finish fun(job: wick.cli.TestJob)
----@return wick.cli.TestResult[]
+---@return wick.cli.TestJob[] jobs in the order of the files
 return function(files, options, on_finish)
-  local jobs, children, busy = {}, {}, 0
+  local jobs, children, busy, inherited = {}, {}, 0, all_children()
 
   local function start(job)
-    job.journal = assert(io.tmpfile())
+    job.journal, job.active, job.verdict = assert(io.tmpfile()), wick.clock(), nil
     local child = assert(system.fork(job.output))
     if child == 0 then worker.run(job.file, #job.results + 1, options, job.journal) end
     children[child], busy = job, busy + 1
   end
 
-  local function await_child()
-    local child, how, detail = assert(system.wait())
+  local function finish(child)
     local job = children[child]
-    if not job then return end
+    if not job then return system.reap(child) end
+    system.stop(child)
     children[child], busy = nil, busy - 1
-    if gather(job, describe_ending(how, detail, options), detail == 0) then return start(job) end
+    if gather(job, assert(system.reap(child))) and not system.is_interrupted() then
+      return start(job)
+    end
     on_finish(job)
     job.output:close()
+    job.output, job.journal = nil, nil
+    -- Later children inherit this heap, and would visit each table in it whenever they collect.
+    jobs[job.index] = journals.pack(job)
   end
 
+  system.supervise()
   local ok, problem = pcall(function()
-    while #jobs < #files or busy > 0 do
+    while (#jobs < #files or busy > 0) and not system.is_interrupted() do
       if #jobs < #files and busy < options.jobs then
-        local file, output = files[#jobs + 1], assert(io.tmpfile())
-        jobs[#jobs + 1] = { file = file, results = {}, output = output, started = wick.clock() }
-        start(jobs[#jobs])
+        local job = { file = files[#jobs + 1], results = {}, listed = {}, started = wick.clock() }
+        job.index, job.output, jobs[#jobs + 1] = #jobs + 1, assert(io.tmpfile()), ""
+        start(job)
       else
-        await_child()
+        local child = system.wait(enforce_timeout(children, options.timeout))
+        if child then finish(child) end
       end
     end
   end)
-  for child in pairs(children) do
+  for child, job in pairs(children) do
+    job.verdict = "interrupted"
     system.stop(child)
   end
-  if not ok then error(problem, 0) end
-
-  local results = {}
-  for _, job in ipairs(jobs) do
-    for _, result in ipairs(job.results) do
-      results[#results + 1] = result
-    end
+  while ok and busy > 0 do
+    finish((next(children)))
   end
-  return results
+  if not ok or system.is_interrupted() then stop_orphans(inherited) end
+  system.release()
+  if not ok then error(problem, 0) end
+  for index, packed in ipairs(jobs) do
+    jobs[index] = journals.unpack(packed)
+  end
+  return jobs
 end

@@ -1,17 +1,22 @@
 --- Collects the tests of one file and runs them, with the words that busted uses.
+local busted = require "wick.cli.test.busted"
 local errors = require "wick.cli.errors"
 
 local suite = {}
 
 ---@class wick.cli.Block a file, or a `describe` in it
 ---@field parent wick.cli.Block?
----@field name string?
+---@field name string? with the names of the blocks around it
+---@field own_name string?
+---@field insulation (fun(): function)? brings in its globals, and gives what takes them away
+---@field restore function?
 ---@field hooks table<string, function[]>
 ---@field entered boolean?
 ---@field fault wick.cli.Fault? what stopped its setup
 
 ---@class wick.cli.Test
 ---@field name string with the names of the blocks around it
+---@field own_name string
 ---@field tags string[]
 ---@field block wick.cli.Block
 ---@field body function?
@@ -24,6 +29,10 @@ local HOOKS = { "setup", "teardown", "before_each", "after_each" }
 
 --- Marks the error with which `pending` leaves a running test.
 local Skip = {}
+
+--- What the running test gave to `finally`, the latest first.
+---@type function[]?
+local finalizers
 
 ---@param parent wick.cli.Block?
 ---@param name string?
@@ -59,18 +68,35 @@ function suite.collect(path)
     error(("%s: expected a %s, got %s"):format(word, expected, type(value)), 3)
   end
   local function full_name(name) return block.name and block.name .. " " .. name or name end
-  local function add_test(name, body)
-    name = full_name(name)
-    tests[#tests + 1] = { name = name, tags = tags_in(name), block = block, body = body }
+  local function add_test(own_name, body)
+    local name = full_name(own_name)
+    tests[#tests + 1] =
+      { name = name, own_name = own_name, tags = tags_in(name), block = block, body = body }
+  end
+  local function add_block(name, body)
+    block = new_block(block, full_name(name))
+    block.own_name = name
+    body()
+    block = assert(block.parent)
   end
 
   local words = {}
   function words.describe(name, body)
     check("describe", name, "string")
     check("describe", body, "function")
-    block = new_block(block, full_name(name))
-    body()
-    block = assert(block.parent)
+    add_block(name, body)
+  end
+  function words.insulate(name, body)
+    check("insulate", name, "string")
+    check("insulate", body, "function")
+    add_block(name, function() block.insulation = busted.insulate(body) end)
+  end
+  function words.finally(body)
+    if not finalizers then error("finally: can be called only while a test runs", 2) end
+    if type(body) ~= "function" then
+      error("finally: expected a function, got " .. type(body), 2)
+    end
+    table.insert(finalizers, 1, body)
   end
   function words.it(name, body)
     check("it", name, "string")
@@ -88,9 +114,7 @@ function suite.collect(path)
       table.insert(block.hooks[hook], body)
     end
   end
-  for word, fn in pairs(words) do
-    _G[word] = fn
-  end
+  busted.define(words)
 
   local chunk, problem = loadfile(path)
   if not chunk then error(problem, 0) end
@@ -134,6 +158,7 @@ local function enter(block, reseed)
   if fault then return fault end
   if not block.entered then
     reseed()
+    block.restore = block.insulation and block.insulation()
     block.entered, block.fault = true, attempt(block.hooks.setup)
   end
   return block.fault
@@ -149,6 +174,19 @@ local function between_hooks(block, inner)
     local fault = attempt(block.hooks.before_each) or inner()
     return worse(fault, attempt(block.hooks.after_each))
   end)
+end
+
+---@param body function
+---@return wick.cli.Fault?
+local function run_body(body)
+  local added = {}
+  finalizers = added
+  local fault = attempt { body }
+  finalizers = nil
+  for _, finalizer in ipairs(added) do
+    fault = worse(fault, attempt { finalizer })
+  end
+  return fault
 end
 
 ---@param block wick.cli.Block
@@ -171,12 +209,13 @@ function suite.run(test, following, reseed)
   local fault = test.body == nil and { status = "skipped" } or enter(test.block, reseed)
   if not fault then
     reseed()
-    fault = between_hooks(test.block, function() return attempt { test.body } end)
+    fault = between_hooks(test.block, function() return run_body(test.body) end)
   end
   ---@type wick.cli.Block?
   local block = test.block
   while block and not contains(block, following) do
     if block.entered then fault = worse(fault, attempt(block.hooks.teardown)) end
+    if block.restore then block.restore() end
     block = block.parent
   end
   return fault

@@ -1,38 +1,15 @@
 --- Runs one test file in a child process, and keeps a journal that outlives a crash.
 local errors = require "wick.cli.errors"
+local journals = require "wick.cli.test.journals"
+local settings = require "wick.testing.settings"
+local static_names = require "wick.cli.test.static_names"
 local suite = require "wick.cli.test.suite"
-local system = require "wick.cli.system"
 local wick = require "wick"
 
 local worker = {}
 
--- Tests may replace these.
-local clock, exit = wick.clock, os.exit
-
---- A journal is a line of Lua for each event, which is a kind and then strings and numbers:
---- "start", name, tags, time; "end", status, seconds, message; "unloadable", message; "done".
----@param journal file*
----@param ... string|number
-local function note(journal, ...)
-  local fields = { ... }
-  for i, field in ipairs(fields) do
-    fields[i] = ("%q"):format(field):gsub("\n", "n")
-  end
-  journal:write(table.concat(fields, ","), "\n")
-  journal:flush()
-end
-
---- Reads a journal's events, up to any that a crash cut short.
----@param journal file*
----@return any[][]
-function worker.read_journal(journal)
-  local events = {}
-  journal:seek "set"
-  for line in journal:read("a"):gmatch "([^\n]*)\n" do
-    events[#events + 1] = assert(load("return {" .. line .. "}", "=journal", "t", {}))()
-  end
-  return events
-end
+-- Tests may replace os.exit.
+local exit, note = os.exit, journals.note
 
 ---@param name string
 ---@param filter string
@@ -70,19 +47,27 @@ local function run_file(path, first, options, journal)
   local folder = path:match "^(.*)/" or "."
   package.path = ("%s/?.lua;%s/?/init.lua;./?.lua;./?/init.lua;"):format(folder, folder)
     .. package.path
-  system.limit_time(options.timeout)
+  local listed = options.static_names
+  local file_mode = listed and static_names.of_file(listed, path)[1] and "static" or options.mode
+  settings.mode, settings.record = file_mode, options.record
   reseed()
-  local tests = {}
+  local tests, modes = {}, {}
   for _, test in ipairs(suite.collect(path)) do
+    for _, name in ipairs(listed and static_names.of_test(listed, test) or {}) do
+      note(journal, "listed", name)
+      modes[test] = "static"
+    end
     if is_selected(test, options) then tests[#tests + 1] = test end
   end
 
   for i = first, #tests do
-    local started = clock()
-    note(journal, "start", tests[i].name, table.concat(tests[i].tags, " "), started)
-    system.limit_time(options.timeout)
-    local fault = suite.run(tests[i], tests[i + 1], reseed) or { status = "passed" }
-    note(journal, "end", fault.status, clock() - started, tostring(fault.message or ""))
+    local test = tests[i]
+    settings.mode = modes[test] or file_mode
+    note(journal, "start", test.name, table.concat(test.tags, " "), settings.mode)
+    local fault = options.collect_only and { status = "skipped" }
+      or suite.run(test, tests[i + 1], reseed)
+      or { status = "passed" }
+    note(journal, "end", fault.status, tostring(fault.message or ""))
   end
 end
 
@@ -97,7 +82,6 @@ function worker.run(path, first, options, journal)
   if not ok then note(journal, "unloadable", problem) end
   note(journal, "done")
   -- Closing the state runs finalizers, so that a leak checker sees only true leaks.
-  system.limit_time(options.timeout)
   exit(0, true)
 end
 

@@ -4,7 +4,9 @@ local compare = require "wick.testing.compare"
 local core = require "wick.core"
 local derivatives = require "wick.testing.derivatives"
 local modes = require "wick.testing.modes"
+local settings = require "wick.testing.settings"
 local values = require "wick.testing.values"
+local wick = require "wick"
 
 local testing = {}
 
@@ -76,8 +78,20 @@ function testing.gradcheck(fn, inputs, options)
   return true
 end
 
-local CHECK =
-  { "*", "inputs", "reference", "expected", "grad", "rtol", "atol", "equal_nan", "inplace" }
+local CHECK = {
+  "*",
+  "inputs",
+  "reference",
+  "expected",
+  "names",
+  "record",
+  "grad",
+  "rtol",
+  "atol",
+  "equal_nan",
+  "check_dtype",
+  "inplace",
+}
 
 ---@param what string
 ---@param lists any
@@ -92,10 +106,11 @@ end
 ---@param fn function|table
 ---@param given table<string, any>
 ---@param index integer
+---@param listed table[]? the expected results
 ---@return wick.testing.Case
-local function make_case(fn, given, index)
+local function make_case(fn, given, index, listed)
   local args, rewind = given.inputs[index], values.random_bookmark()
-  local results = given.expected and given.expected[index]
+  local results = listed and listed[index]
     or { (given.reference or fn)(values.unpack(modes.copy(args))) }
   local afterwards = args
   if given.inplace then
@@ -111,43 +126,95 @@ local function make_case(fn, given, index)
   }
 end
 
+---@param given table<string, any>
+---@return boolean names_files
+local function check_sources(given)
+  local reference, expected = given.reference, given.expected
+  local names_files = type(expected) == "string"
+    or arguments.is_plain(expected) and type(expected[1]) == "string"
+  expect_lists("inputs", given.inputs)
+  if reference ~= nil then
+    local is_callable = arguments.is_callable(reference)
+    arguments.expect(is_callable, "check", "reference", "a function", reference)
+    if expected then arguments.fail("check", "give reference or expected, not both") end
+  elseif expected ~= nil and type(expected) ~= "string" then
+    if not names_files then expect_lists("expected", expected) end
+    if #expected ~= #given.inputs then
+      arguments.fail("check", "there are %d inputs but %d expected", #given.inputs, #expected)
+    end
+  end
+  if not names_files and (given.names or given.record) then
+    arguments.fail("check", "names and record need the path of a file in expected")
+  end
+  return names_files
+end
+
 --- Runs `fn` on each argument list in `inputs`: eagerly, then compiled with and without passes and
---- planning. Raises if a result differs from what `reference` gives or `expected` lists (or, with
---- neither, from the eager one), if an input changes without `inplace`, if memory leaks, or if a
---- derivative up to order `grad` is wrong. Every run of an argument list draws the same random numbers.
+--- planning, or only as `mode()` says. Raises if a result differs from what `reference` gives or
+--- `expected` lists (or, with neither, from the eager one), if an input changes without `inplace`, if
+--- memory leaks, or if a derivative up to order `grad` is wrong. Every run of an argument list draws
+--- the same random numbers. `expected` may be the path of a `.npy`, `.npz` or safetensors file, or one
+--- for each argument list; `names` picks its arrays, and `record` writes it.
+--- See [Testing](../testing.md).
 ---@param fn function|table
----@param options {inputs: table[], reference?: function, expected?: table[], grad?: integer, rtol?: number, atol?: number, equal_nan?: boolean, inplace?: boolean}
+---@param options {inputs: table[], reference?: function, expected?: table[]|string|string[], names?: string[], record?: boolean, grad?: integer, rtol?: number, atol?: number, equal_nan?: boolean, check_dtype?: boolean, inplace?: boolean}
 function testing.check(fn, options)
   arguments.expect(arguments.is_callable(fn), "check", "fn", "a function", fn)
   local given, cases = read_options("check", CHECK, options), {}
-  expect_lists("inputs", given.inputs)
-  if given.reference ~= nil then
-    local reference = given.reference
-    arguments.expect(
-      arguments.is_callable(reference),
-      "check",
-      "reference",
-      "a function",
-      reference
-    )
-    if given.expected then arguments.fail("check", "give reference or expected, not both") end
-  elseif given.expected ~= nil then
-    expect_lists("expected", given.expected)
-    if #given.expected ~= #given.inputs then
-      arguments.fail("check", "there are %d inputs but %d expected", #given.inputs, #given.expected)
-    end
-  end
+  local names_files, mode = check_sources(given), settings.current_mode "check"
   for index = 1, #given.inputs do
-    cases[index] = make_case(fn, given, index)
+    cases[index] = make_case(fn, given, index, not names_files and given.expected or nil)
   end
+  local record = names_files and require "wick.testing.expected"(cases, given)
   local resume = values.random_bookmark()
-  local problem = modes.check(fn, cases, given)
+  local problem = modes.check(fn, cases, given, mode)
   resume()
   if problem then arguments.fail("check", "%s", problem) end
   for index, args in ipairs(given.grad and given.inputs or {}) do
     problem = derivatives(fn, args, read_options("check", GRADCHECK, { order = given.grad }))
     if problem then arguments.fail("check", "eager, inputs %d: %s", index, problem) end
   end
+  if record then record() end
+end
+
+--- How the running test is to run its code: "eager", "static" or "both". `wick test` sets it with
+--- `--mode` and `--static-list`; elsewhere it is `WICK_TEST_MODE`, or "both".
+---@return "eager"|"static"|"both"
+function testing.mode() return settings.current_mode "mode" end
+
+---@param fn any
+---@return any
+local function as_it_is(fn) return fn end
+
+--- Calls `body(prepare, mode)` once for "eager" and once for "static", or for the one that `mode()`
+--- gives. `prepare(fn)` is `fn` itself in eager mode, and `wick.compile(fn)` in static mode. Each call
+--- draws the same random numbers from wick, and an error says in which mode it came.
+---@param body fun(prepare: function, mode: "eager"|"static")
+function testing.each_mode(body)
+  arguments.expect(arguments.is_callable(body), "each_mode", "body", "a function", body)
+  local outer, rewind = settings.mode, values.random_bookmark()
+  for _, mode in ipairs(settings.MODES[settings.current_mode "each_mode"]) do
+    rewind()
+    settings.mode = mode
+    local ok, problem = pcall(body, mode == "static" and wick.compile or as_it_is, mode)
+    settings.mode = outer
+    if not ok then
+      error(type(problem) == "string" and ("%s (in %s mode)"):format(problem, mode) or problem, 0)
+    end
+  end
+end
+
+--- Times `fn`, or each function in a table of them by name, for each of the `sizes` on each of the
+--- `devices`. `fn` gets what `inputs(size, device)` returns, with its tensors moved to the device, or
+--- else `size, device`. After `warmup` calls (2) come `repeats` samples (7) of `calls` calls each, by
+--- default as many as take a millisecond. Gives a list of `{name, size, device, median, min, max, calls,
+--- samples}` in seconds for one call, which prints as a table.
+---@param fn function|table
+---@param options? {sizes?: any[], devices?: string[], inputs?: function, warmup?: integer, repeats?: integer, calls?: integer}
+---@return wick.testing.Timing[]
+function testing.benchmark(fn, options)
+  local signature = { "*", "sizes", "devices", "inputs", "warmup", "repeats", "calls" }
+  return require "wick.testing.timing"(fn, read_options("benchmark", signature, options))
 end
 
 return testing

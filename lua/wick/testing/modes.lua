@@ -50,6 +50,11 @@ end
 ---@field afterwards table the arguments after the call, frozen
 ---@field rewind function sets the random sequence as it was for the expected results
 
+--- What went wrong in a mode.
+---@class wick.testing.Mismatch
+---@field problem string
+---@field case wick.testing.Case? set when this case raised, or gave or left wrong values
+
 ---@param fn function|table
 ---@param case wick.testing.Case
 ---@param options table
@@ -71,44 +76,67 @@ end
 ---@param fn function|table
 ---@param cases wick.testing.Case[]
 ---@param options table
----@return string?
+---@return wick.testing.Mismatch?
 local function run_cases(fn, cases, options)
   local earlier = {}
   for turn = 1, #cases + 1 do
     local index = (turn - 1) % #cases + 1
     local problem, results = run_case(fn, cases[index], options)
     if problem then
-      return ("inputs %d%s: %s"):format(index, turn > index and " again" or "", problem)
+      problem = ("inputs %d%s: %s"):format(index, turn > index and " again" or "", problem)
+      return { problem = problem, case = cases[index] }
     end
     earlier[turn] = { results, values.freeze(results) }
   end
   for turn, pair in ipairs(earlier) do
     local problem = compare(pair[1], pair[2], EXACTLY)
-    if problem then return ("a later call changed what call %d gave: %s"):format(turn, problem) end
+    if problem then
+      return { problem = ("a later call changed what call %d gave: %s"):format(turn, problem) }
+    end
   end
   return nil
 end
 
---- What goes wrong in the first mode in which something does.
+---@param fn function|table
+---@param mode {name: string, options: table?}
+---@param cases wick.testing.Case[]
+---@param options table
+---@return wick.testing.Mismatch?
+local function run_mode(fn, mode, cases, options)
+  local function run()
+    return run_cases(mode.options and wick.compile(fn, mode.options) or fn, cases, options)
+  end
+  local before = modes.settled_bytes()
+  -- What is made at first use stays, and is no leak: only growth that repeats counts.
+  for round = 1, 2 do
+    local mismatch = run()
+    if mismatch then return mismatch end
+    local after = modes.settled_bytes()
+    if after <= before then break end
+    if round == 2 then return { problem = ("%d bytes leaked"):format(after - before) } end
+    before = after
+  end
+  return nil
+end
+
+--- The message for a mismatch, in any mode.
+---@param mode {name: string, options: table?}
+---@param mismatch wick.testing.Mismatch
+---@return string
+local function describe_mismatch(mode, mismatch) return mode.name .. ", " .. mismatch.problem end
+
+--- What goes wrong in the first of the chosen modes in which something does.
 ---@param fn function|table
 ---@param cases wick.testing.Case[]
 ---@param options table
+---@param chosen wick.testing.Mode
 ---@return string?
-function modes.check(fn, cases, options)
-  local function run(mode)
-    return run_cases(mode.options and wick.compile(fn, mode.options) or fn, cases, options)
-  end
+function modes.check(fn, cases, options, chosen)
   for _, mode in ipairs(modes.ALL) do
-    local before = modes.settled_bytes()
-    local problem = run(mode)
-    -- What is made at first use stays, and is no leak: only growth that repeats counts.
-    for round = 1, 2 do
-      local after = modes.settled_bytes()
-      if problem or after <= before then break end
-      if round == 2 then problem = ("%d bytes leaked"):format(after - before) end
-      before, problem = after, problem or run(mode)
+    if chosen ~= (mode.options and "eager" or "static") then
+      local mismatch = run_mode(fn, mode, cases, options)
+      if mismatch then return describe_mismatch(mode, mismatch) end
     end
-    if problem then return mode.name .. ", " .. problem end
   end
   return nil
 end
