@@ -124,7 +124,7 @@ describe("a batch", function()
       if escapes ~= "" then expect(folder:run "kill -0 $(cat pid)", { status = 1 }) end
       if signal == "INT" then
         holds(run.out, "waits\n  interrupted\n", "\n1 passed, 1 failed, 0 skipped\n")
-        holds(run.err, "interrupted! 1 of 2 files were not started")
+        holds(run.err, "interrupted after starting 1 of 2 files")
       end
     end)
   end

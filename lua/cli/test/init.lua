@@ -77,7 +77,7 @@ return function(words)
   end)
   local results, problems, notes = results_of(jobs), {}, {}
   if system.is_interrupted() then
-    problems[1] = ("interrupted! %d of %d files were not started"):format(#own - #jobs, #own)
+    problems[1] = ("interrupted after starting %d of %d files"):format(#jobs, #own)
   elseif #results == 0 and has_tests(others, options) then
     notes[1] = "this shard has no tests; they are all in the others"
   elseif #results == 0 then

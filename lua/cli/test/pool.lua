@@ -140,6 +140,7 @@ end
 ---@return wick.cli.TestJob[] jobs in the order of the files
 return function(files, options, on_finish)
   local jobs, children, busy, inherited = {}, {}, 0, all_children()
+  local was_cut_short = false
 
   local function start(job)
     job.journal, job.active, job.verdict = assert(io.tmpfile()), wick.clock(), nil
@@ -152,6 +153,7 @@ return function(files, options, on_finish)
     local job = children[child]
     if not job then return system.reap(child) end
     system.stop(child)
+    was_cut_short = was_cut_short or job.verdict ~= nil
     children[child], busy = nil, busy - 1
     if gather(job, assert(system.reap(child))) and not system.is_interrupted() then
       return start(job)
@@ -183,7 +185,7 @@ return function(files, options, on_finish)
   while ok and busy > 0 do
     finish((next(children)))
   end
-  if not ok or system.is_interrupted() then stop_orphans(inherited) end
+  if was_cut_short or system.is_interrupted() or not ok then stop_orphans(inherited) end
   system.release()
   if not ok then error(problem, 0) end
   for index, packed in ipairs(jobs) do

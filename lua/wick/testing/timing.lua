@@ -21,6 +21,7 @@ local SHORTEST_SAMPLE, MOST_CHOSEN_CALLS, MOST_COUNT = 1e-3, 10000, 1e9
 ---@param size any
 ---@return string
 local function show_size(size)
+  if type(size) == "number" then return ("%.14g"):format(size) end
   if not arguments.is_plain(size) then return size == nil and "-" or text.name(size) end
   local parts = {}
   for i, key in ipairs(values.keys(size)) do
