@@ -16,7 +16,10 @@ describe("a batch", function()
 
   it("of 1,000 files reports exactly its crash, hang and syntax error #test_runner", function()
     -- The leak checker takes long to end each process.
-    local count = shell.sanitizer() and 20 or 1000
+    local count, seconds = 1000, 2
+    if shell.sanitizer() then
+      count, seconds = 20, 4
+    end
     for i = 4, count do
       folder:write(("f%04d_spec.lua"):format(i), PASSES)
     end
@@ -27,12 +30,17 @@ describe("a batch", function()
     folder:write("f0010_crash_spec.lua", 'it("x", function() os.execute "kill -KILL $PPID" end)')
     folder:write("z_syntax_spec.lua", "it(")
     local totals = ("%d passed, 3 failed, 0 skipped"):format(count - 3)
-    local out = folder:test("--jobs 3 --timeout 2", totals, 1).out
+    local out = folder:test("--jobs 3 --timeout " .. seconds, totals, 1).out
     assert(
       table.concat(all(out, "\n\nFAIL (%S+):"), " ")
         == "a_hang_spec.lua f0010_crash_spec.lua z_syntax_spec.lua"
     )
-    holds(out, "timed out after 2 s", "crashed: Killed", "z_syntax_spec.lua:1: unexpected symbol")
+    holds(
+      out,
+      "timed out after " .. seconds,
+      "crashed: Killed",
+      "z_syntax_spec.lua:1: unexpected symbol"
+    )
   end)
 
   it("ends with the slowest tests and files, and their shares #test_runner", function()
