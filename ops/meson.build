@@ -8,6 +8,7 @@ op_sources = files(
   'control/branch.c',
   'control/empty_stack.c',
   'control/loop.c',
+  'control/mark.c',
   'control/report.c',
   'conv/adaptive_max_pool.c',
   'conv/avg_pool.c',

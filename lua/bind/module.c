@@ -5,6 +5,7 @@
 #include "lua/bind/embedded.h"
 #include "lua/bind/files.h"
 #include "lua/bind/image.h"
+#include "lua/bind/observer.h"
 #include "lua/bind/printer.h"
 #include "lua/bind/program.h"
 #include "lua/bind/source.h"
@@ -29,6 +30,8 @@ static int open_core(lua_State *L) {
   wk_open_source(L, state);
   wk_open_bytes(L, state);
   wk_open_write_file(L, state);
+  wk_open_observer(L, state);
+  wk_open_counters(L, state);
   wk_open_ops(L, state);
   wk_open_printer(state);
   wk_open_program(L, state);

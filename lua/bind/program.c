@@ -2,7 +2,6 @@
 
 #include "graph/arena_pool.h"
 #include "graph/foresee.h"
-#include "graph/profile.h"
 #include "graph/rewrite.h"
 
 static const char PROGRAM_TYPE[] = "wick.program";
@@ -144,36 +143,6 @@ static int foresee(lua_State *L) {
   return 1;
 }
 
-/* Takes the profile and the function. */
-static int call_and_tally(lua_State *L) {
-  const wk_profile *profile = lua_touserdata(L, 1);
-  lua_call(L, 0, 0);
-  lua_createtable(L, profile->times.count, 0);
-  for (int i = 0; i < profile->times.count; i++) {
-    lua_newtable(L);
-    wk_lua_set_text(L, "op", profile->times.items[i].node->op->name);
-    lua_pushnumber(L, 1e-9 * (double)profile->times.items[i].nanoseconds);
-    lua_setfield(L, -2, "seconds");
-    lua_rawseti(L, -2, i + 1);
-  }
-  return 1;
-}
-
-/* core.profile_program(handle, fn) calls `fn`, which may run the program but not start it, and
- * gives the `op` and the `seconds` of each node, those in blocks included. */
-static int profile_program(lua_State *L) {
-  wk_program *program = wk_lua_check_program(L, 1);
-  wk_profile profile = {0};
-  lua_pushcfunction(L, call_and_tally);
-  lua_pushlightuserdata(L, &profile);
-  lua_pushvalue(L, 2);
-  wk_status begun = wk_profile_begin(&profile, program);
-  int status = begun == WK_OK ? lua_pcall(L, 2, 1, 0) : LUA_OK;
-  wk_profile_end(&profile, program);
-  wk_lua_try(L, "profile", begun);
-  return status == LUA_OK ? 1 : lua_error(L);
-}
-
 /* core.program_difference(a, b) gives the op and the place where they part, or nothing. */
 static int program_difference(lua_State *L) {
   const wk_program_node *node =
@@ -190,7 +159,6 @@ void wk_open_program(lua_State *L, wk_lua_state *state) {
       {"program_options", program_options},
       {"share_arenas", share_arenas},
       {"foresee", foresee},
-      {"profile_program", profile_program},
       {"program_stats", program_stats},
       {"program_difference", program_difference},
       {NULL, NULL},

@@ -1,7 +1,7 @@
 /* Modes, the generator, threads and memory. */
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/threads.h"
 #include "cpu/cpu.h"
 #include "lua/bind/attributes.h"
@@ -21,9 +21,7 @@ static lua_Integer whole_number(lua_State *L, const char *function, int index) {
 }
 
 static int clock_seconds(lua_State *L) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  lua_pushnumber(L, (double)now.tv_sec + 1e-9 * (double)now.tv_nsec);
+  lua_pushnumber(L, 1e-9 * (double)wk_nanoseconds());
   return 1;
 }
 

@@ -2,6 +2,7 @@
 
 #include "lua/bind/background.h"
 #include "lua/bind/callbacks.h"
+#include "lua/bind/observer.h"
 #include "op/recent.h"
 
 /* The collector does not see tensor memory, so it is driven from here. A cycle costs in proportion
@@ -24,6 +25,7 @@ static const char STATE_KEY = 0;
 static int close_state(lua_State *L) {
   wk_lua_state *state = lua_touserdata(L, 1);
   wk_lua_close_background(state);
+  wk_lua_close_observer(state);
   if (state->ctx) wk_free(state->ctx->recent);
   wk_context_free(state->ctx);
   state->ctx = NULL;

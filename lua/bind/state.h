@@ -4,11 +4,12 @@
 
 #include <lauxlib.h>
 
-#include "op/dispatch.h"
+#include "op/observer.h"
 
 typedef struct wk_lua_state {
   wk_context *ctx;
   struct wk_background *background; /* NULL until a run is started */
+  wk_observer observer;
   const void *tensor_metatable;
   int tensor_metatable_ref;
   const void *program_metatable;

@@ -11,12 +11,49 @@ function arguments.fail(name, format, ...)
   error(core.caller() .. name .. ": " .. format:format(...), 0)
 end
 
---- Writes a warning to standard error, with the same place.
+--- What a warning's handler gets besides its text.
+---@class wick.Warning
+---@field category "suspicious"|"deprecated" what kind of use it is about
+---@field name string the function that was called
+---@field place string the caller's file and line, or ""
+---@field message string what is wrong
+
+---@type fun(text: string, warning: wick.Warning)?
+arguments.warning_handler = nil
+
+---@param category "suspicious"|"deprecated"
+---@param name string
+---@param message string
+local function give_warning(category, name, message)
+  local caller = core.caller()
+  local text = ("%swarning: %s: %s"):format(caller, name, message)
+  if arguments.warning_handler then
+    local place = caller:sub(1, -3)
+    arguments.warning_handler(
+      text,
+      { category = category, name = name, place = place, message = message }
+    )
+  else
+    io.stderr:write(text, "\n")
+  end
+end
+
+--- Warns of a suspicious use, with the same place.
 ---@param name string
 ---@param format string
 ---@param ... any
-function arguments.warn(name, format, ...)
-  io.stderr:write(core.caller(), "warning: ", name, ": ", format:format(...), "\n")
+function arguments.warn(name, format, ...) give_warning("suspicious", name, format:format(...)) end
+
+local warned_places = {}
+
+--- Warns that a function is deprecated, once for each line that calls it.
+---@param name string
+---@param instead string
+function arguments.deprecated(name, instead)
+  local key = core.caller() .. name
+  if warned_places[key] then return end
+  give_warning("deprecated", name, "deprecated; use " .. instead)
+  warned_places[key] = true -- last, so that a handler which raises does so each time
 end
 
 --- What to call a value in a message.

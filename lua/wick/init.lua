@@ -1,4 +1,5 @@
 --- Tensors and neural networks for Lua.
+local arguments = require "wick.arguments"
 local core = require "wick.core"
 
 ---@class wick
@@ -77,6 +78,18 @@ function wick.set_memory_limit(bytes) core.set_memory_limit(bytes) end
 --- Sets the `precision` (4), `threshold` (1000), `edgeitems` (3) and `linewidth` (80) of printing.
 ---@param ... any
 function wick.set_printoptions(...) require("wick.printing").set_options(...) end
+
+--- Sends warnings to `handler(text, warning)` instead of stderr, or with nil to stderr again. It
+--- returns the handler that was set before. A handler that raises makes them errors.
+---@param handler fun(text: string, warning: wick.Warning)?
+---@return function?
+function wick.set_warning_handler(handler)
+  local is_valid = handler == nil or arguments.is_callable(handler)
+  arguments.expect(is_valid, "set_warning_handler", "handler", "a function or nil", handler)
+  local previous = arguments.warning_handler
+  arguments.warning_handler = handler
+  return previous
+end
 
 --- The version, the instruction set in use, the thread count and the devices.
 ---@return {version: string, isa: string, threads: integer, devices: string[]}

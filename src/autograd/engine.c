@@ -3,7 +3,7 @@
 #include "autograd/hooks.h"
 #include "base/counting.h"
 #include "generated/ops.h"
-#include "op/dispatch.h"
+#include "op/observer.h"
 #include "op/pending.h"
 
 typedef struct visit {
@@ -216,6 +216,21 @@ static wk_status spent_error(void) {
                                "pass retain_graph = true, or detach what is carried between steps");
 }
 
+static wk_status apply_observed_rule(engine *e, wk_scope *s, wk_tape_node *node,
+                                     wk_tensor **grads) {
+  wk_origin forward = node->forward ? *node->forward : (wk_origin){.op = node->name};
+  wk_lap lap = wk_lap_begin(e->ctx);
+  wk_scope_note(s, node->class->backward(s, node, grads, e->wanted, e->given));
+  WK_TRY(s->status);
+  wk_value incoming = wk_operands(node->output_count, grads);
+  wk_labels labels = {"gradient", forward.op, [WK_LABEL_KERNEL] = node->name, forward.place};
+  if (lap.start) wk_lap_end(e->ctx, lap, labels, 1, &incoming);
+  for (int i = 0; i < node->edge_count; i++)
+    if (!e->wanted[i]) e->given[i] = NULL;
+  if (!wk_looks_at_values(e->ctx)) return WK_OK;
+  return wk_observe_gradient(e->ctx, forward, incoming, wk_operands(node->edge_count, e->given));
+}
+
 static wk_status run_node(engine *e, const visit *v) {
   wk_tape_node *node = v->node;
   wk_tensor **grads = &e->slots[v->first_slot];
@@ -229,7 +244,9 @@ static wk_status run_node(engine *e, const visit *v) {
   }
   wk_scope s;
   wk_scope_open(&s, e->ctx, NULL);
-  wk_scope_note(&s, node->class->backward(&s, node, grads, e->wanted, e->given));
+  wk_scope_note(&s, e->ctx->observer && e->ctx->stage == WK_STAGE_RUN
+                        ? apply_observed_rule(e, &s, node, grads)
+                        : node->class->backward(&s, node, grads, e->wanted, e->given));
   for (int i = 0; i < node->edge_count; i++)
     e->given[i] = s.status == WK_OK && e->wanted[i] ? wk_tensor_retain(e->given[i]) : NULL;
   wk_status status = wk_scope_close(&s);

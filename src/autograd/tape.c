@@ -4,7 +4,7 @@
 #include "autograd/recorded.h"
 #include "base/counting.h"
 #include "generated/ops.h"
-#include "op/dispatch.h"
+#include "op/observer.h"
 #include "op/pending.h"
 
 const wk_tape_class wk_leaf_class, wk_outside_class;
@@ -33,12 +33,26 @@ static wk_edge retained(wk_edge edge) {
   return edge;
 }
 
+typedef struct kept_origin {
+  wk_origin origin;
+  char place[WK_PLACE_SIZE];
+} kept_origin;
+
+static const wk_origin *keep_origin(kept_origin *kept, const wk_origin *origin) {
+  memcpy(kept->place, origin->place, strnlen(origin->place, WK_PLACE_SIZE - 1));
+  kept->origin = (wk_origin){.op = origin->op, .place = kept->place};
+  return &kept->origin;
+}
+
 wk_status wk_tape_node_new(wk_context *ctx, const wk_tape_class *class, const char *name,
                            size_t size, int input_count, wk_tensor *const *inputs, int output_count,
                            wk_tape_node **node) {
   static _Atomic uint64_t sequence;
   size = wk_round_up((int64_t)size, _Alignof(wk_edge));
-  wk_tape_node *made = wk_alloc_zeroed(ctx->heap, size + input_count * sizeof(wk_edge), 1);
+  size_t plain_size = size + input_count * sizeof(wk_edge);
+  bool is_observed = ctx->observer && ctx->observer->origin.op;
+  wk_tape_node *made =
+      wk_alloc_zeroed(ctx->heap, plain_size + is_observed * sizeof(kept_origin), 1);
   if (!made) return WK_ERR_MEMORY;
   *made = (wk_tape_node){.history = {.refs = 1, .destroy = destroy_nodes},
                          .class = &wk_leaf_class, /* until there is something to destroy */
@@ -47,6 +61,8 @@ wk_status wk_tape_node_new(wk_context *ctx, const wk_tape_class *class, const ch
                          .edge_count = input_count,
                          .output_count = output_count,
                          .edges = (wk_edge *)((char *)made + size)};
+  if (is_observed)
+    made->forward = keep_origin((kept_origin *)((char *)made + plain_size), &ctx->observer->origin);
   for (int i = 0; i < input_count; i++) {
     wk_edge edge = {NULL, 0};
     wk_status status = inputs[i] ? wk_tape_edge(ctx, inputs[i], &edge) : WK_OK;

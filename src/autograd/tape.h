@@ -35,6 +35,7 @@ struct wk_tape_node {
   const wk_tape_class *class;
   const char *name;
   const struct wk_program_node *origin; /* while planning */
+  const struct wk_origin *forward;      /* of a node that was made under an observer */
   uint64_t sequence; /* edges lead to older nodes, so this orders the backward pass */
   int edge_count, output_count;
   wk_edge *edges;

@@ -44,8 +44,9 @@ struct wk_context {
   bool needed_data; /* set in the shapes stage by an op whose sizes depend on values */
   bool keeps_tape;  /* programs are replayed, since a gradient will be taken inside them */
   struct wk_tracer *tracer;
-  struct wk_pending *pending; /* NULL unless runs that it started are pending */
-  struct wk_journal *journal; /* the innermost that is open, or NULL */
+  struct wk_pending *pending;   /* NULL unless runs that it started are pending */
+  struct wk_journal *journal;   /* the innermost that is open, or NULL */
+  struct wk_observer *observer; /* NULL unless its calls are being watched */
   struct wk_planner *planner;
   struct wk_recent_calls *recent; /* or NULL; whoever sets it frees it */
   struct wk_tracer *drafts;       /* a list of the traces that stay open */

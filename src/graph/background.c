@@ -6,6 +6,7 @@
 
 #include "base/worker.h"
 #include "graph/loan.h"
+#include "op/observer.h"
 
 struct wk_started {
   wk_job job;
@@ -16,6 +17,7 @@ struct wk_started {
 
   wk_program *program;
   wk_loan loan;
+  wk_profile *profile;
   wk_modes modes;
   int threads;
   fenv_t arithmetic;
@@ -66,10 +68,13 @@ static void run_job(wk_job *job, bool is_cancelled) {
   b->ctx.modes = run->modes;
   b->ctx.threads = run->threads;
   b->ctx.generator = run->follows_draws ? b->generator : run->generator;
+  wk_observer observer = {.profile = run->profile, .thread = "background"};
+  wk_update_observer(&b->ctx, &observer);
   wk_loan_begin(&run->loan);
   conclude(&b->ctx, run,
            is_cancelled ? wk_fail(WK_ERR_INTERRUPTED, "interrupted") : run_on_loan(&b->ctx, run));
   wk_loan_end(&run->loan);
+  b->ctx.observer = NULL;
   if (run->draws) run->generator = b->generator = b->ctx.generator;
 }
 
@@ -145,6 +150,7 @@ static void settle_finished(wk_background *b) {
     wk_loan_repay(&run->loan);
     wk_loan_clear(&run->loan);
     wk_program_release(run->program);
+    wk_profile_release(run->profile);
     run->is_pending = false;
     file_outcome(b, run);
   }
@@ -171,13 +177,13 @@ static wk_status await(wk_context *ctx, wk_access access, const void *object) {
   return WK_OK;
 }
 
-static wk_status await_all(wk_background *b) {
+wk_status wk_background_drain(wk_background *b) {
   while (b->oldest) WK_TRY(advance(b));
   return WK_OK;
 }
 
 wk_status wk_background_synchronize(wk_background *background) {
-  WK_TRY(await_all(background));
+  WK_TRY(wk_background_drain(background));
   return collect_failures(background);
 }
 
@@ -222,7 +228,7 @@ static wk_status check_start(wk_background *b, const wk_program *program,
 
 static wk_status run_at_once(wk_background *b, wk_started *run, wk_program *program,
                              wk_tensor *const *inputs) {
-  WK_TRY(await_all(b));
+  WK_TRY(wk_background_drain(b));
   conclude(b->caller, run, wk_run_program(b->caller, program, inputs, &run->results));
   file_outcome(b, run);
   return WK_OK;
@@ -237,6 +243,7 @@ static wk_status enqueue(wk_background *b, wk_started *run, wk_program *program,
   run->job.is_held = b->holds;
   run->is_pending = true;
   run->program = wk_program_retain(program);
+  run->profile = wk_profile_retain(ctx->observer ? ctx->observer->profile : NULL);
   run->modes = ctx->modes;
   run->modes.attributes = NULL;
   run->threads = ctx->threads;
@@ -264,8 +271,8 @@ wk_status wk_start(wk_background *background, wk_program *program, wk_tensor *co
   if (!made) return WK_ERR_MEMORY;
   made->background = background;
   wk_tensors_init(&made->results);
-  bool stays =
-      wk_needs_callers_tape(ctx, program, effects, inputs) || !wk_worker_wake(&background->worker);
+  bool stays = wk_looks_at_values(ctx) || wk_needs_callers_tape(ctx, program, effects, inputs) ||
+               !wk_worker_wake(&background->worker);
   wk_status status = stays ? run_at_once(background, made, program, inputs)
                            : enqueue(background, made, program, effects, inputs);
   if (status == WK_OK) {

@@ -37,4 +37,7 @@ wk_status wk_started_wait(wk_started *run, const wk_tensors **results);
 /* The run goes on without its caller. Accepts NULL, and a run whose background has gone. */
 void wk_started_drop(wk_started *run);
 
+/* Waits for all pending runs, and leaves their failures to be asked for. */
+wk_status wk_background_drain(wk_background *b);
+
 #endif

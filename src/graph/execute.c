@@ -1,8 +1,8 @@
 #include "graph/execute.h"
 
+#include "generated/ops.h"
 #include "graph/arena_pool.h"
 #include "graph/folding.h"
-#include "graph/profile.h"
 #include "graph/steps.h"
 #include "op/journal.h"
 #include "op/launch.h"
@@ -216,18 +216,32 @@ static inline __attribute__((always_inline)) wk_status run_step(wk_context *ctx,
   return WK_OK;
 }
 
+void wk_time_step(wk_context *ctx, wk_lap lap, const wk_step *step, const wk_call *call,
+                  const char *stream) {
+  if (step->op == &wk_op_profiler_mark) {
+    wk_observe_mark(ctx, call->args);
+    return;
+  }
+  const wk_program_node *node = step->forward_node ? step->forward_node : step->node;
+  wk_labels labels = {step->forward_node ? "gradient" : "kernel",
+                      (node ? node->op : step->op)->name, [WK_LABEL_KERNEL] = step->op->name,
+                      node ? node->place : NULL, [WK_LABEL_STREAM] = stream};
+  lap.is_leaf = true;
+  wk_lap_end(ctx, lap, labels, step->op->schema->param_count, call->args);
+}
+
 wk_status wk_run_step(wk_context *ctx, wk_run_state *run, int position) {
   const wk_step *step = &run->plan->steps.items[position];
-  wk_profile *profile = run->program->profile;
-  wk_lap lap = profile ? wk_lap_begin(profile) : (wk_lap){0};
+  wk_lap lap = wk_lap_begin(ctx);
   wk_status status = run_step(ctx, run, position, NULL);
-  if (profile) wk_lap_end(profile, lap, step->node, false);
+  if (lap.start && status == WK_OK)
+    wk_time_step(ctx, lap, step, &run->calls[position], run->plan->streams.items[step->stream]);
   return status == WK_OK ? WK_OK : wk_blame_step(step, status);
 }
 
 static wk_status run_in_turn(wk_context *ctx, wk_run_state *run, int first, int end) {
   const wk_program *program = run->program;
-  if (!program->options.plan_memory || program->options.check_overlap || program->profile) {
+  if (!program->options.plan_memory || program->options.check_overlap || ctx->observer) {
     for (int i = first; i < end; i++) WK_TRY(wk_run_step(ctx, run, i));
     return WK_OK;
   }

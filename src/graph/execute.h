@@ -3,6 +3,7 @@
 #define WK_GRAPH_EXECUTE_H
 
 #include "graph/plan.h"
+#include "op/observer.h"
 
 /* Where a buffer is in this run. */
 typedef struct wk_placement {
@@ -43,6 +44,10 @@ wk_status wk_run_steps(wk_context *ctx, wk_run_state *run, bool backward);
 
 /* One step. Steps that the plan leaves unordered may run at once. */
 wk_status wk_run_step(wk_context *ctx, wk_run_state *run, int position);
+
+/* Ends the lap of a step, which has a start. `stream` is NULL for the default one. */
+void wk_time_step(wk_context *ctx, wk_lap lap, const wk_step *step, const wk_call *call,
+                  const char *stream);
 
 /* Puts the step's node before the message, and gives `status` back. */
 wk_status wk_blame_step(const wk_step *step, wk_status status);

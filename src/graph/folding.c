@@ -211,8 +211,10 @@ static wk_status run_fold(wk_context *ctx, const wk_run_state *run, const wk_ste
   wk_call call = wk_call_over(run->plan, step, tensors, tensors + step->operand_count);
   wk_status status = place_operands(ctx->heap, run, step, needs, tensors);
   if (step->scratch_bytes > 0) call.scratch = tensors[step->operand_count - 1].data;
+  wk_lap lap = wk_lap_begin(ctx);
   if (status == WK_OK)
     status = wk_settle_interrupt(ctx, wk_run_kernel(ctx, &call), ctx->generator.draw);
+  if (lap.start && status == WK_OK) wk_time_step(ctx, lap, step, &call, NULL);
   wk_free(tensors);
   const wk_step_operand *operands = wk_operands_of(run->plan, step);
   for (int i = 0; i < step->operand_count; i++) {

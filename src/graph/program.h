@@ -92,7 +92,6 @@ struct wk_program {
   bool traced_with_grad; /* the mode in which WK_GRAD_AS_CALLER nodes were checked */
 
   struct wk_schedule *schedule;
-  struct wk_profile *profile; /* NULL unless its runs are being timed */
 
   /* Guards what runs share: the plan caches, spare run states and these. */
   pthread_mutex_t lock;

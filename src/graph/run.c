@@ -3,7 +3,7 @@
 
 #include "graph/effects.h"
 #include "graph/execute.h"
-#include "graph/profile.h"
+#include "op/observer.h"
 
 /* The tensors are symbolic while a program is traced into another, or a block's shapes are
  * inferred. */
@@ -114,7 +114,9 @@ static wk_status find_plan(wk_context *ctx, wk_program *program, wk_segment *seg
   pthread_mutex_unlock(&program->lock);
   if (*plan) return WK_OK;
 
+  wk_lap lap = wk_lap_begin(ctx);
   WK_TRY(wk_plan_new(ctx, program, segment, binding_count, bindings, plan));
+  if (lap.start) wk_lap_end(ctx, lap, (wk_labels){"program", "(planning)"}, 0, NULL);
   pthread_mutex_lock(&program->lock);
   wk_plan *evicted =
       segment->plan_count == WK_CACHED_PLANS ? segment->plans[--segment->plan_count] : NULL;
@@ -166,13 +168,10 @@ static void count_plan(tally *t, const wk_plan *plan) {
 /* `bindings` has the inputs, and room for their gradients. */
 static wk_status run_segment(wk_context *ctx, wk_program *program, wk_segment *segment,
                              wk_tensor **bindings, wk_tensor **outputs, tally *t) {
-  if (segment->is_eager || ctx->keeps_tape || is_symbolic(ctx)) {
+  if (segment->is_eager || ctx->keeps_tape || is_symbolic(ctx) || wk_looks_at_values(ctx)) {
     bool keeps_tape = ctx->keeps_tape;
     ctx->keeps_tape |= segment->keeps_tape && ctx->modes.grad;
-    wk_profile *profile = segment->node_count == 1 ? program->profile : NULL;
-    wk_lap lap = profile ? wk_lap_begin(profile) : (wk_lap){0};
     wk_status status = wk_replay(ctx, segment, bindings, outputs, NULL);
-    if (profile) wk_lap_end(profile, lap, segment->nodes[0], true);
     ctx->keeps_tape = keeps_tape;
     t->used_default_stream = true;
     return status;
@@ -242,7 +241,8 @@ static wk_status run_segments(wk_context *ctx, wk_program *program, wk_tensor **
 wk_status wk_run_program(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
                          wk_tensors *results) {
   if (ctx->pending) WK_TRY(wk_await_program(ctx, program, inputs));
-  return wk_run_program_over(ctx, program, inputs, NULL, results);
+  WK_TRY(wk_run_program_over(ctx, program, inputs, NULL, results));
+  return ctx->observer && !is_symbolic(ctx) ? wk_observe_time(ctx) : WK_OK;
 }
 
 wk_status wk_run_program_over(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
@@ -259,7 +259,11 @@ wk_status wk_run_program_over(wk_context *ctx, wk_program *program, wk_tensor *c
   for (int i = 0; i < program->captures.count; i++)
     slots[given++] = capture_at(program, captures, i);
   for (int i = given; i < schedule->slot_count; i++) slots[i] = NULL;
+  wk_lap lap = ctx->observer && !is_symbolic(ctx) ? wk_lap_begin(ctx) : (wk_lap){0};
   wk_status status = run_segments(ctx, program, slots, results);
+  if (lap.start && status == WK_OK)
+    wk_lap_end(ctx, lap, (wk_labels){"program", "(program)"}, 1,
+               (wk_value[]){wk_operands(program->inputs.count, inputs)});
   for (int i = given; i < schedule->slot_count; i++) wk_tensor_release(slots[i]);
   if (slots != few) wk_free(slots);
   return status;

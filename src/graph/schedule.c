@@ -4,7 +4,7 @@
 
 #include "generated/ops.h"
 #include "graph/folding.h"
-#include "op/dispatch.h"
+#include "op/observer.h"
 #include "op/registry.h"
 
 /* Where a symbol is, while the segments are being cut. */
@@ -183,6 +183,21 @@ static wk_tensor *local_value(wk_tensor *const *locals, int local) {
   return local == WK_NO_SYMBOL ? NULL : locals[local];
 }
 
+static const char *text_attribute(const wk_program_node *node, const char *key) {
+  wk_value value = wk_attribute(node->attributes, key);
+  return value.kind == WK_STRING ? value.string : NULL;
+}
+
+static wk_status dispatch_node(wk_context *ctx, const wk_program_node *node, const wk_value *args,
+                               wk_tensor *dest, wk_tensors *results) {
+  if (!ctx->observer) return wk_dispatch(ctx, node->op, node->arg_count, args, dest, results);
+  wk_origin outer = wk_swap_origin(ctx, (wk_origin){NULL, node->place, text_attribute(node, "name"),
+                                                    text_attribute(node, "scope")});
+  wk_status status = wk_dispatch(ctx, node->op, node->arg_count, args, dest, results);
+  wk_swap_origin(ctx, outer);
+  return status;
+}
+
 static wk_status call_node(wk_context *ctx, const wk_program_node *node, const int *links,
                            wk_tensor *const *locals, void *room, wk_tensors *results) {
   wk_value *args = wk_values_copy(room, node->arg_count, node->args);
@@ -204,8 +219,7 @@ static wk_status call_node(wk_context *ctx, const wk_program_node *node, const i
     ctx->modes.grad_depth++;
   }
   if (ctx->tracer) snprintf(ctx->tracer->place, sizeof ctx->tracer->place, "%s", node->place);
-  wk_status status =
-      wk_dispatch(ctx, node->op, node->arg_count, args, local_value(locals, *links), results);
+  wk_status status = dispatch_node(ctx, node, args, local_value(locals, *links), results);
   ctx->modes = modes;
   wk_attributes_release(nested);
   WK_TRY(status);

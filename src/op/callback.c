@@ -1,5 +1,7 @@
 #include "op/callback.h"
 
+#include "op/observer.h"
+
 wk_status wk_callback_new(wk_heap *heap, wk_callback **callback) {
   *callback = wk_alloc(heap, sizeof **callback);
   if (!*callback) return WK_ERR_MEMORY;
@@ -37,7 +39,9 @@ wk_status wk_call_host(wk_context *ctx, wk_value function, int count, const wk_v
   bool needed_data = ctx->needed_data, keeps_tape = ctx->keeps_tape;
   ctx->stage = WK_STAGE_RUN;
   ctx->keeps_tape = false;
+  wk_origin origin = wk_swap_origin(ctx, (wk_origin){0});
   wk_status status = ctx->call_host(ctx, stage, &(wk_host_call){function, count, args, results});
+  wk_swap_origin(ctx, origin);
   ctx->host = host;
   ctx->modes = modes;
   ctx->stage = stage;

@@ -2,6 +2,7 @@
 
 #include "generated/ops.h"
 #include "op/launch.h"
+#include "op/observer.h"
 #include "op/pending.h"
 #include "op/recent.h"
 
@@ -274,8 +275,11 @@ wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_valu
     ctx->tracer = NULL;
     return status;
   }
-  if (__builtin_expect(ctx->pending || ctx->journal, 0))
+  if (__builtin_expect(ctx->pending || ctx->journal || ctx->observer, 0)) {
     WK_TRY(wk_await_op(ctx, op, count, args, dest));
+    if (ctx->observer && !ctx->observer->origin.op && ctx->stage == WK_STAGE_RUN)
+      return wk_observe_call(ctx, op, count, args, dest, results);
+  }
   if (!op->kernel || !ctx->recent || dest || ctx->stage != WK_STAGE_RUN)
     return dispatch_fully(ctx, op, count, args, dest, results, NULL);
   wk_call_key key;

@@ -28,6 +28,8 @@ static const char SCRIPT[] =
     "  local x, total = wick.ones(rows, 64), rows * 4096 * number\n"
     "  assert(program(x):item() == total and layer(x):sum():item() == total)\n"
     "end\n"
+    "for _ = 1, 100 do wick.profiler.Counter('shared'):add(number) end\n"
+    "meet() assert(wick.profiler.stats().shared == 600)\n"
     "assert(wick.initial_seed() == number)";
 
 static pthread_barrier_t barrier;

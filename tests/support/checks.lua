@@ -76,6 +76,15 @@ local function second(trial)
   trial:call("differences", testing.gradcheck, trial.fn, inputs, options)
 end
 
+-- No step inside an op may raise a false alarm.
+local function without_anomalies(trial)
+  if not is_finite(trial.sample) then return end
+  wick.autograd.detect_anomaly(function()
+    trial:expect_results("detecting anomalies", trial.fn, trial:inputs())
+    trial:expect_gradients("detecting anomalies", trial.fn)
+  end)
+end
+
 local function in_place(trial, skip)
   local sample = trial.sample
   local first, result = sample.args[1], sample.results[1]
@@ -209,6 +218,7 @@ local function run(sample, is_first)
     if not skip.strided then strided(trial) end
   end
   if not skip.second then second(wide) end
+  without_anomalies(wide)
   if not skip.in_place then in_place(usual, skip) end
   if not skip.out then out(usual) end
   if usual ~= wide and not skip.half then

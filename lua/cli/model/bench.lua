@@ -1,6 +1,7 @@
 --- `wick bench`: how long a model takes, in which ops, and with how much memory.
 local core = require "wick.core"
 local flags = require "wick.cli.flags"
+local graph = require "wick.static.graph"
 local model = require "wick.cli.model"
 local sizes = require "wick.cli.model.sizes"
 local text = require "wick.display.text"
@@ -133,12 +134,19 @@ end
 ---@param inputs wick.Tensor[]
 ---@param runs integer?
 local function print_profile(program, inputs, runs)
-  local times, ops, by_name, in_ops = {}, {}, {}, 0
-  local function measure() times = time_runs(program, inputs, runs, SPARE_SHARE) end
-  for _, node in ipairs(core.profile_program(program._handle, measure)) do
+  wick.profiler.start { max_events = 0 }
+  local times = time_runs(program, inputs, runs, SPARE_SHARE)
+  wick.profiler.stop()
+  local ops, by_name, in_ops = {}, {}, 0
+  for _, node in ipairs(graph.of(program).named.nodes) do
     local op = by_name[node.op] or { name = node.op, nodes = 0, seconds = 0 }
-    ops[#ops + 1], by_name[node.op] = op.nodes == 0 and op or nil, op
-    op.nodes, op.seconds, in_ops = op.nodes + 1, op.seconds + node.seconds, in_ops + node.seconds
+    ops[#ops + 1], by_name[node.op], op.nodes = op.nodes == 0 and op or nil, op, op.nodes + 1
+  end
+  for _, row in ipairs(wick.profiler.summary { print = false } or {}) do
+    local op = by_name[row.name] or by_name[row.name:match "^(.*) backward$"]
+    if op then
+      op.seconds, in_ops = op.seconds + row.self, in_ops + row.self
+    end
   end
   table.sort(
     ops,

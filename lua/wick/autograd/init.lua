@@ -8,6 +8,9 @@ local autograd = {
   Function = require "wick.autograd.function",
   checkpoint = require("wick.autograd.checkpoint").checkpoint,
 }
+for name, fn in pairs(require "wick.profiler.anomaly") do
+  autograd[name] = fn
+end
 
 local BACKWARD = {
   "tensors",

@@ -61,6 +61,24 @@ function nn.interpolate(...)
   return core.internal.interpolate(given)
 end
 
+local UPSAMPLE = {
+  "input",
+  "size",
+  "scale_factor",
+  "mode",
+  "align_corners",
+  required = 1,
+  lists = INTERPOLATE.lists,
+}
+
+--- The name that older PyTorch code has for `nn.interpolate`. It is deprecated, and warns.
+---@param ... any `input`, `size`, `scale_factor`, `mode` and `align_corners`
+---@return wick.Tensor
+function nn.upsample(...)
+  arguments.deprecated("upsample", "nn.interpolate")
+  return nn.interpolate(arguments.parse("upsample", UPSAMPLE, ...))
+end
+
 --- `Upsample(size, scale_factor, mode = "nearest", align_corners, recompute_scale_factor)` applies
 --- `nn.interpolate`.
 ---@class wick.nn.Upsample: wick.nn.Module

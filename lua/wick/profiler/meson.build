@@ -1,1 +1,11 @@
-lua_modules += files('init.lua')
+lua_modules += files(
+  'annotations.lua',
+  'anomaly.lua',
+  'chrome.lua',
+  'init.lua',
+  'listener.lua',
+  'monitor.lua',
+  'results.lua',
+  'session.lua',
+  'summary.lua',
+)

@@ -186,4 +186,15 @@ function wick.compile(fn, options)
   return setmetatable(compiled, metatable)
 end
 
-return wick
+--- For a call of a function, which is compiled if it is not yet: the eager function, the program that
+--- serves the call, and its input tensors.
+---@param fn any
+---@param ... any
+---@return function|table, wick.static.Program, wick.Tensor[]
+local function open(fn, ...)
+  local compiled = getmetatable(fn) == metatable and fn or wick.compile(fn)
+  local variant, tensors = find_variant(compiled, ...)
+  return compiled._fn, variant.program, tensors or { ... }
+end
+
+return { compile = wick.compile, open = open }

@@ -37,4 +37,17 @@ local static = {
 ---@return boolean
 function static.is_program(value) return programs.is_program(value) end
 
+--- Where a compiled function or a program, called with `inputs`, first parts from the eager code: the
+--- node, its Lua line and, if a pass is the cause, that pass. It gives nil if their results and all that
+--- they write agree, within `assert_close`'s tolerances or `rtol` and `atol`. A plain function is
+--- compiled first. A program has no eager code but its `reference` function, or else its own nodes.
+--- It runs them several times, and leaves the tensors and the random sequence as they were.
+---@param fn function|table
+---@param inputs any[]
+---@param options? {reference?: function|table, rtol?: number, atol?: number}
+---@return wick.static.Difference?
+function static.first_difference(fn, inputs, options)
+  return require "wick.static.divergence"(fn, inputs, options)
+end
+
 return static

@@ -130,10 +130,11 @@ local function by_position(program, named)
   return values
 end
 
+--- The tensors for the arguments of a call.
 ---@param program wick.static.Program
 ---@param ... any
 ---@return wick.Tensor[]
-local function input_tensors(program, ...)
+function program_module.input_tensors(program, ...)
   local values, count = { ... }, select("#", ...)
   if count == 1 and arguments.is_options(values[1]) then
     values = by_position(program, values[1])
@@ -146,6 +147,8 @@ local function input_tensors(program, ...)
   end
   return values
 end
+
+local input_tensors = program_module.input_tensors
 
 --- Notes a change, so that a compiled function that has called the program traces again.
 ---@param program wick.static.Program

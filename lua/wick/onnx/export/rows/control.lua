@@ -197,7 +197,9 @@ function flow.attach_backward_block(_, a) return { unpack(a.operands, 1, a.outpu
 function flow.attach_backward(_, a) return a.outputs end
 
 function flow.print(_, a) return { a.input } end
-for name in ("assert register_hook remove_hook require_all requires_grad_ track_grad"):gmatch "%S+" do
+for name in
+  ("assert profiler_mark register_hook remove_hook require_all requires_grad_ track_grad"):gmatch "%S+"
+do
   flow[name] = flow.print
 end
 

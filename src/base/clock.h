@@ -1,0 +1,14 @@
+#ifndef WK_BASE_CLOCK_H
+#define WK_BASE_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+/* On a clock that never goes back. */
+static inline int64_t wk_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+#endif

@@ -1,0 +1,198 @@
+#include "op/observer.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "generated/ops.h"
+#include "op/anomaly.h"
+
+enum { SHAPES_SIZE = 160 };
+
+void wk_update_observer(wk_context *ctx, wk_observer *observer) {
+  if (observer->is_listening) return;
+  if (!ctx->observer) observer->origin = (wk_origin){0};
+  bool has_work = observer->profile || observer->anomalies || observer->shows_results;
+  ctx->observer = has_work ? observer : NULL;
+}
+
+/* ---- Timing ---- */
+
+wk_lap wk_lap_begin_observed(wk_observer *observer) {
+  return observer->profile ? (wk_lap){wk_nanoseconds(), observer->timed, false} : (wk_lap){0};
+}
+
+static void write_shapes(int count, const wk_value *args, char text[SHAPES_SIZE]) {
+  size_t used = 0;
+  text[0] = '\0';
+  for (int i = 0; i < count; i++) {
+    for (int j = 0; j < wk_tensor_count(&args[i]) && used < SHAPES_SIZE; j++) {
+      const wk_tensor *t = wk_tensor_at(&args[i], j);
+      if (t && !t->is_number)
+        used += snprintf(text + used, SHAPES_SIZE - used, "%s%s", used ? " " : "", WK_SHAPE_OF(t));
+    }
+  }
+  if (used >= SHAPES_SIZE) memcpy(text + SHAPES_SIZE - sizeof "...", "...", sizeof "...");
+}
+
+void wk_lap_end(wk_context *ctx, wk_lap lap, wk_labels labels, int count, const wk_value *args) {
+  int64_t now = wk_nanoseconds();
+  wk_observer *observer = ctx->observer;
+  wk_profile *profile = observer ? observer->profile : NULL;
+  if (!profile) return;
+  char shapes[SHAPES_SIZE];
+  if (profile->has_shapes) write_shapes(count, args, shapes);
+  labels[WK_LABEL_SHAPES] = profile->has_shapes ? shapes : NULL;
+  labels[WK_LABEL_THREAD] = observer->thread;
+  int64_t duration = now - lap.start, inner = lap.is_leaf ? 0 : observer->timed - lap.timed;
+  wk_profile_add(profile, labels, (wk_event){.start = lap.start, .duration = duration}, inner);
+  if (profile->has_memory) {
+    wk_event level = {.start = now, .value = (double)wk_heap_measure(ctx->heap).live_bytes};
+    wk_profile_add(profile, (wk_labels){"counter", "tensor bytes", "wick"}, level, 0);
+  }
+  /* With the time that recording took, which so counts for no op. */
+  observer->timed += wk_max(0, wk_nanoseconds() - lap.start - inner);
+}
+
+void wk_observe_mark(wk_context *ctx, const wk_value *args) {
+  WK_ARGS(profiler_mark, args);
+  wk_profile *profile = ctx->observer ? ctx->observer->profile : NULL;
+  if (!profile) return;
+  wk_labels labels = {a->kind.string, a->name.string,
+                      a->domain.string, [WK_LABEL_THREAD] = ctx->observer->thread};
+  if (wk_is(a->phase, "begin"))
+    wk_profile_open(profile, labels);
+  else if (wk_is(a->phase, "end"))
+    wk_profile_close(profile, labels);
+  else
+    wk_profile_add(profile, labels, (wk_event){.start = wk_nanoseconds()}, 0);
+}
+
+/* ---- The listener ---- */
+
+static wk_status tell(wk_context *ctx, int count, const wk_value *values) {
+  wk_observer *observer = ctx->observer;
+  wk_tensors none;
+  wk_tensors_init(&none);
+  wk_lap lap = wk_lap_begin(ctx);
+  ctx->observer = NULL;
+  observer->is_listening = true;
+  wk_status status = wk_call_host(ctx, wk_function(observer->listener), count, values, &none);
+  observer->is_listening = false;
+  ctx->observer = observer;
+  wk_update_observer(ctx, observer);
+  if (lap.start) observer->timed += wk_nanoseconds() - lap.start;
+  wk_tensors_clear(&none);
+  return status;
+}
+
+wk_status wk_observe_time(wk_context *ctx) {
+  wk_observer *observer = ctx->observer;
+  if (!observer || !observer->due_at || wk_nanoseconds() < observer->due_at) return WK_OK;
+  return tell(ctx, 1, (wk_value[]){wk_text("due")});
+}
+
+static wk_status show(wk_context *ctx, wk_origin origin, wk_value tensors, bool are_gradients) {
+  if (!ctx->observer || !ctx->observer->shows_results) return WK_OK;
+  wk_value values[] = {wk_text("results"),
+                       wk_text(origin.op),
+                       wk_text(origin.place ? origin.place : ""),
+                       wk_text(origin.name ? origin.name : ""),
+                       wk_text(origin.scope ? origin.scope : ""),
+                       tensors,
+                       wk_flag(are_gradients)};
+  return tell(ctx, WK_LENGTH(values), values);
+}
+
+/* ---- Anomalies ---- */
+
+static unsigned worst_of(unsigned anomalies) {
+  return anomalies & WK_ANOMALY_NAN ? WK_ANOMALY_NAN : anomalies;
+}
+
+/* `found` is what the results have of the anomalies that matter, and `given` what came in. */
+static wk_status judge(wk_context *ctx, const char *op, const char *note, unsigned found,
+                       unsigned given, wk_value results) {
+  char text[WK_MESSAGE_SIZE / 2];
+  unsigned made = found & ~given;
+  wk_describe_anomaly(results, worst_of(made ? made : found), text, sizeof text);
+  if (!made) return tell(ctx, 3, (wk_value[]){wk_text("passed on"), wk_text(op), wk_text(text)});
+  bool blames_infinity = made & WK_ANOMALY_NAN && given & WK_ANOMALY_INFINITY;
+  return wk_fail(WK_ERR_ARGUMENT, "made %s%s%s", text, note,
+                 blames_infinity ? "; it was given an infinity, and check_inf finds what made that"
+                                 : "");
+}
+
+/* ---- Calls ---- */
+
+static bool leaves_results_unset(const wk_op *op) {
+  return op == &wk_op_empty || op == &wk_op_empty_like || op == &wk_op_empty_strided;
+}
+
+/* Such a result has no element that this op made. */
+static bool is_view_of_argument(const wk_tensor *result, int count, const wk_value *args) {
+  for (int i = 0; result && i < count; i++)
+    for (int j = 0; j < wk_tensor_count(&args[i]); j++)
+      if (wk_tensor_at(&args[i], j) && wk_tensor_at(&args[i], j)->storage == result->storage)
+        return true;
+  return false;
+}
+
+/* The anomalies in what a call has computed, which includes arguments that it has written. */
+static unsigned anomalies_made(const wk_op *op, int count, const wk_value *args, bool writes,
+                               wk_value results) {
+  unsigned found = 0;
+  for (int i = 0; i < results.count; i++)
+    if (writes || !is_view_of_argument(results.tensors[i], count, args))
+      found |= wk_anomalies_in(1, (wk_value[]){wk_operand(results.tensors[i])});
+  for (int i = 0; i < count && i < op->schema->param_count; i++)
+    if (op->schema->params[i].written) found |= wk_anomalies_in(1, &args[i]);
+  return found;
+}
+
+static wk_status call_and_look(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
+                               wk_tensor *dest, wk_tensors *results) {
+  wk_origin origin = ctx->observer->origin;
+  bool writes = dest || op->schema->writes || op->flags & WK_OP_UPDATES;
+  unsigned sought = ctx->observer->anomalies;
+  unsigned given = sought && writes ? wk_anomalies_in(count, args) : 0;
+  int first = results->count;
+  wk_lap lap = wk_lap_begin(ctx);
+  WK_TRY(wk_dispatch(ctx, op, count, args, dest, results));
+  if (lap.start)
+    wk_lap_end(ctx, lap, (wk_labels){"op", op->name, [WK_LABEL_PLACE] = origin.place}, count, args);
+  if (!wk_looks_at_values(ctx) || op->flags & WK_OP_AUTOGRAD || leaves_results_unset(op))
+    return WK_OK;
+  wk_value made = wk_operands(results->count - first, results->items + first);
+  WK_TRY(show(ctx, origin, made, false));
+  unsigned found = sought ? sought & anomalies_made(op, count, args, writes, made) : 0;
+  if (!found || !ctx->observer) return WK_OK;
+  return judge(ctx, op->name, "", found, writes ? given : wk_anomalies_in(count, args), made);
+}
+
+wk_status wk_observe_call(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
+                          wk_tensor *dest, wk_tensors *results) {
+  wk_observer *observer = ctx->observer;
+  wk_origin outer = observer->origin;
+  char place[WK_PLACE_SIZE] = "";
+  if (!outer.place && observer->locate) observer->locate(ctx->host, place);
+  observer->origin.op = op->name;
+  if (!outer.place) observer->origin.place = place;
+  wk_status status = op == &wk_op_profiler_mark
+                         ? wk_dispatch(ctx, op, count, args, dest, results)
+                         : call_and_look(ctx, op, count, args, dest, results);
+  observer->origin = outer;
+  WK_TRY(status);
+  if (op == &wk_op_profiler_mark) wk_observe_mark(ctx, args);
+  return wk_observe_time(ctx);
+}
+
+wk_status wk_observe_gradient(wk_context *ctx, wk_origin forward, wk_value grads, wk_value given) {
+  unsigned sought = ctx->observer->anomalies;
+  WK_TRY(show(ctx, forward, given, true));
+  unsigned found = sought ? sought & wk_anomalies_in(1, &given) : 0;
+  if (!found || !ctx->observer) return WK_OK;
+  char note[2 * WK_PLACE_SIZE] = "";
+  if (forward.place && forward.place[0])
+    snprintf(note, sizeof note, "; the forward call was %s (%s)", forward.op, forward.place);
+  return judge(ctx, forward.op, note, found, wk_anomalies_in(1, &grads), given);
+}
