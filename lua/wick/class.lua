@@ -67,13 +67,13 @@ function class.plain_root(name)
 end
 
 --- Guards the methods that such a root has so far, and those that override them.
----@param root table
+---@param root any
 ---@param object string what to call an object
 function class.guard_methods(root, object) arguments.guard_all(root, object, root[METATABLE]) end
 
 --- Whether a value is an object of a class, or of one that extends it.
 ---@param value any
----@param wanted table
+---@param wanted any
 ---@return boolean
 function class.is_a(value, wanted)
   local of = type(value) == "table" and rawget(value, CLASS)

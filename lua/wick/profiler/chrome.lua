@@ -144,7 +144,7 @@ function chrome.open(name, path, started)
   if not file then return nil, problem end
   file:setvbuf "no"
   local trace = { path = path, file = file, encoder = new_encoder(started), size = #HEAD }
-  return setmetatable(trace, TraceFile)
+  return (setmetatable(trace, TraceFile))
 end
 
 --- Moves the profile's events into the file.
@@ -153,10 +153,8 @@ end
 ---@return string? problem
 function TraceFile:append(profile)
   local text = table.concat(encode(self.encoder, profile, true))
-  local ok, problem = self.file:seek("set", self.size)
-  if ok then
-    ok, problem = self.file:write(text .. TAIL)
-  end
+  self.file:seek("set", self.size)
+  local ok, problem = self.file:write(text .. TAIL)
   if ok then
     self.size = self.size + #text
     return true

@@ -7,6 +7,7 @@ local listener = require "wick.profiler.listener"
 local session = require "wick.profiler.session"
 local summary = require "wick.profiler.summary"
 
+---@type table<string, any>
 local profiler = { Monitor = require "wick.profiler.monitor" }
 for name, value in pairs(annotations) do
   profiler[name] = value

@@ -33,7 +33,7 @@ end
 
 --- Calls `fn(...)` and then `last`, also after an error, and gives what `fn` gave.
 ---@param last function
----@param fn function|table
+---@param fn any
 ---@param ... any
 ---@return any ...
 function listener.call_then(last, fn, ...) return finish(last, pcall(fn, ...)) end

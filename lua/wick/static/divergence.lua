@@ -198,7 +198,7 @@ end
 
 local SIGNATURE = { "*", "reference", "rtol", "atol" }
 
----@param fn function|table
+---@param fn any
 ---@param inputs any[]
 ---@param options? {reference?: function|table, rtol?: number, atol?: number}
 ---@return wick.static.Difference?
@@ -221,16 +221,14 @@ return function(fn, inputs, options)
   )
   if core.is_tracing() then arguments.fail(NAME, "a trace has no values to compare") end
   if programs.is_program(fn) then
-    tensors = programs.input_tensors(fn, values.unpack(inputs))
-    inputs = tensors
+    inputs = programs.input_tensors(fn, values.unpack(inputs))
   else
     local original
     original, program, tensors = compile.open(fn, values.unpack(inputs))
     eager = eager or original
   end
-  ---@cast program wick.static.Program
   local closeness = { rtol = given.rtol, atol = given.atol, equal_nan = true }
-  return trials.within(program, tensors, function(trial)
+  return trials.within(program, tensors or inputs, function(trial)
     local replay = trials.runner(programs.unedited(program))
     local function call_eager() return eager(values.unpack(inputs)) end
     local function call_nodes(...) return programs.results(program, replay(...)) end
