@@ -82,7 +82,7 @@ describe("the profiler", function()
 
   it("groups by line and by shapes", function()
     local a, b = wick.ones(2, 3), wick.ones(3)
-    local line = here(2)
+    local line = here(1)
     profiles.of(function() return a + b, a + b, a + a, a * 2 end, { record_shapes = true })
     assert(profiles.rows({ group_by = "line" })[line].calls == 4)
     local rows = profiles.rows { group_by = "shapes" }
