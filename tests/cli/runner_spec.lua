@@ -208,7 +208,9 @@ assert rows == [
     it("writes through a link and into a pipe", function()
       folder:run "touch real; ln -s real link; mkfifo pipe"
       expect(folder:run "wick test --json link && test -L link && test -s real", { status = 0 })
-      holds(folder:run("wick test --json pipe >log & cat pipe; wait").out, '"skipped"')
+      -- The reader comes only once the tests have run.
+      local line = "wick test --json pipe | { grep -qm1 ^ok; cat pipe; cat; }"
+      holds(folder:run(line).out, '"skipped"')
     end)
 
     it("says when it cannot write, and leaves nothing behind", function()

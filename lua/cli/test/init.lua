@@ -45,13 +45,26 @@ local function has_tests(files, options)
   return summary.count(results_of(run_files(files, survey, function() end))).skipped > 0
 end
 
---- Writes a file all at once or not at all.
+--- Unlike the library's writer, this waits for a pipe to get a reader.
+---@param path string
+---@param text string
+local function write_directly(path, text)
+  local file = assert(io.open(path, "wb"))
+  assert(file:write(text))
+  assert(file:close())
+end
+
+---@param path string
+---@param text string
+local function replace(path, text) core.write_file("test", path, { text }) end
+
+--- Writes a file all at once or not at all. A pipe or a device is written to, not replaced.
 ---@param path string
 ---@param text string
 ---@return string? problem
 local function save(path, text)
   io.stdout:flush()
-  local ok, problem = pcall(core.write_file, "test", path, { text })
+  local ok, problem = pcall(system.kind(path) == "other" and write_directly or replace, path, text)
   if ok then return nil end
   return ("cannot write %s: %s"):format(path, (tostring(problem):gsub("^.*: ", "")))
 end
