@@ -25,6 +25,8 @@ local FIXTURES = {
   ["net-0000.params"] = "mxnet_net-0000.params",
   ["net-symbol.json"] = "mxnet_net-symbol.json",
   ["t10k-labels-idx1-ubyte.gz"] = "array.idx.gz",
+  ["tokenizer.json"] = "tokenizers/wordpiece.json",
+  ["weights.pt"] = "weights/training.pt",
 }
 
 local function list(pattern)
@@ -155,6 +157,16 @@ describe("the reference", function()
     assert(diff.status == 0, "run scripts/run scripts/generate/reference.lua\n" .. diff.out)
   end)
 
+  it("has examples that run and print what they say", function()
+    for name, fixture in pairs(FIXTURES) do
+      folder:write(name, read("tests/fixtures/" .. fixture))
+    end
+    local runner = shell.quote(root .. "/tests/support/run_examples.lua")
+    local run = folder:run(("ln -s %s mnist && wick %s"):format(FASHION_MNIST, runner))
+    assert(run.status == 0, run.out .. run.err)
+    assert(tonumber(run.out:match "^(%d+) examples ran") > 1000, run.out)
+  end)
+
   it("has every public name", function()
     local text, missing = shell.output("cat docs/reference/*.md", root), {}
     local function has(form, ...) return text:find(form:format(...), 1, true) end
@@ -166,6 +178,8 @@ describe("the reference", function()
       ["wick.static."] = wick.static,
       ["wick.io."] = wick.io,
       ["wick.data."] = wick.data,
+      ["wick.plot."] = wick.plot,
+      ["wick.profiler."] = wick.profiler,
       ["wick.testing."] = wick.testing,
       ["x:"] = core.methods,
       ["module:"] = wick.nn.Module,

@@ -118,3 +118,101 @@ describe("the options of an entry", function()
     assert(compared > 500, compared)
   end)
 end)
+
+describe("wick.help", function()
+  local folder = shell.scratch_folder()
+
+  local function help(argument)
+    local line = "wick -e " .. shell.quote("wick.help(" .. argument .. ")")
+    return shell.expect(folder:run(line), { status = 0, err = "" }).out
+  end
+
+  local function expect(text, ...)
+    for _, part in ipairs { ... } do
+      assert(text:find(part, 1, true), ("%q is not in\n%s"):format(part, text))
+    end
+  end
+
+  it("prints the signature, the summary and an example of a function or a class #help", function()
+    expect(
+      help "wick.topk",
+      "wick.topk(input: Tensor, k: integer,",
+      "\n\n  The `k` largest",
+      "topk(2)"
+    )
+    expect(
+      help "wick.nn.Linear",
+      "wick.nn.Linear(in_features",
+      "to the last dim",
+      "Example\n  local"
+    )
+    expect(help '"program:save"', "program:save(path: string", "Stores the program", ':save("')
+  end)
+
+  it("has a summary and an example that fit 80 columns for every entry #help", function()
+    local code = 'for _, e in ipairs(require("wick.help.pages").entries) do wick.help(e.name) end'
+    local out = shell.expect(folder:run("wick -e " .. shell.quote(code)), { status = 0 }).out
+    local entries_count = #require("wick.help.pages").entries
+    assert(entries_count > 1000 and select(2, out:gsub("\nExample\n", "")) == entries_count)
+    assert(not out:find "No entry is" and not out:find "<!%-%-" and not out:find "[\1\27]")
+    for line in out:gmatch "[^\n]+" do
+      local is_code = line:find "%-%->" or line:find "[=(]" and not line:find "`"
+      assert(utf8.len(line) <= (is_code and 100 or 80), line)
+    end
+  end)
+
+  it("prints an example that can be pasted", function()
+    folder:write("pasted.lua", help("wick.nn.Conv2d"):match "\nExample\n(.*)")
+    shell.expect(folder:run "wick pasted.lua", { status = 0, out = "2\t6\t4\t4\n" })
+  end)
+
+  it("gives an overview, and the names in a submodule", function()
+    expect(help "", "class labels count", "\n  linalg: Linear algebra")
+    expect(help "wick.linalg", "cholesky, cholesky_ex,")
+    expect(help '"wick"', "\nReductions\n", "argmax", "\nSubmodules\n")
+  end)
+
+  it("offers near names and mentions for an unknown one", function()
+    expect(help '"nn.Lienar"', 'No entry is called "nn.Lienar"', "Nearest names\n  wick.nn.Linear")
+    expect(help '"swish"', "Mentioned in", "wick.silu")
+    expect(help '"step"', "Several entries", "optimizer:step", "scheduler:step")
+    expect(help '"%[\\27"', [["%[\x1b"]])
+    expect(help "wick.misspelled", "no entry for nil")
+    assert(#help '("long"):rep(1e6)' < 200)
+  end)
+
+  it("fits a terminal and has colour there, unless that is refused", function()
+    local line = "stty cols 40; TERM=xterm NO_COLOR=%s wick -e 'wick.help \"nn.interpolate\"'"
+    expect(folder:run_on_terminal(line:format "").out, "\27[1mwick.nn.interpolate\27[0m(")
+    local plain = folder:run_on_terminal(line:format "1").out:match "^(.*)Example"
+    assert(not plain:find "\27")
+    for shown in plain:gmatch "[^\r\n]+" do
+      assert(utf8.len(shown) <= 40, shown)
+    end
+  end)
+
+  it("works while tracing, and leaves no tensor memory in use", function()
+    local code = [[
+      wick.compile(function(x) wick.help(x) return x end)(wick.ones(1))
+      collectgarbage()
+      print(wick.memory_stats().live_bytes < 1000)]]
+    expect(shell.output(shell.wick .. " -e " .. shell.quote(code)), "wick.Tensor\n", "\ntrue\n")
+  end)
+
+  it("works from the module alone, which loads none of it before", function()
+    if shell.output("ldd wick.so", shell.build):find "libasan" then
+      pending "stock Lua cannot load a sanitized module"
+    end
+    folder:write(
+      "ask.lua",
+      [[
+      local wick = require "wick"
+      assert(not package.loaded["wick.help.packed"])
+      wick.help(wick.sum)
+      assert(not package.loaded["wick.nn"])]]
+    )
+    local line = "cp %s/wick.so . && LUA_PATH= LUA_CPATH='./?.so' lua5.4 ask.lua"
+    local run = shell.expect(folder:run(line:format(shell.quote(shell.build))), { status = 0 })
+    expect(run.out, "wick.sum(input", "\nExample\n")
+  end)
+end)

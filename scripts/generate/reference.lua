@@ -4,8 +4,10 @@
 local here = arg[0]:match "^(.*/)" or "./"
 package.path = here .. "?.lua;" .. package.path
 local catalog = require "reference.catalog"
+local examples = require "reference.examples"
 local markdown = require "reference.markdown"
-local examples = {}
+
+assert(#catalog.problems == 0, "\n" .. table.concat(catalog.problems, "\n"))
 
 local folder = arg[1] or here .. "../../docs/reference"
 
@@ -14,7 +16,8 @@ local INTRODUCTION = [[
 
 The [guide](../guide.md) explains how the parts fit, and `wick.help` shows each entry at the prompt.
 These pages are written by `scripts/run scripts/generate/reference.lua`; change the op's descriptor or
-the function's comment, and run that again.
+the function's comment, and run that again. [Examples](../editors.md#adding-an-example) assume
+`local wick = require "wick"`, and `-->` shows what a line prints.
 
 | in a call | means |
 | --- | --- |
@@ -37,7 +40,7 @@ end
 
 local index = { INTRODUCTION, markdown.modules(catalog.modules) }
 for _, page in ipairs(catalog.pages) do
-  local text, listing = markdown.page(page, examples)
+  local text, listing = markdown.page(page, examples.of(page))
   write(page.name, text)
   index[#index + 1] = listing
 end

@@ -2,7 +2,7 @@
 local arguments = require "wick.arguments"
 local text = require "wick.display.text"
 
-local MOST_MENTIONS = 30
+local MOST_MENTIONS, LONGEST_SEARCH = 30, 200
 
 local USES = [[
 wick.help(wick.sum)    -- a function, a method, a class or an object
@@ -104,7 +104,7 @@ local function help(...)
   elseif select("#", ...) == 0 or subject == "" then
     overview(layout)
   elseif type(subject) == "string" then
-    suggest(layout, subject)
+    suggest(layout, subject:sub(1, LONGEST_SEARCH))
   else
     local advice = 'There is no entry for %s. To search, give a name in quotes: wick.help "conv".'
     layout:wrap(advice:format(arguments.describe(subject)), "")

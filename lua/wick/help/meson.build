@@ -22,6 +22,8 @@ foreach page : [
   'image',
   'text',
   'models',
+  'plot',
+  'profiler',
   'testing',
 ]
   lua_modules += files('../../../docs/reference' / page + '.md')

@@ -1,5 +1,5 @@
---- Every public name, as an entry on a page. It walks what the library offers, so a name without a
---- description is an error.
+--- Every public name, as an entry on a page. It walks what the library offers, and notes each name
+--- without a description as a problem.
 local contents = require "reference.contents"
 local core = require "wick.core"
 local in_place = require "wick.nn.in_place"
@@ -36,6 +36,7 @@ local wick = require "wick"
 local catalog = {
   pages = {}, ---@type reference.Page[]
   entries = {}, ---@type reference.Entry[]
+  problems = {}, ---@type string[]
   modules = {}, ---@type {name: string, text: string, page: string}[]
 }
 
@@ -50,6 +51,10 @@ end
 for _, part in ipairs(contents.PARTS) do
   if part.class then has_section[part.class] = true end
 end
+
+---@param format string
+---@param ... string
+local function complain(format, ...) table.insert(catalog.problems, format:format(...)) end
 
 ---@param page_name string
 ---@param title string
@@ -108,6 +113,10 @@ local function function_entry(name, fn)
     entry.signature = ops.signature(op, in_place.ops[fn] ~= nil)
   else
     local comment = sources.comment_of(name, fn)
+    if not comment then
+      complain("%s has no --- comment in lua/%s", name, sources.file_of(fn))
+      comment = { text = "", tags = { param = { "... any" } } }
+    end
     entry.text = comment.text
     entry.signature = signatures.of_function(comment, fn, is_of_tensor and wick.ones(1) or nil)
   end
@@ -121,9 +130,11 @@ end
 ---@param object string? what to call an object, if the class has the section to itself
 local function add_class(page, title, name, object)
   local text, fields = sources.class(name)
-  assert(text ~= "", name .. " has no --- comment above a ---@class")
+  if text == "" then complain("%s has no --- comment above a ---@class", name) end
   for _, field in ipairs(fields) do
-    assert(field.words ~= "", ("the field %s of %s has no description"):format(field.name, name))
+    if field.words == "" then
+      complain("the field %s of %s has no description", field.name, name)
+    end
   end
   local class, methods, init = resolve(name), sources.methods_of(name), nil
   for _, comment in ipairs(methods) do
@@ -191,7 +202,8 @@ local function home_of(key, fn)
   local home = op and home_of_family[op.family]
     or home_of_family[contents.FAMILY_OF_NAME[key]]
     or home_of_family[contents.FAMILY_OF_FILE[sources.file_of(fn):match "^wick/(%a+)"]]
-  return table.unpack((assert(home, "no page has the family of wick." .. key)))
+  if not home then complain("no page has the family of wick.%s", key) end
+  return table.unpack(home or home_of_family.settings)
 end
 
 local function add_members_of_wick()

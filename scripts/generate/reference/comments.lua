@@ -5,6 +5,7 @@ local comments = {}
 ---@field text string
 ---@field tags table<string, string[]> what follows each `---@tag`
 ---@field name? string of the function below it
+---@field is_variadic? boolean whether that takes `...`
 ---@field owner? string what stands before the dot or colon in that name
 ---@field variable? string what the line below a class assigns to
 ---@field path? string of its file, under lua/
@@ -28,6 +29,7 @@ function comments.read(path)
         tags = tags,
         owner = owner,
         name = name,
+        is_variadic = name and line:find "^[^)]*%.%.%.%)" ~= nil,
         variable = line:match "([%w_.]+) = ",
       }
       lines, tags = {}, {}
@@ -80,6 +82,9 @@ function comments.params(comment)
   local params = {}
   for _, annotation in ipairs(comment.tags.param or {}) do
     if not annotation:find "^self " then params[#params + 1] = named(annotation) end
+  end
+  if comment.is_variadic and (params[#params] or {}).name ~= "..." then
+    params[#params + 1] = named "... any"
   end
   return params
 end

@@ -33,6 +33,8 @@ contents.PAGES = {
   { "image", "Images" },
   { "text", "Text" },
   { "models", "Models" },
+  { "plot", "Plots" },
+  { "profiler", "The profiler" },
   { "testing", "Testing" },
 }
 
@@ -71,6 +73,7 @@ contents.PARTS = {
   },
   { "wick", class = "wick.autograd.Context", object = "ctx" },
   { "wick", class = "wick.ProgressBar", object = "bar" },
+  { "wick", class = "wick.Warning", object = "warning" },
   { "linalg", title = "Functions", text = "The [guide](../linalg.md) says what these share." },
   { "linalg", module = "wick.linalg" },
   { "fft", title = "Functions", text = "The [guide](../linalg.md) says what these share." },
@@ -78,6 +81,7 @@ contents.PARTS = {
   { "vision", module = "wick.vision" },
   { "nn", class = "wick.nn.Module", object = "module" },
   { "nn", module = "wick.nn", classes = "Layers" },
+  { "nn", class = "wick.nn.Summary", object = "summary" },
   { "nn", module = "wick.nn.init", file = "wick.nn.initializers", functions = "Initializers" },
   { "optim", class = "wick.optim.Optimizer", object = "optimizer" },
   { "optim", class = "wick.optim.Trainer", object = "trainer" },
@@ -99,6 +103,7 @@ contents.PARTS = {
   { "static", class = "wick.static.TensorArray", object = "array" },
   { "static", class = "wick.ProgramOptions", object = "options" },
   { "static", class = "wick.Port", object = "spec" },
+  { "static", class = "wick.static.Difference", object = "difference" },
   { "static", module = "wick.static", functions = "In `wick.static`" },
   { "io", module = "wick.io", functions = "In `wick.io`" },
   { "io", module = "wick.data", functions = "Datasets" },
@@ -114,6 +119,15 @@ contents.PARTS = {
   { "text", class = "wick.Tokenizer", object = "tok" },
   { "text", class = "wick.DecodeStream", object = "stream" },
   { "models", module = "wick.models", classes = "Networks" },
+  { "plot", module = "wick.plot" },
+  { "plot", class = "wick.plot.Figure", object = "figure" },
+  { "profiler", module = "wick.profiler" },
+  { "profiler", class = "wick.profiler.Row", object = "row" },
+  { "profiler", class = "wick.profiler.Range", object = "range" },
+  { "profiler", class = "wick.profiler.Domain", object = "domain" },
+  { "profiler", class = "wick.profiler.Counter", object = "counter" },
+  { "profiler", class = "wick.profiler.Monitor", object = "monitor" },
+  { "profiler", class = "wick.profiler.Statistics", object = "statistics" },
   { "testing", module = "wick.testing" },
 }
 
@@ -124,6 +138,7 @@ local function optimizer() return wick.optim.SGD(layer():parameters()) end
 local SAMPLES = {
   ["wick.nn.Module"] = layer,
   ["wick.optim.Optimizer"] = optimizer,
+  ["wick.plot.Figure"] = function() return wick.plot.line { 1 } end,
   ["wick.static.Program"] = function() return wick.static.Program() end,
   ["wick.Tokenizer"] = function()
     return wick.text.Tokenizer(
@@ -137,7 +152,9 @@ local SAMPLES = {
 ---@param of table? the class, if a module offers it
 ---@return any
 function contents.sample_of(name, of)
-  if SAMPLES[name] then return SAMPLES[name]() end
+  -- A build may lack what a tokenizer loads, and must not fail for that.
+  local is_made, sample = pcall(SAMPLES[name])
+  if is_made then return sample end
   return of and setmetatable({ [class.CLASS] = of }, { __index = of })
 end
 

@@ -24,8 +24,8 @@ local function results_text(results)
       or (result.name and result.name .. ": " or "") .. short(result.type)
   end
   if #texts == 0 then return "" end
-  return texts[1]:find "^fun%(" and " → an iterator"
-    or " → `" .. table.concat(texts, ", ") .. "`"
+  local is_iterator = texts[1]:find "^fun%(" or texts[1] == "function" and #texts > 1
+  return is_iterator and " → an iterator" or " → `" .. table.concat(texts, ", ") .. "`"
 end
 
 ---@param entry reference.Entry

@@ -50,6 +50,8 @@ end
 local function probe(fn, given)
   local parse, unknown_option, print = arguments.parse, core.unknown_option, print
   local last, parsed, offered = { no_such_option = true }, nil, nil
+  local all = { table.unpack(given) }
+  all[#all + 1] = last
   function arguments.parse(name, signature, ...)
     if select("#", ...) == 0 or select(-1, ...) ~= last then return parse(name, signature, ...) end
     parsed = parsed or signature
@@ -59,10 +61,11 @@ local function probe(fn, given)
     offered = names
     error "seen"
   end
-  given[#given + 1] = last
   _G.print = function() end -- what takes any value, as `wick.help` does, goes ahead
-  local _, message = pcall(fn, table.unpack(given))
+  local handler = wick.set_warning_handler(_G.print)
+  local _, message = pcall(fn, table.unpack(all))
   arguments.parse, core.unknown_option, _G.print = parse, unknown_option, print
+  wick.set_warning_handler(handler)
   local list = tostring(message):match "unknown option.* takes (.*)"
   return parsed, offered or list and comments.split_list(list)
 end
@@ -72,6 +75,7 @@ end
 local function literal(value)
   if type(value) == "string" then return ("%q"):format(value) end
   if type(value) == "boolean" then return tostring(value) end
+  if value == 1e9 then return nil end -- stands for no limit
   if value == math.huge then return "math.huge" end
   if type(value) == "number" then return (("%.10g"):format(value):gsub("e%-0", "e-")) end
   if not arguments.is_plain(value) then return nil end
@@ -100,6 +104,28 @@ local function default_in(text, name)
   return nil
 end
 
+-- The types that some of the layers' rules come to, by the words in which they say what they expect.
+local TYPES_OF_RULES = {
+  ["^true or false$"] = "boolean",
+  ["^a number$"] = "number",
+  ["^from 0 to 1$"] = "number",
+  ["^a whole number$"] = "integer",
+  ["^a whole number of at least %d+$"] = "integer",
+  ["^a whole number of at least %d+, or a list of %w+$"] = "integer|integer[]",
+  ["^a module$"] = "wick.nn.Module",
+}
+
+---@param rule wick.nn.Rule?
+---@return string?
+local function type_of_rule(rule)
+  local expected = rule and rule[1] or ""
+  for pattern, kind in pairs(TYPES_OF_RULES) do
+    if expected:find(pattern) then return kind end
+  end
+  local is_choice = (expected .. " or "):gsub('"[%w_-]+" or ', "") == ""
+  return is_choice and expected:gsub(" or ", "|") or nil
+end
+
 --- Adds the arguments of a parsed signature to the parameters, and gives all that it names.
 ---@param params reference.Param[]
 ---@param parsed wick.Signature
@@ -119,6 +145,7 @@ local function add_parsed(params, parsed, text)
         and (literal((parsed.defaults or {})[name]) or default_in(text, name))
       local param = declared[name]
         or { name = name, is_optional = is_optional, default = default or nil, is_named = is_named }
+      param.type = param.type or type_of_rule((parsed.rules or {})[name])
       options[#options + 1] = param
       if not declared[name] then params[#params + 1] = param end
     end
@@ -159,6 +186,47 @@ local function says_more(words)
   return false
 end
 
+--- Replaces the last parameter, which is `...`, by the arguments that it stands for.
+---@param signature reference.Signature
+---@param name string
+---@param fn function
+---@param object any? that a method is called on
+local function name_the_rest(signature, name, fn, object)
+  local params, given = signature.params, { object }
+  local words = params[#params].words
+  for i = 1, #params - 1 do
+    given[#given + 1] = stand_in(params[i])
+  end
+  local parsed, offered = probe(fn, given)
+  local has_more = words:find "; then by name" ~= nil
+  if not (parsed or offered) and #given == 0 then
+    -- It may take its data as it comes, as the plots do, and parse only what follows.
+    parsed, has_more = probe(fn, { wick.ones(1) }), true
+  end
+  if not (parsed or offered) and words:find "^by name: " then
+    offered = {}
+    for option in words:gmatch "`([%w_]+)`" do
+      offered[#offered + 1] = option
+    end
+  end
+  local names = parsed or offered or {}
+  if #names == 0 or names[#names] == "*" then return end
+  if not has_more then
+    params[#params], signature.note = nil, says_more(words) and words or nil
+  end
+  local wrapped = offered and ops.taking(offered, name)
+  if wrapped then
+    signature.options = wrapped.options
+    table.move(wrapped.params, #params + 1, #wrapped.params, #params + 1, params)
+    if words:find "one by one" then params[1].type = params[1].type:gsub("%[%]$", "...") end
+  else
+    signature.options = add_parsed(params, parsed or { "*", table.unpack(offered) }, words)
+    for _, option in ipairs(has_more and signature.options or {}) do
+      option.is_named = true
+    end
+  end
+end
+
 --- The signature of a function or a method.
 ---@param comment reference.Comment
 ---@param fn function? without it, only the comment counts
@@ -168,27 +236,8 @@ function signatures.of_function(comment, fn, object)
   local params = comments.params(comment)
   local signature = { params = params, results = comments.results(comment), options = {} }
   local last = params[#params]
-  if last and last.name == "..." and fn then
-    local given = { object }
-    for i = 1, #params - 1 do
-      given[#given + 1] = stand_in(params[i])
-    end
-    local parsed, offered = probe(arguments.unguarded[fn] or fn, given)
-    local wrapped = offered and ops.taking(offered, comment.name)
-    if not (parsed or offered) and last.words:find "^by name: " then
-      offered = {}
-      for name in last.words:gmatch "`([%w_]+)`" do
-        offered[#offered + 1] = name
-      end
-    end
-    if not (parsed or offered) then return signature end
-    params[#params], signature.note = nil, says_more(last.words) and last.words or nil
-    if wrapped then
-      signature.options = wrapped.options
-      table.move(wrapped.params, #params + 1, #wrapped.params, #params + 1, params)
-    else
-      signature.options = add_parsed(params, parsed or { "*", table.unpack(offered) }, last.words)
-    end
+  if last and last.name == "..." then
+    if fn then name_the_rest(signature, comment.name, arguments.unguarded[fn] or fn, object) end
   elseif last and (last.name == "options" or last.type:find "{[%w_]+%?:.*}$") then
     signature.options = fields_of(last)
   end
@@ -226,6 +275,10 @@ function signatures.of_class(name, class, text, init)
   parsed = parsed or offered and { "*", table.unpack(offered) }
   local shown = text:gsub("%s+", " "):match("`[%w_.]-" .. name:match "%w+$" .. "%(([^`]*)%)`")
   if parsed then
+    local before = parsed[1] == "*" and shown and shown:match "^(.*), options$"
+    for i, param in ipairs(shown_params(before or "")) do
+      signature.params[i], param.is_optional = param, true
+    end
     signature.options =
       add_parsed(signature.params, parsed, text .. (declared[1] and declared[1].words or ""))
   elseif shown then

@@ -53,7 +53,7 @@ end
 --- The comment of a public function.
 ---@param call string its name as a user types it
 ---@param fn function
----@return reference.Comment
+---@return reference.Comment?
 function sources.comment_of(call, fn)
   local name, path = call:match "[%w_]+$", sources.file_of(fn)
   local is_whole_file = path:gsub("/init.lua$", ".lua"):match "([%w_]+)%.lua$" == name
@@ -61,7 +61,7 @@ function sources.comment_of(call, fn)
     local is_public = comment.owner ~= "" or is_whole_file
     if comment.name == name and is_public and comment.text ~= "" then return comment end
   end
-  error(call .. " has no --- comment in lua/" .. path, 0)
+  return nil
 end
 
 --- The comment at the top of a submodule.
@@ -79,7 +79,7 @@ end
 ---@return reference.Comment[]
 function sources.methods_of(class)
   local methods = {}
-  for _, declaration in ipairs(sources.classes[class]) do
+  for _, declaration in ipairs(sources.classes[class] or {}) do
     for _, comment in ipairs(files[declaration.path]) do
       if comment.name and comment.owner == declaration.variable and comment.text ~= "" then
         comment.path, methods[#methods + 1] = declaration.path, comment
