@@ -80,6 +80,18 @@ wick_command = executable(
   export_dynamic: true,
 )
 
+# The definitions for editors come from running the command, which a cross build cannot do.
+if not meson.is_cross_build() and get_option('b_sanitize') == 'none'
+  custom_target(
+    'definitions',
+    output: 'luals',
+    command: [wick_command, files('scripts/generate/definitions.lua'), '@OUTPUT@'],
+    depend_files: definition_sources,
+    install: true,
+    install_dir: get_option('datadir') / 'wick',
+  )
+endif
+
 predict_example = executable(
   'predict',
   'scripts/examples/predict.c',

@@ -8,6 +8,22 @@ endif
 
 embed_lua = files('../scripts/generate/embed_lua.py')
 
+# What the definitions for editors are made from, besides all that is in the command.
+definition_sources = files('meta/tensor.lua')
+foreach name : [
+  'definitions/declarations',
+  'definitions/types',
+  'reference/catalog',
+  'reference/comments',
+  'reference/contents',
+  'reference/markdown',
+  'reference/ops',
+  'reference/signatures',
+  'reference/sources',
+]
+  definition_sources += files('../scripts/generate' / name + '.lua')
+endforeach
+
 # Bytecode suits only machines like the one that made it.
 lua_compiler = find_program('lua5.4', required: false, native: true)
 if meson.is_cross_build() or not lua_compiler.found()
