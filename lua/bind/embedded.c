@@ -4,11 +4,15 @@
 
 #include "wick_lua.h"
 
+/* A module runs once in a state, even if package.loaded forgets it, as under busted. */
 static int run_embedded(lua_State *L) {
   const wk_embedded *entry = lua_touserdata(L, lua_upvalueindex(1));
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, entry) != LUA_TNIL) return 1;
   if (luaL_loadbufferx(L, entry->code, entry->size, entry->chunk_name, "bt")) return lua_error(L);
   lua_pushstring(L, entry->module);
   lua_call(L, 1, 1);
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, entry);
   return 1;
 }
 

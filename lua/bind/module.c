@@ -15,7 +15,11 @@
 #include "lua/bind/text.h"
 #include "wick_lua.h"
 
+static const char CORE_KEY = 0;
+
 static int open_core(lua_State *L) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &CORE_KEY) != LUA_TNIL) return 1;
+  lua_pop(L, 1);
   wk_lua_state *state = wk_lua_open_state(L);
   lua_newtable(L);
   wk_open_errors(L, state);
@@ -44,6 +48,8 @@ static int open_core(lua_State *L) {
   wk_open_tape(L, state);
   wk_open_terminal(L);
   wk_open_text(L, state);
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &CORE_KEY);
   return 1;
 }
 
@@ -52,6 +58,8 @@ int luaopen_wick(lua_State *L) {
   luaL_requiref(L, "wick.core", open_core, 0);
   wk_preload(L, wk_library_modules);
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+  lua_pushcfunction(L, open_core);
+  lua_setfield(L, -2, "wick.core");
   lua_getfield(L, -1, "wick");
   lua_call(L, 0, 1);
   return 1;

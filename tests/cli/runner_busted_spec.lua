@@ -58,8 +58,7 @@ describe("files in busted's words", function()
   it("run under busted #test_runner", function()
     if shell.sanitizer() then pending "busted's own C modules are not sanitized" end
     write_files()
-    local line =
-      "WICK_TEST_MODE=static LUA_CPATH=%s lua5.4 $(command -v busted) -o plainTerminal --no-auto-insulate ."
+    local line = "WICK_TEST_MODE=static LUA_CPATH=%s lua5.4 $(command -v busted) -o plainTerminal ."
     local run = folder:run(line:format(shell.quote(shell.build .. "/?.so;;")))
     holds(run.out .. run.err, "6 successes / 1 failure / 0 errors / 1 pending")
   end)
