@@ -171,7 +171,9 @@ describe("check", function()
   it("reports a function that is only wrong when compiled #test_assertions", function()
     local core = require "wick.core"
     local function two_faced(x) return core.is_tracing() and x + 1 or x + 0 end
-    raises(function() check(two_faced, {}) end, "compiled, inputs 1: result 1")
+    local line = require("tests.support.profiles").here(-1)
+    local node = ("first node that differs is add_1 (%s)"):format(line)
+    raises(function() check(two_faced, {}) end, "compiled, inputs 1: result 1", node)
     raises(function()
       check(function(x) return x * x:sum():item() end, {})
     end, "compiled", "raised")

@@ -54,6 +54,7 @@ end
 ---@class wick.testing.Mismatch
 ---@field problem string
 ---@field case wick.testing.Case? set when this case raised, or gave or left wrong values
+---@field subject? function|table what was called: the function, or its compiled form
 
 ---@param fn function|table
 ---@param case wick.testing.Case
@@ -84,7 +85,7 @@ local function run_cases(fn, cases, options)
     local problem, results = run_case(fn, cases[index], options)
     if problem then
       problem = ("inputs %d%s: %s"):format(index, turn > index and " again" or "", problem)
-      return { problem = problem, case = cases[index] }
+      return { problem = problem, case = cases[index], subject = fn }
     end
     earlier[turn] = { results, values.freeze(results) }
   end
@@ -122,8 +123,18 @@ end
 --- The message for a mismatch, in any mode.
 ---@param mode {name: string, options: table?}
 ---@param mismatch wick.testing.Mismatch
+---@param options table
 ---@return string
-local function describe_mismatch(mode, mismatch) return mode.name .. ", " .. mismatch.problem end
+local function describe_mismatch(mode, mismatch, options)
+  local message, case = mode.name .. ", " .. mismatch.problem, mismatch.case
+  if not (mode.options and case) then return message end
+  case.rewind()
+  local tolerances = { rtol = options.rtol, atol = options.atol }
+  -- It raises again if the function did.
+  local ok, found =
+    pcall(wick.static.first_difference, mismatch.subject, modes.copy(case.args), tolerances)
+  return ok and found and message .. "\n" .. found.message or message
+end
 
 --- What goes wrong in the first of the chosen modes in which something does.
 ---@param fn function|table
@@ -135,7 +146,7 @@ function modes.check(fn, cases, options, chosen)
   for _, mode in ipairs(modes.ALL) do
     if chosen ~= (mode.options and "eager" or "static") then
       local mismatch = run_mode(fn, mode, cases, options)
-      if mismatch then return describe_mismatch(mode, mismatch) end
+      if mismatch then return describe_mismatch(mode, mismatch, options) end
     end
   end
   return nil
