@@ -91,15 +91,17 @@ describe("a batch", function()
     holds(out, "a_spec.lua: (loading the file)")
   end)
 
-  it("has a time limit unless it is lifted", function()
-    local options = require "wick.cli.test.options"
-    assert(options.parse({}).timeout == 300)
-    folder:write("a_spec.lua", 'it("x", function() os.execute "sleep 0.01" error "ran" end)')
-    holds(
-      folder:test("--timeout 0", "0 passed, 1 failed, 0 skipped", 1).out,
-      "ran\n",
-      "--timeout 0 "
+  it("tells of a slow test when there is no time limit, and lets it end", function()
+    folder:write(
+      "a_spec.lua",
+      [[it("slow", function()
+      repeat os.execute "sleep 0.01" until os.execute "grep -q 'a_spec.lua: slow' err"
+    end)]]
     )
+    local code =
+      'require("wick.cli.test.options").PATIENCE = 0.05 os.exit(require "wick.cli.test" {})'
+    holds(folder:run("wick -e " .. shell.quote(code) .. " 2>err").out, "1 passed, 0 failed")
+    holds(folder:read "err", "still running after 0.05 s: a_spec.lua: slow; Ctrl-C ends the batch")
   end)
 
   it("runs a file for each processor, with the threads that it would have alone", function()

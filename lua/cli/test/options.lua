@@ -15,7 +15,7 @@ With no PATH, it looks under the current folder.
   --tags A,B          only tests with one of these #tags
   --shard I/N         only the Ith of N equal parts of the files, counting from 1
   --jobs N            run N files at a time (default: one for each processor)
-  --timeout SECONDS   fail a test that takes longer (default 300; 0 for no limit)
+  --timeout SECONDS   fail a test that takes longer (default 0, for no limit)
   --seed N            seed the generators with N before each test (default 0)
   --mode MODE         run wick.testing's checks in eager or static mode, or both (the default)
   --static-list FILE  run the files, blocks and tests that FILE names statically, others eagerly
@@ -46,7 +46,8 @@ With no PATH, it looks under the current folder.
 ---@field help boolean?
 ---@field collect_only boolean? skips every test
 
-options.DEFAULT_TIMEOUT = 300
+--- Without a limit, the seconds after which a test is said to be still running.
+options.PATIENCE = 60
 
 local MOST_JOBS = 256 -- each holds two files open
 local LONGEST_TIMEOUT = 1e9
@@ -119,7 +120,7 @@ function options.parse(words)
     filters = {},
     tags = {},
     jobs = math.min(system.processors(), MOST_JOBS),
-    timeout = options.DEFAULT_TIMEOUT,
+    timeout = 0,
     seed = 0,
     slowest = 5,
   })

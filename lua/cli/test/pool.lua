@@ -1,6 +1,9 @@
 --- Runs test files, each in a process of its own, and gathers their results.
+local errors = require "wick.cli.errors"
+local escape = require "wick.display.escape"
 local journals = require "wick.cli.test.journals"
 local system = require "wick.cli.system"
+local test_options = require "wick.cli.test.options"
 local wick = require "wick"
 local worker = require "wick.cli.test.worker"
 
@@ -25,6 +28,7 @@ local worker = require "wick.cli.test.worker"
 ---@field started number
 ---@field seconds number
 ---@field active number when it was last seen to start or end something
+---@field reported number? the `active` at which it was said to be slow
 ---@field verdict string? why it was stopped
 ---@field excerpt string? the end of its output, for a report that needs it
 
@@ -88,22 +92,36 @@ local function gather(job, how, detail)
   return running ~= nil and not done
 end
 
---- Stops the children that have been at one thing for too long. They have no say in it.
+---@param job wick.cli.TestJob
+---@param last any[]? its latest event
+local function report_slowness(job, last)
+  local what = last and last[2] == "start" and ("%s: %s"):format(job.file, last[3]) or job.file
+  local text =
+    "wick: still running after %g s: %s; Ctrl-C ends the batch, and --timeout sets a limit"
+  errors.report(text:format(test_options.PATIENCE, escape.line(what)))
+  job.reported = job.active
+end
+
+--- Stops the children that have been at one thing for too long; they have no say in it. Without a
+--- limit, it tells of each such thing once.
 ---@param children table<integer, wick.cli.TestJob>
 ---@param timeout number
 ---@return number seconds until the next may be due
 local function enforce_timeout(children, timeout)
-  local now, soonest = wick.clock(), LONGEST_WAIT
-  for child, job in pairs(timeout > 0 and children or {}) do
-    if not job.verdict and now >= job.active + timeout then
+  local now, allowed = wick.clock(), timeout > 0 and timeout or test_options.PATIENCE
+  local soonest = math.min(allowed, LONGEST_WAIT)
+  for child, job in pairs(children) do
+    if not job.verdict and now >= job.active + allowed then
       local events = journals.read(job.journal)
       job.active = events[1] and events[#events][1] or job.active
-      if now >= job.active + timeout then
+      if now >= job.active + allowed and timeout > 0 then
         job.verdict = ("timed out after %g s"):format(timeout)
         system.stop(child)
+      elseif now >= job.active + allowed and job.reported ~= job.active then
+        report_slowness(job, events[#events])
       end
     end
-    if not job.verdict then soonest = math.min(soonest, job.active + timeout - now) end
+    if now < job.active + allowed then soonest = math.min(soonest, job.active + allowed - now) end
   end
   return soonest
 end

@@ -1,6 +1,5 @@
 --- What every kind of report says: counts, where the time went, and how to repeat a failure.
 local escape = require "wick.display.escape"
-local test_options = require "wick.cli.test.options"
 local text = require "wick.display.text"
 
 local summary = {}
@@ -50,7 +49,7 @@ function summary.repeat_command(result, options)
     if value then words[#words + 1] = name .. "=" .. shell_quote(value) end
   end
   add(arg[-1], "test", (result.file:gsub("^%-", "./-")), "--seed", options.seed)
-  if options.timeout ~= test_options.DEFAULT_TIMEOUT then add("--timeout", options.timeout) end
+  if options.timeout > 0 then add("--timeout", options.timeout) end
   local mode = result.mode or options.mode
   if mode ~= "both" or options.static_list or os.getenv "WICK_TEST_MODE" then
     add("--mode", mode)
