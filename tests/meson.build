@@ -24,7 +24,7 @@ endforeach
 # These host Lua. Lua tests run those for overlaps and states, so these are always built.
 sanitized = get_option('b_sanitize') == 'none' ? [] : ['-DWK_SANITIZED']
 hosts = meson.get_compiler('c').has_header('dlpack/dlpack.h') ? ['dlpack'] : []
-foreach name : hosts + ['host', 'malloc', 'overlap', 'states', 'streams']
+foreach name : hosts + ['host', 'interrupt', 'malloc', 'overlap', 'states', 'streams']
   program = executable(name + '_test', 'c/main.c', 'c/' + name + '_test.c', c_args: sanitized, link_with: binding, dependencies: [core, check, lua], build_by_default: name in ['overlap', 'states'])
   test(name, program, suite: 'c', timeout: 300)
 endforeach

@@ -1,5 +1,6 @@
 /* Tree-based convolution. A node's patch is three weighted sums, for left, right and top, of the
  * nodes below it; the filters then apply to the patches as a matrix. */
+#include "base/threads.h"
 #include "generated/ops.h"
 #include "ops/conv/sliding.h"
 #include "ops/index/picking.h"
@@ -78,7 +79,7 @@ static wk_status patches_kernel(const wk_call *call) {
   for (int64_t tree = 0; tree < out->shape[0]; tree++) {
     const int64_t *list = edge_count ? (const int64_t *)edges->data + tree * edge_count * 2 : NULL;
     WK_TRY(read_tree(list, edge_count, nodes, count));
-    for (int64_t own = 1; own <= count; own++)
+    for (int64_t own = 1; own <= count && !wk_should_stop(); own++)
       if (own == 1 || nodes[own].parent || nodes[own].children)
         visit(call, nodes, tree * count - 1, own);
   }

@@ -1,6 +1,7 @@
 /* Evenly spaced values. */
 #include <math.h>
 
+#include "base/threads.h"
 #include "generated/ops.h"
 #include "tensor/convert.h"
 
@@ -67,7 +68,7 @@ static wk_status arange_kernel(const wk_call *call) {
   WK_TRY(wk_check_fits(term(&p, 0), out->dtype));
   WK_TRY(wk_check_fits(term(&p, terms - 1), out->dtype));
   char *place = out->data;
-  for (int64_t i = 0; i < terms; i++)
+  for (int64_t i = 0, unpolled = 0; i < terms && !wk_stops_after(&unpolled, repeats); i++)
     for (int64_t j = 0; j < repeats; j++, place += wk_dtype_size(out->dtype))
       wk_write_value(place, out->dtype, term(&p, i));
   return WK_OK;
@@ -95,7 +96,7 @@ static wk_status linspace_kernel(const wk_call *call) {
   int64_t last = out->numel - 1;
   double scale = isinf(a->stop.real - a->start.real) ? 2 : 1;
   double step = last > 0 ? (a->stop.real / scale - a->start.real / scale) / (double)last : 0;
-  for (int64_t i = 0; i <= last; i++) {
+  for (int64_t i = 0, unpolled = 0; i <= last && !wk_stops_after(&unpolled, 1); i++) {
     /* Counting from the nearer end makes both ends exact. */
     double x = 2 * i <= last ? a->start.real + (double)i * step * scale
                              : a->stop.real - (double)(last - i) * step * scale;

@@ -84,10 +84,11 @@ static void transform_part(void *argument, int part, int parts) {
                                                                           : wk_fft_forward;
   int64_t read = wk_min(plan->given, plan->taken);
   wk_range share = wk_share(plan->count, part, parts);
-  for (int64_t i = share.begin; i < share.end; i++) {
+  for (int64_t i = share.begin, unpolled = 0; i < share.end; i++) {
     load((double *)buffer, a->input.tensor, i * plan->given, read, signs);
     memset((double *)buffer + read, 0, (plan->taken - read) * sizeof(double));
     transform(&work->fft, buffer);
+    if (wk_stops_after(&unpolled, work->fft.padded)) return;
     store((double *)buffer, work->call->out[0], i * plan->made, plan->made, signs * a->scale.real);
   }
 }
@@ -97,7 +98,7 @@ static wk_status fourier_kernel(const wk_call *call) {
   job work = {call, plan->fft};
   wk_complex *buffers = call->scratch;
   wk_fft_make_tables(&work.fft, buffers + plan->parts * wk_fft_buffer_size(&work.fft), buffers);
-  wk_parallel(plan->parts, transform_part, &work);
+  if (!wk_stops_amid(work.fft.padded)) wk_parallel(plan->parts, transform_part, &work);
   return WK_OK;
 }
 

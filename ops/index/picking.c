@@ -184,7 +184,8 @@ static void pick_part(void *job, int part, int parts) {
 wk_status wk_pick(const wk_picking *p, const wk_tensor *out, void *scratch, int threads) {
   walk w;
   WK_TRY(walk_init(&w, p, out, scratch));
-  wk_parallel(wk_parts(threads, w.loop.total, PICK_GRAIN), pick_part, &w);
+  wk_parallel_in_slices(wk_parts(threads, w.loop.total, PICK_GRAIN), w.loop.total, w.loop.total,
+                        pick_part, &w);
   return WK_OK;
 }
 
@@ -216,7 +217,9 @@ wk_status wk_put(const wk_picking *p, const wk_tensor *values, bool accumulate, 
   walk w;
   WK_TRY(walk_init(&w, p, values, scratch));
   wk_cursor at;
-  wk_cursor_start(&at, &w.loop, w.data, 0, w.loop.total);
-  while (wk_cursor_next(&at)) (accumulate ? add_run : write_run)(&at, w.dtype);
+  for (wk_range slice = {0}; wk_next_slice(&slice, w.loop.total);) {
+    wk_cursor_start(&at, &w.loop, w.data, slice.begin, slice.end);
+    while (wk_cursor_next(&at)) (accumulate ? add_run : write_run)(&at, w.dtype);
+  }
   return WK_OK;
 }

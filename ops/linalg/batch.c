@@ -6,7 +6,7 @@
 #include "base/threads.h"
 #include "cpu/gemm_methods.h"
 
-enum { TILE = 32, LONGEST_SIDE = 1 << 24, MOST_PIECES = 8, GRAIN = 1 << 12 };
+enum { TILE = 32, LONGEST_SIDE = 1 << 24, MOST_PIECES = 8, GRAIN = 1 << 12, ITEM_COST = 16 };
 
 bool wk_matrix_copy(wk_matrix to, wk_matrix from, wk_matrix_part part) {
   bool finite = true;
@@ -97,9 +97,10 @@ static void run_part(void *argument, int part, int parts) {
   const wk_batch *batch = work->call->state;
   wk_range share = wk_share(batch->count, part, parts);
   work->failed[part] = 0;
-  for (int64_t i = share.begin; i < share.end && !work->failed[part]; i++) {
+  for (int64_t i = share.begin, unpolled = 0; i < share.end && !work->failed[part]; i++) {
     wk_item item = item_at(work->call, i, part);
     if (batch->run(&item) != WK_OK) work->failed[part] = i + 1;
+    if (wk_stops_after(&unpolled, ITEM_COST * (batch->floats + 1))) return;
   }
 }
 

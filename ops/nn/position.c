@@ -48,7 +48,8 @@ static wk_status waves_kernel(const wk_call *call) {
                ", but positions start at 1; add 1 to those that count from 0",
                position);
   }
-  wk_parallel(wk_parts(call->threads, call->out[0]->numel, GRAIN), waves_part, (void *)call);
+  int64_t work = call->out[0]->numel;
+  wk_parallel_in_slices(wk_parts(call->threads, work, GRAIN), work, work, waves_part, (void *)call);
   return WK_OK;
 }
 

@@ -2,6 +2,7 @@
  * the weights are its leaves. Taking one out adds its ancestors afresh, so nothing cancels. */
 #include <math.h>
 
+#include "base/threads.h"
 #include "generated/ops.h"
 #include "ops/random/draw.h"
 
@@ -74,9 +75,10 @@ static wk_status choices_kernel(const wk_call *call) {
   wk_draw_uniform((wk_draw){call->random, &fractions, call->threads}, 0, 1);
   int64_t n = categories(x), count = a->num_samples.integer, *place = out->data;
   double *tree = call->scratch;
-  for (int64_t row = 0; row < x->numel / n; row++) {
+  for (int64_t row = 0; row < x->numel / n && !wk_should_stop(); row++) {
     WK_TRY(grow_tree(tree, (const double *)x->data + row * n, n, a->replacement.flag ? 1 : count));
-    for (int64_t i = 0; i < count; i++, place++) {
+    for (int64_t i = 0, unpolled = 0; i < count; i++, place++) {
+      if (wk_stops_after(&unpolled, 1)) break;
       double fraction;
       memcpy(&fraction, place, sizeof fraction);
       int64_t leaf = find_leaf(tree, n, fraction);

@@ -69,11 +69,13 @@ static void visit_planes(const patches *p, wk_range planes, bool folds) {
   int64_t size = wk_dtype_size(p->dtype), taps = p->y.kernel * p->x.kernel;
   int64_t image_bytes = p->y.input * p->x.input * size,
           tap_bytes = p->y.output * p->x.output * size;
-  for (int64_t plane = planes.begin; plane < planes.end; plane++) {
+  for (int64_t plane = planes.begin, unpolled = 0; plane < planes.end; plane++) {
     char *image = p->image + plane * image_bytes;
     if (folds) memset(image, 0, image_bytes);
-    for (int64_t tap = 0; tap < taps; tap++)
+    for (int64_t tap = 0; tap < taps; tap++) {
       visit_tap(p, image, p->columns + (plane * taps + tap) * tap_bytes, tap, folds);
+      if (wk_stops_after(&unpolled, tap_bytes)) return;
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 /* The kernel of a matrix product with all that passes have fused into it. */
 #include "ops/rewrite/product.h"
 
+#include "base/threads.h"
 #include "cpu/gemm.h"
 #include "cpu/gemm_kernels.h"
 
@@ -18,8 +19,12 @@ static wk_status pack_infer(wk_inference *inf) {
 
 static wk_status pack_kernel(const wk_call *call) {
   const wk_tensor *matrix = call->args[0].tensor;
-  wk_cpu_kernels()->gemm->pack(call->out[0]->data, matrix->data, matrix->stride[0],
-                               matrix->stride[1], matrix->shape[0], matrix->shape[1]);
+  enum { STRIPE = 1024 }; /* columns, in whole panels, between chances to stop */
+  int64_t rows = matrix->shape[0], columns = matrix->shape[1];
+  for (int64_t j = 0; j < columns && !wk_should_stop(); j += STRIPE)
+    wk_cpu_kernels()->gemm->pack(
+        (float *)call->out[0]->data + j * rows, (const float *)matrix->data + j * matrix->stride[1],
+        matrix->stride[0], matrix->stride[1], rows, wk_min(STRIPE, columns - j));
   return WK_OK;
 }
 

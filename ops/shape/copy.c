@@ -1,7 +1,9 @@
 /* Copies, casts and assignment. */
+#include "ops/shape/copy.h"
+
+#include "base/threads.h"
 #include "generated/ops.h"
 #include "ops/shape/format.h"
-#include "tensor/convert.h"
 
 static wk_status cast_infer(wk_inference *inf) {
   WK_ARGS(cast, inf->args);
@@ -13,8 +15,27 @@ static wk_status cast_prepare(wk_call *call) {
   return WK_OK;
 }
 
+enum { FEWEST_CUTS = 16, TILED_CUT = 256 };
+
+/* Cuts the outermost dim that is long enough, so that the kernel can stop between the pieces. */
+void wk_copy_in_pieces(const wk_copy_plan *whole, void *to, const void *from) {
+  const wk_loop *loop = &whole->loop;
+  int dim = loop->ndim - 1;
+  while (dim > 0 && loop->shape[dim] < FEWEST_CUTS) dim--;
+  int64_t size = loop->shape[dim], each = loop->total / size;
+  int64_t step =
+      wk_round_up(wk_ceil_div(WK_LONGEST_COPY, each), whole->tiled && dim < 2 ? TILED_CUT : 1);
+  wk_copy_plan piece = *whole;
+  for (int64_t at = 0; at < size && !wk_should_stop(); at += step) {
+    piece.loop.shape[dim] = wk_min(step, size - at);
+    piece.loop.total = piece.loop.shape[dim] * each;
+    wk_copy_run(&piece, (char *)to + at * loop->stride[dim][0],
+                (const char *)from + at * loop->stride[dim][1]);
+  }
+}
+
 static wk_status cast_kernel(const wk_call *call) {
-  wk_copy_run(call->state, call->out[0]->data, call->args[0].tensor->data);
+  wk_copy_until_stopped(call->state, call->out[0]->data, call->args[0].tensor->data);
   return WK_OK;
 }
 

@@ -1,6 +1,7 @@
 /* Joining tensors. */
+#include "base/threads.h"
 #include "generated/ops.h"
-#include "tensor/convert.h"
+#include "ops/shape/copy.h"
 
 /* A vector with no elements joins anything, so that a result can be grown from one. */
 static bool is_seed(const wk_tensor *t) { return t->ndim == 1 && t->shape[0] == 0; }
@@ -80,7 +81,8 @@ static wk_status cat_kernel(const wk_call *call) {
     part.shape[axis] = t->shape[axis];
     wk_copy_plan plan;
     wk_copy_prepare(&plan, &part, &t->layout, call->threads);
-    wk_copy_run(&plan, to, t->data);
+    wk_copy_until_stopped(&plan, to, t->data);
+    if (wk_stops_amid(call->out[0]->numel)) break;
     to += part.shape[axis] * part.stride[axis] * wk_dtype_size(part.dtype);
   }
   return WK_OK;

@@ -36,7 +36,8 @@ static void keep_part(void *job, int part, int parts) {
 }
 
 static wk_status triangle_kernel(const wk_call *call) {
-  wk_parallel(wk_parts(call->threads, call->out[0]->numel, GRAIN), keep_part, (void *)call);
+  int64_t work = call->out[0]->numel;
+  wk_parallel_in_slices(wk_parts(call->threads, work, GRAIN), work, work, keep_part, (void *)call);
   return WK_OK;
 }
 

@@ -90,14 +90,11 @@ static int64_t rank_of_median(const wk_line *line, const wk_item *items, bool sk
   return numbers < line->count && !skips_nan ? numbers : (numbers - 1) / 2;
 }
 
-/* Returns where the picked items lie. */
+/* Returns where the picked items lie, or NULL if the kernel should stop. */
 static const wk_item *pick(const wk_ranking *r, const wk_line *line, wk_item *items,
                            wk_item *spare) {
-  if (r->rule == WK_RANK_FIRST) {
-    wk_find_first(line, r->k, items, spare);
-    return items;
-  }
-  wk_load_items(line, items);
+  if (r->rule == WK_RANK_FIRST) return wk_find_first(line, r->k, items, spare) ? items : NULL;
+  if (!wk_load_items(line, items)) return NULL;
   if (r->rule == WK_RANK_MODE) {
     wk_order_items(items, spare, line->count, (wk_range){0, line->count});
     return items + rank_of_mode(items, line->count);
@@ -114,15 +111,18 @@ static inline void copy_values(const ranking_job *job, const wk_line *line, cons
                                int64_t first, int size) {
   char *to = (char *)job->call->out[0]->data + first * size;
   int64_t count = job->picks, step = job->result_stride * size;
-  for (int64_t i = 0; i < count; i++)
-    memcpy(to + i * step, line->data + picked[i].index * line->step, size);
+  for (wk_range s = {0}; wk_next_slice(&s, count);)
+    for (int64_t i = s.begin; i < s.end; i++)
+      memcpy(to + i * step, line->data + picked[i].index * line->step, size);
 }
 
 static void store(const ranking_job *job, const wk_line *line, const wk_item *picked,
                   int64_t first) {
   int results = job->call->op->schema->result_count;
   int64_t *positions = (int64_t *)job->call->out[results - 1]->data + first;
-  for (int64_t i = 0; i < job->picks; i++) positions[i * job->result_stride] = picked[i].index + 1;
+  for (wk_range s = {0}; wk_next_slice(&s, job->picks);)
+    for (int64_t i = s.begin; i < s.end; i++)
+      positions[i * job->result_stride] = picked[i].index + 1;
   if (results == 1) return;
   switch (wk_dtype_size(line->dtype)) {
   case 1: copy_values(job, line, picked, first, 1); break;
@@ -142,10 +142,11 @@ static void rank_part(void *argument, int part, int parts) {
   wk_cursor at;
   wk_cursor_start(&at, &job->lines, (void *[]){job->call->args[0].tensor->data, origin},
                   share.begin, share.end);
-  while (wk_cursor_next(&at)) {
+  for (int64_t unpolled = 0; wk_cursor_next(&at);) {
     for (int64_t i = 0; i < at.count; i++) {
       line.data = at.data[0] + i * step[0];
       const wk_item *picked = pick(&job->ranking, &line, items, items + job->room);
+      if (!picked || wk_stops_after(&unpolled, line.count)) return;
       store(job, &line, picked, at.data[1] - origin + i * step[1]);
     }
   }

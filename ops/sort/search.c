@@ -2,7 +2,7 @@
 #include "cpu/sort.h"
 #include "generated/ops.h"
 
-enum { GRAIN = 1 << 11 };
+enum { GRAIN = 1 << 11, SEARCH_COST = 16 };
 
 /* A lone number is rounded as the sequence was, or it would not find itself. */
 static bool needs_rounding(const wk_tensor *sequence, const wk_tensor *x) {
@@ -61,7 +61,9 @@ static void search_part(void *job, int part, int parts) {
 }
 
 static wk_status search_kernel(const wk_call *call) {
-  wk_parallel(wk_parts(call->threads, call->out[0]->numel, GRAIN), search_part, (void *)call);
+  int64_t work = call->out[0]->numel;
+  wk_parallel_in_slices(wk_parts(call->threads, work, GRAIN), work, wk_size_mul(work, SEARCH_COST),
+                        search_part, (void *)call);
   return WK_OK;
 }
 

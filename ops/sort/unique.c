@@ -22,14 +22,17 @@ static wk_status rows_kernel(const wk_call *call) {
   const wk_tensor *x = call->args[0].tensor;
   int64_t count = x->shape[0], size = wk_dtype_size(x->dtype), *order = call->out[0]->data;
   wk_item *items = call->scratch, *spare = items + count;
-  for (int64_t i = 0; i < count; i++) items[i].index = i;
-  for (int64_t column = x->shape[1] - 1; column >= 0; column--) {
+  for (wk_range s = {0}; wk_next_slice(&s, count);)
+    for (int64_t i = s.begin; i < s.end; i++) items[i].index = i;
+  for (int64_t column = x->shape[1] - 1; column >= 0 && !wk_should_stop(); column--) {
     const char *top = (const char *)x->data + column * x->stride[1] * size;
-    wk_load_items(&(wk_line){top, x->dtype, count, .step = x->stride[0] * size}, spare);
-    for (int64_t i = 0; i < count; i++) items[i].key = spare[items[i].index].key;
+    if (!wk_load_items(&(wk_line){top, x->dtype, count, .step = x->stride[0] * size}, spare)) break;
+    for (wk_range s = {0}; wk_next_slice(&s, count);)
+      for (int64_t i = s.begin; i < s.end; i++) items[i].key = spare[items[i].index].key;
     wk_order_items(items, spare, count, (wk_range){0, count});
   }
-  for (int64_t i = 0; i < count; i++) order[i] = items[i].index + 1;
+  for (wk_range s = {0}; wk_next_slice(&s, count);)
+    for (int64_t i = s.begin; i < s.end; i++) order[i] = items[i].index + 1;
   return WK_OK;
 }
 

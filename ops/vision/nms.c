@@ -55,7 +55,8 @@ static void suppress_list(const contest *c, int64_t list, box *kept) {
   int64_t most = wk_given(a->limit) ? a->limit.integer : c->count;
   double threshold = a->iou_threshold.real;
   bool is_single = boxes->dtype == WK_FLOAT32;
-  for (int64_t rank = 0; rank < c->count && count < most; rank++) {
+  for (int64_t rank = 0, unpolled = 0; rank < c->count && count < most; rank++) {
+    if (wk_stops_after(&unpolled, count)) return;
     if (order[rank] == 0) continue;
     box next = read_box(boxes, first + order[rank] - 1);
     next.group = groups ? groups[order[rank] - 1] : 0;
@@ -71,7 +72,7 @@ static void suppress_list(const contest *c, int64_t list, box *kept) {
 static void suppress_part(void *job, int part, int parts) {
   const contest *c = job;
   wk_range lists = wk_share(c->lists, part, parts);
-  for (int64_t list = lists.begin; list < lists.end; list++)
+  for (int64_t list = lists.begin; list < lists.end && !wk_should_stop(); list++)
     suppress_list(c, list, c->kept + part * c->count);
 }
 

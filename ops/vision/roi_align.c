@@ -109,7 +109,8 @@ static void visit_bin(const regions *r, const run runs[2], double samples, char 
   int64_t pixel_bytes = shape[3] * wk_dtype_size(r->dtype), seen = 0;
   double share = r->action == PEAK ? 1 : 1 / samples;
   if (r->action == PEAK) fill(r, cell, -INFINITY, n);
-  for (int64_t i = 0; i < runs[0].count; i++) {
+  for (int64_t i = 0, unpolled = 0; i < runs[0].count; i++) {
+    if (wk_stops_after(&unpolled, runs[1].count)) return;
     pair y, x;
     if (!pair_at(runs[0], i, shape[1], &y)) continue;
     for (int64_t j = 0; j < runs[1].count; j++) {
@@ -140,6 +141,7 @@ static void visit_channels(void *job, int part, int parts) {
     char *image = (char *)r->images->data + ((int64_t)box_item(r, box, 0) - 1) * image_bytes +
                   channels.begin * size;
     for (int64_t bin = 0; bin < shape[1] * shape[2]; bin++, cell += shape[3] * size) {
+      if (wk_should_stop()) return;
       if (isfinite(y.start + y.bin + x.start + x.bin))
         visit_bin(r, (run[]){run_of(y, bin / shape[2]), run_of(x, bin % shape[2])},
                   y.samples * x.samples, image, cell, n);

@@ -66,5 +66,6 @@ void wk_warp(const wk_tensor *images, const wk_tensor *grid, const wk_tensor *ou
              int threads) {
   int64_t points = out->shape[2] * out->shape[3];
   warp w = {images, grid, out, how, points, (points + BLOCK - 1) / BLOCK};
-  wk_parallel(wk_parts(threads, out->numel, GRAIN), warp_part, &w);
+  wk_parallel_in_slices(wk_parts(threads, out->numel, GRAIN), out->shape[0] * w.blocks, out->numel,
+                        warp_part, &w);
 }

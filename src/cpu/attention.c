@@ -76,7 +76,7 @@ static void attention_part(void *argument, int part, int parts) {
   int64_t keys = key_count(scores), queries = scores->shape[scores->ndim - 2];
   int64_t item = wk_dtype_size(scores->dtype);
   wk_range rows = wk_share(scores->numel / keys, part, parts);
-  for (int64_t row = rows.begin; row < rows.end; row++) {
+  for (int64_t row = rows.begin, unpolled = 0; row < rows.end; row++) {
     char *out = (char *)attention->weights->data + row * keys * item;
     wk_softmax line = {.dtype = scores->dtype,
                        .outer = 1,
@@ -92,6 +92,7 @@ static void attention_part(void *argument, int part, int parts) {
     int64_t done = is_all_masked(&line) ? 0 : line.size;
     if (done > 0) loop(&line, (wk_range){0, 1});
     memset(out + done * item, 0, (keys - done) * item);
+    if (wk_stops_after(&unpolled, keys)) return;
   }
 }
 

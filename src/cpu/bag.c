@@ -8,7 +8,7 @@ enum { TILE = 512, GRAIN = 1 << 16 };
 
 /* Some columns of one bag's result. */
 typedef struct tile {
-  int64_t column, width;
+  int64_t column, width, unpolled;
   int64_t *winners;
   double totals[TILE];
 } tile;
@@ -31,7 +31,8 @@ static void take_row(const wk_bag_job *job, const wk_bag_kernels *loops, int64_t
     loops->add_f64(t->totals, staged, scale, t->width);
 }
 
-static void pool_tile(const wk_bag_job *job, int64_t bag, tile *t) {
+/* Gives false if the kernel should stop. */
+static bool pool_tile(const wk_bag_job *job, int64_t bag, tile *t) {
   const wk_bag_kernels *loops = wk_cpu_kernels()->bag;
   int64_t first = bag * job->table->shape[1] + t->column, taken = 0;
   t->winners = job->mode == WK_BAG_MAX ? job->winners + first : NULL;
@@ -41,12 +42,14 @@ static void pool_tile(const wk_bag_job *job, int64_t bag, tile *t) {
     if (job->bags.ids[i] == job->bags.padding) continue;
     take_row(job, loops, i, t);
     taken++;
+    if (wk_stops_after(&t->unpolled, t->width)) return false;
   }
   if (job->mode == WK_BAG_MEAN && taken > 1)
     for (int64_t i = 0; i < t->width; i++) t->totals[i] /= (double)taken;
   int size = wk_dtype_size(job->table->dtype);
   wk_convert((char *)job->values + first * size, job->table->dtype, size, t->totals, WK_FLOAT64,
              sizeof *t->totals, t->width);
+  return true;
 }
 
 static void pool_part(void *argument, int part, int parts) {
@@ -54,10 +57,11 @@ static void pool_part(void *argument, int part, int parts) {
   int64_t columns = job->table->shape[1];
   wk_range share = wk_share(job->bags.count, part, parts);
   tile t;
+  t.unpolled = 0;
   for (int64_t bag = share.begin; bag < share.end; bag++) {
     for (t.column = 0; t.column < columns; t.column += TILE) {
       t.width = wk_min(TILE, columns - t.column);
-      pool_tile(job, bag, &t);
+      if (!pool_tile(job, bag, &t)) return;
     }
   }
 }

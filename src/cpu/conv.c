@@ -134,7 +134,7 @@ void wk_conv_run(const wk_conv_plan *plan, wk_conv_data data) {
     return;
   }
   if (plan->has_gaps) wk_conv_start_results(plan, &data);
-  for (int64_t i = 0; i < count_correlations(plan); i++) {
+  for (int64_t i = 0; i < count_correlations(plan) && (i == 0 || !wk_should_stop()); i++) {
     wk_correlation c = correlation_of(plan, i);
     if (plan->method == WINOGRAD)
       wk_conv_winograd_run(&c, &data);

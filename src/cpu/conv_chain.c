@@ -139,6 +139,7 @@ static void run_part(void *job, int part, int parts) {
     data.target += row * width * conv->target_pitch;
     if (data.residual) data.residual += row * width * conv->residual_pitch;
     make_rows(&p, last, (wk_range){top, top + count}, data);
+    if (wk_should_stop()) return;
   }
 }
 

@@ -157,7 +157,7 @@ void wk_conv_columns_run(const wk_conv_plan *plan, const wk_conv_data *data) {
   if (s.depth == 0 || s.pixels == 0 || prepare_products(plan, &s, products) != WK_OK) return;
   char *columns = data->scratch, *result = data->result;
   const char *weight = data->weight, *source = data->source, *gradient = data->target_grad;
-  for (int64_t unit = 0; unit < shape->batch * shape->groups; unit++) {
+  for (int64_t unit = 0, unpolled = 0; unit < shape->batch * shape->groups; unit++) {
     int64_t weight_at = unit % shape->groups * s.outputs * s.depth * s.item;
     for (int64_t first = 0; first < s.pixels; first += s.block) {
       wk_range pixels = {first, wk_min(first + s.block, s.pixels)};
@@ -174,6 +174,7 @@ void wk_conv_columns_run(const wk_conv_plan *plan, const wk_conv_data *data) {
       if (plan->pass != WK_CONV_INPUT_GRAD) move_columns(plan, &s, data, unit, pixels);
       wk_gemm_run(&products[pixels.end - first < s.block], &args, columns + s.columns_bytes);
       if (plan->pass == WK_CONV_INPUT_GRAD) move_columns(plan, &s, data, unit, pixels);
+      if (wk_stops_after(&unpolled, s.block * (s.depth + s.outputs))) return;
     }
   }
 }

@@ -198,7 +198,8 @@ static void correlate_panel(const layout *l, const band *b, const float *weights
   int64_t depth_block = wk_even_block(c->depth, DEPTH_BLOCK, 1);
   float *target = (float *)l->data->result + b->target_at;
   wk_gather_block block = {.columns = count, .a = b->source, .c = b->results};
-  for (int64_t first = 0; first < pixels; first += l->block) {
+  for (int64_t first = 0, unpolled = 0; first < pixels; first += l->block) {
+    if (first > 0 && wk_stops_after(&unpolled, l->block * c->depth)) return;
     block.rows = wk_min(l->block, pixels - first);
     block.row_at = table_at(l, l->pixels_at) + first;
     for (int64_t k = 0; k < c->depth; k += depth_block) {
@@ -236,7 +237,8 @@ static void sum_panel_gradient(const layout *l, const band *b, float *sums, int6
                            .c = sums,
                            .row_at = table_at(l, l->taps_at),
                            .accumulate = true};
-  for (int64_t first = 0; first < pixels; first += l->block) {
+  for (int64_t first = 0, unpolled = 0; first < pixels; first += l->block) {
+    if (first > 0 && wk_stops_after(&unpolled, l->block * c->depth)) return;
     block.depth = wk_min(l->block, pixels - first);
     block.depth_at = table_at(l, l->pixels_at) + first;
     int shrink = c->pools ? 4 : 1;
@@ -275,7 +277,9 @@ static void run_one_channel(const layout *l, const band *b, float *weights) {
       target[y * target_pitch + x * c->x.target_step] = b->results[y * pitch + x];
 }
 
-static void run_band(const layout *l, int64_t item, wk_range panels, float *weights, float *own) {
+/* Gives false if the kernel should stop. */
+static bool run_band(const layout *l, int64_t item, wk_range panels, float *weights, float *own,
+                     int64_t *unpolled) {
   const wk_correlation *c = l->c;
   int64_t image = item / l->bands / c->z.results, slice = item / l->bands % c->z.results;
   int64_t first_row = item % l->bands * l->band_rows;
@@ -287,6 +291,7 @@ static void run_band(const layout *l, int64_t item, wk_range panels, float *weig
   band b = {own + l->band_at, own + l->results_at, wk_min(l->band_rows, c->y.results - first_row),
             0, NULL};
   int64_t panel = panels.begin, panel_floats = wk_conv_panel_floats(c, l->width);
+  int64_t work = b.rows * c->x.results * c->depth;
   for (int64_t group = panel / l->panels; panel < panels.end; group++) {
     int64_t unit = image * c->groups + group;
     copy_band(l, &under, (const float *)l->data->source + unit * source_floats, own + l->band_at);
@@ -304,8 +309,10 @@ static void run_band(const layout *l, int64_t item, wk_range panels, float *weig
         sum_panel_gradient(l, &b, packed, count);
       else
         correlate_panel(l, &b, packed, count);
+      if (wk_stops_after(unpolled, work)) return false;
     }
   }
+  return true;
 }
 
 static void run_part(void *job, int part, int parts) {
@@ -323,8 +330,8 @@ static void run_part(void *job, int part, int parts) {
            (panels.end - panels.begin) * floats * sizeof(float));
     for (int64_t i = 0; i < l->plane; i++) own[l->band_at + c->planes * l->plane + i] = 1;
   }
-  for (int64_t item = items.begin; item < items.end; item++)
-    run_band(l, item, panels, weights, own);
+  for (int64_t item = items.begin, unpolled = 0; item < items.end; item++)
+    if (!run_band(l, item, panels, weights, own, &unpolled)) return;
 }
 
 static void pack_part(void *job, int part, int parts) {
@@ -341,7 +348,8 @@ void wk_conv_direct_run(const wk_correlation *c, const wk_conv_data *data) {
   l.data = data;
   fill_tables(&l);
   if (c->pass != WK_CONV_WEIGHT_GRAD)
-    wk_parallel(wk_parts(c->threads, l.weights_floats, PACK_GRAIN), pack_part, &l);
+    wk_parallel_in_slices(wk_parts(c->threads, l.weights_floats, PACK_GRAIN), c->groups * l.panels,
+                          l.weights_floats, pack_part, &l);
   wk_parallel(l.item_cuts * l.panel_cuts, run_part, &l);
   if (c->pass == WK_CONV_WEIGHT_GRAD)
     wk_conv_unpack_gradients(c, data, l.width, data->scratch, l.item_cuts, l.weights_floats);

@@ -17,8 +17,9 @@ static void run_part(void *argument, int part, int parts) {
                           .kernel_rows = y->kernel,
                           .row_step = y->dilation < y->input ? y->dilation * conv->source.row : 0,
                           .pixel_step = conv->source.pixel};
+  int64_t work = shape->x.output * row.channels * y->kernel;
   wk_range rows = wk_share(shape->batch * y->output, part, parts);
-  for (int64_t i = rows.begin; i < rows.end; i++) {
+  for (int64_t i = rows.begin, unpolled = 0; i < rows.end; i++) {
     int64_t top = i % y->output * y->stride - y->padding;
     int64_t above = wk_count_below(top, y->dilation, y->kernel, 0);
     row.rows = wk_count_below(top, y->dilation, y->kernel, y->input) - above;
@@ -28,6 +29,7 @@ static void run_part(void *argument, int part, int parts) {
     row.results = wk_results_at(conv, job->data, i * shape->x.output, 0);
     conv->cpu->conv->depthwise_row(&row);
     wk_activate_pixels(conv, row.results.target, shape->x.output, row.channels);
+    if (wk_stops_after(&unpolled, work)) return;
   }
 }
 

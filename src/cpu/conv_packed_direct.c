@@ -121,6 +121,7 @@ static void run_block(const layout *l, wk_range pixels, wk_range panels, const f
                               .streams = l->streams};
   int64_t group_width = wk_round_up(l->targets, conv->cpu->conv->lanes), channels = 0;
   for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+    if (l->streams && wk_should_stop()) return;
     int64_t group = panel / l->panels, first = panel % l->panels * l->width;
     product.channels = wk_min(l->width, l->targets - first);
     product.begin = group * l->run;
@@ -142,8 +143,10 @@ static void run_part(void *job, int part, int parts) {
   wk_range panels = wk_share(shape->groups * l->panels, part % l->cuts.panels, l->cuts.panels);
   void *table = (float *)l->data->scratch + l->tables_at + part * l->table_floats;
   int64_t step = wk_even_block(share.end - share.begin, l->block, WK_TILE_PIXELS);
-  for (int64_t first = share.begin; first < share.end; first += step)
+  for (int64_t first = share.begin; first < share.end; first += step) {
+    if (first > share.begin && wk_should_stop()) return;
     run_block(l, (wk_range){first, wk_min(first + step, share.end)}, panels, table);
+  }
 }
 
 static int64_t scratch_floats(const wk_packed_conv *conv) {

@@ -104,6 +104,7 @@ static void pack_part(void *data, int part, int parts) {
 
 void wk_pack_filters(const wk_filter_shape *shape, const wk_cpu *cpu, const float *weight,
                      float *packed, int threads) {
-  wk_parallel(wk_parts(threads, wk_packed_filter_floats(shape, cpu), GRAIN), pack_part,
-              &(pack_job){shape, cpu, weight, packed});
+  int64_t floats = wk_packed_filter_floats(shape, cpu);
+  wk_parallel_in_slices(wk_parts(threads, floats, GRAIN), floats, floats, pack_part,
+                        &(pack_job){shape, cpu, weight, packed});
 }

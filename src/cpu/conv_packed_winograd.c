@@ -128,6 +128,7 @@ static void run_block(const layout *l, wk_range tiles, wk_range panels, float *o
       .results = {.target_pitch = l->width, .low = -INFINITY, .high = INFINITY}};
   for (int64_t i = 0; i < product.pixels; i++) table[i] = own + i * l->source_pitch;
   for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+    if (panel > panels.begin && wk_should_stop()) return;
     int64_t group = panel / l->panels, first = panel % l->panels * l->width;
     int64_t channel = group * l->targets + first;
     if (panel == panels.begin || first == 0) take_to_points(l, tiles, group, own);
@@ -152,8 +153,10 @@ static void run_part(void *job, int part, int parts) {
       wk_share(l->conv->shape.groups * l->panels, part % l->cuts.panels, l->cuts.panels);
   float *own = (float *)l->data->scratch + l->parts_at + part * l->part_floats;
   int64_t step = wk_even_block(share.end - share.begin, l->block, WK_TILE_PIXELS);
-  for (int64_t first = share.begin; first < share.end; first += step)
+  for (int64_t first = share.begin; first < share.end; first += step) {
+    if (first > share.begin && wk_should_stop()) return;
     run_block(l, (wk_range){first, wk_min(first + step, share.end)}, panels, own);
+  }
 }
 
 static int64_t scratch_floats(const wk_packed_conv *conv) {

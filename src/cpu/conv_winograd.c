@@ -217,7 +217,7 @@ static void multiply_points(const layout *l, int64_t tiles, float *own) {
                          .b_next = c->sources * l->panel,
                          .c_row = l->target.pitch,
                          .alpha = 1};
-  for (int point = 0; point < l->points; point++) {
+  for (int point = 0; point < l->points && !wk_stops_amid(c->sources * c->targets); point++) {
     block.a = own + l->source.points_at + point * l->source.point_stride;
     block.b = (float *)l->data->scratch + l->weights_at + point * l->weight_stride;
     block.c = own + l->target.points_at + point * l->target.point_stride;
@@ -238,7 +238,7 @@ static void sum_point_gradients(const layout *l, int64_t tiles, bool first, floa
                          .c_row = c->targets,
                          .alpha = 1,
                          .beta = first ? 0 : 1};
-  for (int point = 0; point < l->points; point++) {
+  for (int point = 0; point < l->points && !wk_stops_amid(c->sources * c->targets); point++) {
     block.a = own + l->source.points_at + point * l->source.point_stride;
     block.b = own + l->target.points_at + point * l->target.point_stride;
     block.c = sums + point * l->weight_stride;
@@ -268,6 +268,7 @@ static void run_part(void *job, int part, int parts) {
   int64_t blocks = wk_ceil_div(share.end - share.begin, l->block_strips);
   int64_t step = wk_ceil_div(share.end - share.begin, blocks);
   for (int64_t strip = share.begin; strip < share.end; strip += step) {
+    if (strip > share.begin && wk_should_stop()) return;
     wk_range strips = {strip, wk_min(strip + step, share.end)};
     int64_t tiles = (strips.end - strip) * l->across;
     transform(l, &l->source, strips, l->data->source, NULL, own);

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/threads.h"
+
 enum { LARGEST_RADIX = 31, FINE_ROOTS = 32 };
 
 static inline wk_complex times_i(wk_complex z) { return (wk_complex){-z[1], z[0]}; }
@@ -20,9 +22,11 @@ static wk_complex root(int64_t j, int64_t n) {
 
 /* Most are the product of two, which is far cheaper than a sine and within an ulp or two. */
 static void fill_roots(wk_complex *roots, int64_t count, int64_t n) {
-  for (int64_t j = 0; j < count; j++) {
-    int64_t fine = j % FINE_ROOTS;
-    roots[j] = j == fine || fine == 0 ? root(j, n) : times(roots[j - fine], roots[fine]);
+  for (wk_range s = {0}; wk_next_slice(&s, count);) {
+    for (int64_t j = s.begin; j < s.end; j++) {
+      int64_t fine = j % FINE_ROOTS;
+      roots[j] = j == fine || fine == 0 ? root(j, n) : times(roots[j - fine], roots[fine]);
+    }
   }
 }
 
@@ -66,17 +70,19 @@ static inline __attribute__((always_inline)) void odd_butterfly(int radix, const
   }
 }
 
-/* Splits each of `count` interleaved transforms into `radix` shorter ones. */
+/* Splits the first `some` of `count` interleaved transforms into `radix` shorter ones, at some
+ * `places`. */
 static inline __attribute__((always_inline)) void pass(int radix, const wk_fft *fft, int64_t count,
+                                                       wk_range places, int64_t some,
                                                        const wk_complex *restrict from,
                                                        wk_complex *restrict to) {
-  int64_t step = fft->padded / radix, rest = step / count;
+  int64_t step = fft->padded / radix;
   wk_complex units[LARGEST_RADIX], twiddles[LARGEST_RADIX], y[LARGEST_RADIX];
   for (int k = 0; k < radix; k++) units[k] = fft->roots[k * step];
-  for (int64_t p = 0; p < rest; p++) {
+  for (int64_t p = places.begin; p < places.end; p++) {
 #pragma GCC unroll 4
     for (int k = 1; k < radix; k++) twiddles[k] = fft->roots[p * k * count];
-    for (int64_t q = 0; q < count; q++) {
+    for (int64_t q = 0; q < some; q++) {
       const wk_complex *x = from + p * count + q;
       if (radix == 2) {
         y[0] = x[0] + x[step], y[1] = x[0] - x[step];
@@ -95,17 +101,40 @@ static inline __attribute__((always_inline)) void pass(int radix, const wk_fft *
   }
 }
 
+static __attribute__((noinline)) void run_pass(int radix, const wk_fft *fft, int64_t count,
+                                               wk_range places, int64_t some,
+                                               const wk_complex *from, wk_complex *to) {
+  switch (radix) {
+  case 2: pass(2, fft, count, places, some, from, to); break;
+  case 3: pass(3, fft, count, places, some, from, to); break;
+  case 4: pass(4, fft, count, places, some, from, to); break;
+  case 5: pass(5, fft, count, places, some, from, to); break;
+  default: pass(radix | 1, fft, count, places, some, from, to);
+  }
+}
+
+/* Gives false if the kernel should stop. */
+static bool run_long_pass(int radix, const wk_fft *fft, int64_t count, const wk_complex *from,
+                          wk_complex *to) {
+  int64_t rest = fft->padded / radix / count, together = wk_ceil_div(WK_WORK_PER_POLL, count);
+  for (int64_t p = 0; p < rest; p += together) {
+    for (wk_range some = {0}; wk_next_slice(&some, count);)
+      run_pass(radix, fft, count, (wk_range){p, wk_min(p + together, rest)}, some.end - some.begin,
+               from + some.begin, to + some.begin);
+    if (wk_should_stop()) return false;
+  }
+  return true;
+}
+
 static void run_passes(const wk_fft *fft, wk_complex *buffer) {
   wk_complex *from = buffer, *to = buffer + fft->padded;
   for (int64_t count = 1; count < fft->padded;) {
-    int radix = radix_of(fft->padded / count);
-    switch (radix) {
-    case 2: pass(2, fft, count, from, to); break;
-    case 3: pass(3, fft, count, from, to); break;
-    case 4: pass(4, fft, count, from, to); break;
-    case 5: pass(5, fft, count, from, to); break;
-    default: pass(radix | 1, fft, count, from, to);
-    }
+    int64_t length = fft->padded / count;
+    int radix = radix_of(length);
+    if (fft->padded < WK_WORK_PER_SLICE)
+      run_pass(radix, fft, count, (wk_range){0, length / radix}, count, from, to);
+    else if (!run_long_pass(radix, fft, count, from, to))
+      return;
     wk_complex *made = to;
     to = from, from = made, count *= radix;
   }
@@ -135,16 +164,17 @@ void wk_fft_make_tables(wk_fft *fft, wk_complex *tables, wk_complex *buffer) {
   fft->turns = fft->roots + padded;
   fill_roots(fft->roots, padded, padded);
   fill_roots(fft->turns, turn_count(fft), fft->n);
-  if (padded == length) return;
+  if (padded == length || wk_should_stop()) return;
   fft->chirp = fft->turns + turn_count(fft);
   fft->filter = fft->chirp + length;
   memset(buffer, 0, padded * sizeof *buffer);
   for (int64_t j = 0, square = 0; j < length; square = (square + 2 * j + 1) % (2 * length), j++) {
+    if (j % WK_WORK_PER_POLL == 0 && wk_should_stop()) return;
     fft->chirp[j] = root(square, 2 * length);
     buffer[j] = buffer[j > 0 ? padded - j : 0] = wk_conjugate(fft->chirp[j]) / (double)padded;
   }
   run_passes(fft, buffer);
-  memcpy(fft->filter, buffer, padded * sizeof *buffer);
+  if (!wk_should_stop()) memcpy(fft->filter, buffer, padded * sizeof *buffer);
 }
 
 void wk_fft_forward(const wk_fft *fft, wk_complex *buffer) {
@@ -153,7 +183,9 @@ void wk_fft_forward(const wk_fft *fft, wk_complex *buffer) {
   for (int64_t j = 0; j < length; j++) buffer[j] = times(buffer[j], fft->chirp[j]);
   memset(buffer + length, 0, (padded - length) * sizeof *buffer);
   run_passes(fft, buffer);
-  for (int64_t j = 0; j < padded; j++) buffer[j] = wk_conjugate(times(buffer[j], fft->filter[j]));
+  for (wk_range s = {0}; wk_next_slice(&s, padded);)
+    for (int64_t j = s.begin; j < s.end; j++)
+      buffer[j] = wk_conjugate(times(buffer[j], fft->filter[j]));
   run_passes(fft, buffer);
   for (int64_t j = 0; j < length; j++) buffer[j] = times(wk_conjugate(buffer[j]), fft->chirp[j]);
 }

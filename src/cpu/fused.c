@@ -218,11 +218,12 @@ typedef struct fused_job {
 static void run_share(void *argument, int part, int parts) {
   const fused_job *job = argument;
   wk_range share = wk_share(job->plan->loop.total, part, parts);
-  wk_fused_run_part(job->plan, job->data, share.begin, share.end - share.begin, 1, 0);
+  for (wk_range slice = {.end = share.begin}; wk_next_slice(&slice, share.end);)
+    wk_fused_run_part(job->plan, job->data, slice.begin, slice.end - slice.begin, 1, 0);
 }
 
 void wk_fused_run(const wk_fused_plan *plan, void *const *data) {
-  if (plan->parts == 1)
+  if (plan->parts == 1 && plan->loop.total < WK_WORK_PER_SLICE)
     wk_fused_run_part(plan, data, 0, plan->loop.total, 1, 0);
   else
     wk_parallel(plan->parts, run_share, &(fused_job){plan, data});

@@ -8,6 +8,7 @@
 #include "cpu/gemm_kernels.h"
 #include "cpu/gemm_methods.h"
 #include "cpu/openblas.h"
+#include "tensor/sizes.h"
 
 enum {
   GRAIN = 1 << 19,  /* multiplications that are worth a thread */
@@ -127,12 +128,14 @@ wk_status wk_gemm_prepare(wk_gemm_plan *plan, const wk_gemm_shape *given, wk_gem
 static void multiply_integers(const wk_gemm_shape *shape, const wk_gemm_args *args, int64_t m,
                               int64_t n) {
   const uint64_t *a = args->a, *b = args->b, *bias = args->bias;
+  int64_t unpolled = 0;
   for (int64_t i = 0; i < m; i++) {
     uint64_t *c = (uint64_t *)args->c + i * shape->c_row;
     for (int64_t j = 0; j < n; j++) c[j] = (args->beta != 0 ? c[j] : 0) + (bias ? bias[j] : 0);
     for (int64_t p = 0; p < shape->k; p++) {
       uint64_t factor = a[i * shape->a.row + p * shape->a.column];
       for (int64_t j = 0; j < n; j++) c[j] += factor * b[p * shape->b.row + j * shape->b.column];
+      if (wk_stops_after(&unpolled, n)) return;
     }
   }
 }
@@ -146,7 +149,7 @@ static void run_piece(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_
   } else if (wk_gemm_float_run(plan, args, m, n, scratch)) {
     return;
   }
-  if (args->finish) args->finish(args->finish_data, args->c, m, n);
+  if (args->finish && !wk_stops_amid(m * n)) args->finish(args->finish_data, args->c, m, n);
 }
 
 typedef struct {
@@ -169,6 +172,7 @@ static void run_part(void *data, int part, int parts) {
     columns = column_share(shape->n, part % plan->column_cuts, plan->column_cuts);
     if (rows.begin >= rows.end || columns.begin >= columns.end) return;
   }
+  int64_t unpolled = 0, work = wk_size_mul(shape->m * shape->n, shape->k + 1);
   for (int64_t product = products.begin; product < products.end; product++) {
     int64_t a = rows.begin * shape->a.row, b = columns.begin * shape->b.column;
     int64_t c = rows.begin * shape->c_row + columns.begin, rest = product;
@@ -186,6 +190,7 @@ static void run_part(void *data, int part, int parts) {
     args.c = (char *)args.c + c * item;
     if (args.bias && !plan->flipped) args.bias = (const char *)args.bias + columns.begin * item;
     run_piece(plan, &args, rows.end - rows.begin, columns.end - columns.begin, scratch);
+    if (wk_stops_after(&unpolled, work)) return;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/heap.h"
+#include "base/threads.h"
 #include "cpu/gemm_methods.h"
 #include "cpu/openblas.h"
 
@@ -10,7 +11,15 @@ enum {
   COPIED_BLOCK = 256,
   LARGEST_BLOCK = 1 << 30,
   MOST_CALLERS = 32, /* OpenBLAS has a fixed number of work buffers */
+
+  /* Multiples of its tiles, and of its blocks of depth on x86-64, so that cuts change no sum. */
+  SIDE_UNIT = 96,
+  DEPTH_UNIT = 768,
 };
+
+/* The multiplications above which a call is cut. A cut in depth is free, but one in the rows or
+ * columns has an operand packed twice, which only a long call hides. */
+static const double DEEP_CALL = 0x1p30, WIDE_CALL = 0x1p34;
 
 typedef struct {
   const void *data;
@@ -73,7 +82,7 @@ static void start_output(const wk_gemm_shape *shape, const wk_gemm_args *args, i
                          int64_t n) {
   double beta = args->beta;
   if (beta == 1 && !args->bias) return;
-  for (int64_t i = 0; i < m; i++) {
+  for (int64_t i = 0, unpolled = 0; i < m && !wk_stops_after(&unpolled, n); i++) {
     if (shape->dtype == WK_FLOAT32) {
       float *c = (float *)args->c + i * shape->c_row;
       const float *bias = args->bias;
@@ -121,6 +130,40 @@ static void add_product(const wk_gemm_plan *plan, blasint m, blasint n, blasint 
   }
 }
 
+static operand moved(operand matrix, int64_t item, int64_t down, int64_t across) {
+  int64_t step = matrix.transposed ? across * matrix.lead + down : down * matrix.lead + across;
+  matrix.data = (const char *)matrix.data + step * item;
+  return matrix;
+}
+
+static bool may_cut_depth(int64_t k) {
+#ifdef __x86_64__
+  return k >= DEPTH_UNIT + DEPTH_UNIT / 2;
+#else
+  return (void)k, false;
+#endif
+}
+
+/* Halves a long product, since no call can be stopped. */
+static void add_in_halves(const wk_gemm_plan *plan, blasint m, blasint n, blasint k, double alpha,
+                          operand a, operand b, char *c) {
+  bool can_cut = m > 1 && n > 1 && (may_cut_depth(k) || wk_max(m, n) >= 4 * SIDE_UNIT);
+  if (!can_cut || (double)m * n * k <= (may_cut_depth(k) ? DEEP_CALL : WIDE_CALL)) {
+    add_product(plan, m, n, k, alpha, a, b, c);
+    return;
+  }
+  int64_t item = wk_gemm_item_size(plan->shape.dtype);
+  blasint down = 0, across = 0, deep = 0;
+  if (may_cut_depth(k))
+    deep = (blasint)wk_max(k / 2 / DEPTH_UNIT, 1) * DEPTH_UNIT;
+  else
+    *(m > n ? &down : &across) = (blasint)wk_round_up(wk_max(m, n) / 2, SIDE_UNIT);
+  add_in_halves(plan, down ? down : m, across ? across : n, deep ? deep : k, alpha, a, b, c);
+  if (wk_should_stop()) return;
+  add_in_halves(plan, m - down, n - across, k - deep, alpha, moved(a, item, down, deep),
+                moved(b, item, deep, across), c + (down * plan->shape.c_row + across) * item);
+}
+
 void wk_gemm_blas_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_t m, int64_t n,
                       void *scratch) {
   const wk_gemm_shape *shape = &plan->shape;
@@ -136,8 +179,9 @@ void wk_gemm_blas_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64_
         int64_t rows = wk_min(plan->block_m, m - i);
         operand a = take_block(args->a, shape->a, item, i, p, rows, depth,
                                plan->copy_a ? (char *)scratch + plan->a_scratch_at : NULL);
-        add_product(plan, (blasint)rows, (blasint)columns, (blasint)depth, args->alpha, a, b,
-                    (char *)args->c + (i * shape->c_row + j) * item);
+        if (wk_stops_amid(m * n + shape->k)) return;
+        add_in_halves(plan, (blasint)rows, (blasint)columns, (blasint)depth, args->alpha, a, b,
+                      (char *)args->c + (i * shape->c_row + j) * item);
       }
     }
   }

@@ -1,5 +1,6 @@
 /* float32 products: blocks for the caches, around the loops of isa/gemm.c. */
 #include "base/heap.h"
+#include "base/threads.h"
 #include "cpu/gemm_kernels.h"
 #include "cpu/gemm_methods.h"
 
@@ -14,6 +15,7 @@ enum {
   STREAMED_WIDTH = 2048,
   STREAMED_LEAST = 128, /* a shorter run ends before its prefetches arrive */
   DOT_DEPTH = 2048,
+  LONGEST_RUN = 3072,    /* rows, or columns of dots, between chances to stop; whole tiles */
   FINISHED_ROWS = 24,    /* are handed on together */
   MANY_ROWS = 1024,      /* make packing B each time cost next to nothing */
   CACHED_B = 128 * 1024, /* a larger B comes from memory, as fast in any layout */
@@ -88,6 +90,11 @@ void wk_gemm_float_prepare(wk_gemm_plan *plan, int64_t m, int64_t n) {
   plan->part_bytes = (plan->a_scratch_at + a_floats) * (int64_t)sizeof(float);
 }
 
+/* The last run takes the remainder, since a very short one would be summed in another order. */
+static int64_t next_run(int64_t left, int64_t usual) {
+  return left > usual + usual / 2 ? usual : left;
+}
+
 /* `block` holds the operands as the caller laid them out. `last` is given if it ends the sums. */
 static void multiply_block(const wk_gemm_plan *plan, wk_gemm_block block, bool pack,
                            const wk_gemm_args *last, float *scratch) {
@@ -105,9 +112,10 @@ static void multiply_block(const wk_gemm_plan *plan, wk_gemm_block block, bool p
     block.a_row = copied_row_stride(plan->block_k);
     block.a_depth = 1;
   }
-  int64_t height = last && !copied ? FINISHED_ROWS : plan->block_m;
-  for (int64_t i = 0, m = block.rows; i < m; i += block.rows) {
-    block.rows = copied || m - i > height + height / 2 ? wk_min(height, m - i) : m - i;
+  int64_t height = last ? FINISHED_ROWS : LONGEST_RUN;
+  for (int64_t i = 0, m = block.rows, unpolled = 0; i < m; i += block.rows) {
+    if (i > 0 && wk_stops_after(&unpolled, block.rows * block.columns)) return;
+    block.rows = copied ? wk_min(plan->block_m, m - i) : next_run(m - i, height);
     block.a = copied ? copied : a + i * shape->a.row;
     block.c = c + i * block.c_row;
     if (copied)
@@ -117,6 +125,23 @@ static void multiply_block(const wk_gemm_plan *plan, wk_gemm_block block, bool p
     if (block.ahead)
       block.ahead += block.rows / kernels->tile_rows * block.ahead_step * block.depth;
     if (last) last->finish(last->finish_data, block.c, block.rows, block.columns);
+  }
+}
+
+static __attribute__((noinline)) void multiply_many_dots(const wk_gemm_block *whole,
+                                                         void (*dot)(const wk_gemm_block *)) {
+  wk_gemm_block block = *whole;
+  for (int64_t i = 0; i < whole->rows; i += block.rows) {
+    block.rows = next_run(whole->rows - i, LONGEST_RUN);
+    block.a = whole->a + i * whole->a_row;
+    for (int64_t j = 0; j < whole->columns; j += block.columns) {
+      if (wk_should_stop()) return;
+      block.columns = next_run(whole->columns - j, LONGEST_RUN);
+      block.b = whole->b + j * whole->b_next;
+      block.bias = whole->bias ? whole->bias + j : NULL;
+      block.c = whole->c + i * whole->c_row + j;
+      dot(&block);
+    }
   }
 }
 
@@ -141,7 +166,8 @@ static void multiply_stripe(const wk_gemm_plan *plan, const wk_gemm_args *args, 
                             int64_t n, int64_t j, int64_t columns, bool pack, float *scratch) {
   const wk_gemm_shape *shape = &plan->shape;
   bool dots = plan->method == WK_GEMM_DOTS || plan->method == WK_GEMM_STREAMED_DOTS;
-  for (int64_t p = 0; p < shape->k; p += plan->block_k) {
+  for (int64_t p = 0, unpolled = 0; p < shape->k; p += plan->block_k) {
+    if (p > 0 && wk_stops_after(&unpolled, m * columns + plan->block_k)) return;
     wk_gemm_block block = {
         .rows = m,
         .columns = columns,
@@ -163,11 +189,14 @@ static void multiply_stripe(const wk_gemm_plan *plan, const wk_gemm_args *args, 
     bool finishes = finishes_early(plan, args) && p + block.depth == shape->k;
     if (plan->method == WK_GEMM_STREAMED_ROWS)
       plan->kernels->stream_rows(&block);
+    else if (dots && m + columns > LONGEST_RUN)
+      multiply_many_dots(&block, plan->method == WK_GEMM_DOTS ? plan->kernels->dot
+                                                              : plan->kernels->stream_columns);
     else if (plan->method == WK_GEMM_STREAMED_DOTS)
       plan->kernels->stream_columns(&block);
     else if (dots)
       plan->kernels->dot(&block);
-    else if (pack || plan->copy_a || finishes)
+    else if (pack || plan->copy_a || finishes || m > LONGEST_RUN)
       multiply_block(plan, block, pack, finishes ? args : NULL, scratch);
     else
       plan->kernels->multiply(&block);
@@ -191,7 +220,7 @@ bool wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64
     return false;
   }
   if (plan->method == WK_GEMM_STREAMED_ROWS) {
-    for (int64_t j = 0; j < n; j += plan->block_n)
+    for (int64_t j = 0; j < n && (j == 0 || !wk_should_stop()); j += plan->block_n)
       multiply_stripe(plan, args, m, n, j, wk_min(plan->block_n, n - j), false, NULL);
   } else if (plan->method != WK_GEMM_PANELS) {
     multiply_stripe(plan, args, m, n, 0, n, false, NULL);
@@ -199,7 +228,7 @@ bool wk_gemm_float_run(const wk_gemm_plan *plan, const wk_gemm_args *args, int64
     int64_t panel = plan->kernels->panel;
     int64_t body =
         plan->copy_b || plan->shape.b_is_packed || (n & (panel / 2 - 1)) == 0 ? n : n & -panel;
-    for (int64_t j = 0; j < body; j += plan->block_n)
+    for (int64_t j = 0; j < body && (j == 0 || !wk_should_stop()); j += plan->block_n)
       multiply_stripe(plan, args, m, n, j, wk_min(plan->block_n, body - j), plan->copy_b, scratch);
     if (body < n) multiply_stripe(plan, args, m, n, body, n - body, true, scratch);
   }

@@ -127,11 +127,13 @@ static void visit_part(void *argument, int part, int parts) {
   wk_loop loop;
   wk_cursor at;
   wk_loop_init(&loop, OPERANDS, (const wk_layout *[]){mine, mine + 1, mine + 2, mine + 3});
-  wk_cursor_start(&at, &loop, data, 0, loop.total);
-  while (wk_cursor_next(&at)) {
-    if (any_run(j, &at)) continue;
-    j->failed = true;
-    return;
+  for (wk_range slice = {0}; wk_next_slice(&slice, loop.total);) {
+    wk_cursor_start(&at, &loop, data, slice.begin, slice.end);
+    while (wk_cursor_next(&at)) {
+      if (any_run(j, &at)) continue;
+      j->failed = true;
+      return;
+    }
   }
 }
 

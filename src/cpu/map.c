@@ -83,12 +83,13 @@ typedef struct map_job {
 
 static void map_part(void *argument, int part, int parts) {
   map_job *job = argument;
-  if (map_range(job->plan, job->data, wk_share(job->plan->loop.total, part, parts)))
-    job->fault = true;
+  wk_range share = wk_share(job->plan->loop.total, part, parts);
+  for (wk_range slice = {.end = share.begin}; wk_next_slice(&slice, share.end);)
+    if (map_range(job->plan, job->data, slice)) job->fault = true;
 }
 
 bool wk_map_run(const wk_map_plan *plan, void *const *data) {
-  if (plan->parts == 1) return map_range(plan, data, (wk_range){0, plan->loop.total});
+  if (plan->loop.total < GRAIN) return map_range(plan, data, (wk_range){0, plan->loop.total});
   map_job job = {plan, data, false};
   wk_parallel(plan->parts, map_part, &job);
   return job.fault;

@@ -66,6 +66,10 @@ void wk_norm_run(const wk_norm *norm, int threads, void *scratch) {
   const wk_norm_kernels *kernels = wk_cpu_kernels()->norm;
   norm_job job = {norm, norm->dtype == WK_FLOAT32 ? &kernels->f32 : &kernels->f64, scratch};
   int parts = parts_for(norm, threads);
-  wk_parallel(parts, has_rows(norm) ? rows_part : channels_part, &job);
+  if (has_rows(norm) && !norm->grad)
+    wk_parallel_in_slices(parts, row_count(norm), norm->outer * norm->channels * norm->inner,
+                          rows_part, &job);
+  else
+    wk_parallel(parts, has_rows(norm) ? rows_part : channels_part, &job);
   if (has_rows(norm) && norm->grad) store_sums(norm, scratch, parts);
 }

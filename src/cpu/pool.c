@@ -9,6 +9,11 @@
 
 enum { GRAIN = 1 << 15, RUN_LENGTH = 256, FEWEST_LANES = 3, LONGEST_FLOAT_SUM = 128 };
 
+enum {
+  QUICK_RUN = 1 << 13, /* taps in all */
+  SHORT_RUN = 16,      /* whole vectors, of windows so large that a usual run takes long */
+};
+
 typedef struct {
   const wk_pool_plan *plan;
   const void *input, *output_grad;
@@ -93,6 +98,11 @@ static bool suits_vectors(const wk_pool_shape *shape) {
          x->kernel <= 2 * x->input && (double)shape->y.input * (double)x->input + reach < 0x1p30;
 }
 
+static int64_t most_taps(wk_pool_kind kind, const wk_window *window) {
+  return is_adaptive(kind) ? window->input / wk_max(window->output, 1) + 1
+                           : wk_min(window->kernel, window->input);
+}
+
 wk_status wk_pool_prepare(wk_pool_plan *plan, const wk_pool_shape *shape, const wk_cpu *cpu,
                           int threads) {
   WK_REQUIRE(shape->dtype == WK_FLOAT32 || shape->dtype == WK_FLOAT64,
@@ -105,6 +115,7 @@ wk_status wk_pool_prepare(wk_pool_plan *plan, const wk_pool_shape *shape, const 
   plan->halves = plan->kernels && is_halving(&shape->y) && is_halving(&shape->x) &&
                  !plan->shape.divisor_override;
   if (shape->planes == 0) return WK_OK;
+  plan->taps = most_taps(shape->kind, &shape->y) * most_taps(shape->kind, &shape->x);
   int64_t area = wk_max(shape->y.input * shape->x.input, shape->y.output * shape->x.output);
   plan->parts =
       (int)wk_min(wk_parts(threads, shape->planes * area, GRAIN), area ? shape->planes : 0);
@@ -126,6 +137,25 @@ static void halve_planes(const pool_job *job, wk_range planes) {
     plan->kernels->halve_average_grad(output_grad + at, pairs, width, result + 4 * at);
 }
 
+static inline void pool_run(pool_job *job, wk_pool_run run, const extent *columns) {
+  const wk_pool_shape *shape = &job->plan->shape;
+  int64_t at = (run.plane * shape->y.output + run.row) * shape->x.output + run.first;
+  if (!(shape->dtype == WK_FLOAT32 ? pool_run_float : pool_run_double)(job, run, at, columns))
+    atomic_store(&job->bad_index, true);
+}
+
+/* Gives false if the kernel should stop. */
+static bool pool_slow_run(pool_job *job, wk_pool_run run, const extent *columns) {
+  int64_t most = run.count * job->plan->taps < WK_WORK_PER_SLICE ? run.count : SHORT_RUN;
+  for (int64_t left = run.count; left > 0; left -= most) {
+    if (wk_should_stop()) return false;
+    run.count = wk_min(left, most);
+    pool_run(job, run, columns);
+    run.first += run.count, columns += run.count;
+  }
+  return true;
+}
+
 /* The same run of every row of every plane. */
 static void pool_stripe(pool_job *job, wk_range planes, int64_t first, int64_t count) {
   const wk_pool_shape *shape = &job->plan->shape;
@@ -134,14 +164,17 @@ static void pool_stripe(pool_job *job, wk_range planes, int64_t first, int64_t c
   extent columns[RUN_LENGTH];
   for (int64_t o = 0; !is_max(shape->kind) && o < count; o++)
     columns[o] = extent_of(shape, &shape->x, first + o);
+  int64_t work = count * job->plan->taps, unpolled = 0;
   for (int64_t plane = planes.begin; plane < planes.end; plane++) {
     if (job->backward && first == 0 && bytes) memset((char *)job->result + plane * bytes, 0, bytes);
     for (int64_t row = 0; count > 0 && row < shape->y.output; row++) {
       wk_pool_run run = {plane, row, first, count};
-      int64_t at = (plane * shape->y.output + row) * shape->x.output + first;
-      if (!(single ? pool_run_float : pool_run_double)(job, run, at, columns))
-        atomic_store(&job->bad_index, true);
+      if (work < QUICK_RUN)
+        pool_run(job, run, columns);
+      else if (!pool_slow_run(job, run, columns))
+        return;
     }
+    if (wk_stops_after(&unpolled, wk_min(work, QUICK_RUN) * shape->y.output)) return;
   }
 }
 
@@ -155,7 +188,7 @@ static void pool_part(void *data, int part, int parts) {
   }
   /* An empty output still has a gradient to clear. */
   int64_t width = shape->y.output ? shape->x.output : 0;
-  for (int64_t first = 0; first == 0 || first < width; first += RUN_LENGTH)
+  for (int64_t first = 0; first == 0 || (first < width && !wk_should_stop()); first += RUN_LENGTH)
     pool_stripe(job, planes, first, wk_min(RUN_LENGTH, width - first));
 }
 
@@ -224,7 +257,7 @@ static void pool_pixel_rows(void *data, int part, int parts) {
                            .row_step = wk_min(shape->y.dilation, height) * width * p->input_pitch,
                            .column_step = wk_min(shape->x.dilation, width) * p->input_pitch};
   wk_range share = wk_share(shape->planes / p->channels * shape->y.output, part, parts);
-  for (int64_t row = share.begin; row < share.end; row++) {
+  for (int64_t row = share.begin, unpolled = 0; row < share.end; row++) {
     extent rows = taps_or_extent(shape, &shape->y, row % shape->y.output);
     int64_t top = (row / shape->y.output * height + rows.first) * width;
     for (int64_t x = 0; x < shape->x.output; x++) {
@@ -237,6 +270,7 @@ static void pool_pixel_rows(void *data, int part, int parts) {
         job->kernels->max_pixels(&window, output);
       else
         job->kernels->average_pixels(&window, divisor_of(shape, rows, columns), output);
+      if (wk_stops_after(&unpolled, window.rows * window.columns)) return;
     }
   }
 }

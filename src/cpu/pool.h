@@ -34,6 +34,7 @@ typedef struct wk_pool_plan {
   const struct wk_pool_kernels *kernels; /* NULL where plain loops do the work */
   bool halves;                           /* 2 by 2 windows that tile the input */
   int parts;
+  int64_t taps; /* about the most in a window */
 } wk_pool_plan;
 
 wk_status wk_pool_prepare(wk_pool_plan *plan, const wk_pool_shape *shape, const wk_cpu *cpu,

@@ -59,7 +59,7 @@ static void fill_part(void *job, int part, int parts) {
 
 static void fill(sampler self) {
   int parts = wk_parts(self.draw.threads, self.draw.out->numel / CHUNK, CHUNKS_PER_PART);
-  wk_parallel(parts, fill_part, &self);
+  wk_parallel_in_slices(parts, INT64_MAX, self.draw.out->numel, fill_part, &self);
 }
 
 static wk_dtype float_type(wk_draw draw) {
@@ -149,6 +149,7 @@ void wk_draw_permutation(wk_draw draw) {
   chunk c;
   for (int64_t i = 0; i < draw.out->numel; i++) {
     if (i % CHUNK == 0) load_chunk(&c, &draw, i, WK_BLOCK_WORDS);
+    if (i % WK_WORK_PER_POLL == WK_WORK_PER_POLL - 1 && wk_should_stop()) return;
     int64_t other = integer_below(&c, i % CHUNK, i + 1);
     if (other != i) order[i] = order[other];
     order[other] = i + 1;

@@ -8,8 +8,9 @@
 #include "cpu/random.h"
 #include "cpu/random_kernels.h"
 #include "tensor/convert.h"
+#include "tensor/sizes.h"
 
-enum { RUNS_PER_PART = 128, TRY_SHIFT = 48 };
+enum { RUNS_PER_PART = 128, TRY_SHIFT = 48, VALUE_COST = 8 };
 
 typedef struct law {
   wk_draw draw;
@@ -49,7 +50,8 @@ static void fill_part(void *job, int part, int parts) {
 
 static void fill(law self) {
   int64_t runs = self.draw.out->numel / WK_GROUP_BLOCKS;
-  wk_parallel(wk_parts(self.draw.threads, runs, RUNS_PER_PART), fill_part, &self);
+  wk_parallel_in_slices(wk_parts(self.draw.threads, runs, RUNS_PER_PART), runs,
+                        wk_size_mul(self.draw.out->numel, VALUE_COST), fill_part, &self);
 }
 
 /* ---- The truncated normal law (Robert, "Simulation of truncated normal variables") ---- */

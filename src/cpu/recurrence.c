@@ -39,6 +39,7 @@ static void multiply_stripe(const wk_gemm_block *whole, int64_t first) {
   block.columns = wk_min(STRIPE, whole->columns - first);
   block.c += first;
   for (int64_t at = 0; at < whole->depth; at += DEPTH) {
+    if (whole->rows >= ROWS_THAT_REPAY && wk_should_stop()) return;
     block.depth = wk_min(DEPTH, whole->depth - at);
     block.a = whole->a + at;
     block.b = whole->b + first * whole->depth + at * whole->b_depth;
@@ -147,7 +148,7 @@ static void run_gates(step *at, wk_gate_loop *f32, wk_gate_loop *f64) {
 
 void wk_recurrence_forward(const wk_recurrence *r, const wk_recurrence_data *data, void *scratch) {
   const wk_gate_kernels *loops = wk_cpu_kernels()->gates;
-  for (int64_t turn = 0; turn < r->steps; turn++) {
+  for (int64_t turn = 0, unpolled = 0; turn < r->steps; turn++) {
     step at = step_at(r, data, turn);
     wk_gemm_args args = {.a = after(r, at.data.states, r->reverse ? 1 : -1),
                          .b = r->is_packed ? data->panels : data->weight,
@@ -156,6 +157,7 @@ void wk_recurrence_forward(const wk_recurrence *r, const wk_recurrence_data *dat
                          .alpha = 1};
     multiply(r, &args, turn, scratch);
     run_gates(&at, loops->forward_f32, loops->forward_f64);
+    if (wk_stops_after(&unpolled, r->batch * r->hidden * r->hidden)) return;
   }
 }
 
@@ -168,7 +170,7 @@ void wk_recurrence_backward(const wk_recurrence *r, const wk_recurrence_data *da
   if (r->is_packed)
     wk_cpu_kernels()->gemm->pack(scratch, data->weight, r->hidden, 1, r->product.shape.k,
                                  r->hidden);
-  for (int64_t turn = r->steps - 1; turn >= 0; turn--) {
+  for (int64_t turn = r->steps - 1, unpolled = 0; turn >= 0; turn--) {
     step at = step_at(r, data, turn);
     run_gates(&at, loops->backward_f32, loops->backward_f64);
     wk_gemm_args args = {.a = is_gru ? at.data.grad_hidden_gates : at.data.grad_inputs,
@@ -177,5 +179,6 @@ void wk_recurrence_backward(const wk_recurrence *r, const wk_recurrence_data *da
                          .alpha = 1,
                          .beta = is_gru};
     multiply(r, &args, turn, scratch);
+    if (wk_stops_after(&unpolled, r->batch * r->hidden * r->hidden)) return;
   }
 }

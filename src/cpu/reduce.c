@@ -77,7 +77,7 @@ static void fold_staged(const tile *t, const wk_fold_block *whole, int64_t row_s
   _Alignas(64) char staged[STAGED * sizeof(total)];
   wk_dtype compute = t->plan->what.compute;
   int64_t size = wk_dtype_size(compute), rows = wk_max(1, STAGED / whole->columns);
-  for (int64_t row = 0; row < whole->rows; row += rows) {
+  for (int64_t row = 0, unpolled = 0; row < whole->rows; row += rows) {
     for (int64_t column = 0; column < whole->columns; column += STAGED) {
       wk_fold_block part = *whole;
       part.elements = staged;
@@ -94,7 +94,18 @@ static void fold_staged(const tile *t, const wk_fold_block *whole, int64_t row_s
         wk_convert(staged + i * part.columns * size, compute, size, from + i * row_step,
                    t->plan->source, step, together * part.columns);
       loop_for(compute)(t->fold, &part);
+      if (wk_stops_after(&unpolled, STAGED)) return;
     }
+  }
+}
+
+/* Rows that overlap, as after expand, can be far more work than their memory suggests. */
+static __attribute__((noinline)) void fold_overlapping(const tile *t, wk_fold_block block) {
+  for (int64_t left = block.rows; left > 0 && !wk_should_stop(); left -= block.rows) {
+    block.rows = wk_min(left, TILE);
+    loop_for(t->plan->source)(t->fold, &block);
+    block.elements = (const char *)block.elements + block.rows * t->plan->reduced.stride[0][0];
+    block.position += block.rows;
   }
 }
 
@@ -111,14 +122,17 @@ static void fold_runs(const tile *t, wk_range range, total *totals) {
                          .centres = t->centres};
   wk_cursor at;
   wk_cursor_start(&at, &plan->reduced, (void *[]){t->input}, range.begin, range.end);
-  for (; wk_cursor_next(&at); block.position += at.count) {
+  for (int64_t unpolled = 0; wk_cursor_next(&at); block.position += at.count) {
     block.elements = at.data[0];
     block.rows = by_columns ? at.count : t->width;
     block.columns = by_columns ? t->width : at.count;
-    if (plan->source == plan->what.compute && step == size)
-      loop_for(plan->source)(t->fold, &block);
-    else
+    if (plan->source != plan->what.compute || step != size)
       fold_staged(t, &block, row_step, step);
+    else if (by_columns && block.rows > WK_WORK_PER_POLL && block.stride < block.columns)
+      fold_overlapping(t, block);
+    else
+      loop_for(plan->source)(t->fold, &block);
+    if (wk_stops_after(&unpolled, at.count * t->width)) return;
   }
 }
 
@@ -131,6 +145,7 @@ static __attribute__((noinline)) void fold_branches(const tile *t, wk_range rang
     wk_range share = wk_share(range.end - range.begin, i, branches);
     fold_range(t, (wk_range){range.begin + share.begin, range.begin + share.end}, partial);
     join_totals(t, partial, 1, totals);
+    if (wk_stops_amid((range.end - range.begin) * t->width)) return;
   }
 }
 
@@ -234,12 +249,13 @@ static void reduce_part(void *argument, int part, int parts) {
   wk_range share = wk_share(plan->kept.total, part, parts);
   wk_cursor at;
   wk_cursor_start(&at, &plan->kept, (void *[]){job->input, origin}, share.begin, share.end);
-  while (wk_cursor_next(&at)) {
+  for (int64_t unpolled = 0; wk_cursor_next(&at);) {
     for (int64_t done = 0; done < at.count; done += plan->width) {
       tile t = {plan, at.data[0] + done * step[0], wk_min(plan->width, at.count - done),
                 .partials = job->partials};
       int64_t first = at.data[1] - origin + done * step[1];
       find_values(&t, spare, values);
+      if (wk_stops_after(&unpolled, t.width * plan->reduced.total)) return;
       if (job->values) store(&t, job->values, plan->what.result, first, values);
       if (!job->positions) continue;
       fold_tile(&t, WK_FOLD_FIND, values, spare);

@@ -14,9 +14,13 @@ typedef struct run {
   float *rooms;
 } run;
 
-static int parts_of(const wk_resample_job *job) {
+static int64_t work_of(const wk_resample_job *job) {
   int64_t longer = wk_max(job->resampling.input, job->resampling.output);
-  return wk_parts(job->threads, wk_size_mul(longer, job->outer * job->inner), GRAIN);
+  return wk_size_mul(longer, job->outer * job->inner);
+}
+
+static int parts_of(const wk_resample_job *job) {
+  return wk_parts(job->threads, work_of(job), GRAIN);
 }
 
 /* Along the last dim, vectors run across rows. */
@@ -53,9 +57,11 @@ static void resample_part(void *argument, int part, int parts) {
   const wk_taps *t = &r->taps;
   if (blends_columns(job)) {
     wk_range rows = wk_share(job->outer, part, parts);
-    loops->blend_columns(t, (float *)r->to + rows.begin * t->output,
-                         (const float *)r->from + rows.begin * t->input, rows.end - rows.begin,
-                         r->rooms + part * room_of(job));
+    int64_t most = wk_round_up(WK_WORK_PER_SLICE / (t->input + t->output) + 1, WK_RESAMPLE_ROWS);
+    for (int64_t row = rows.begin; row < rows.end && !wk_should_stop(); row += most)
+      loops->blend_columns(t, (float *)r->to + row * t->output,
+                           (const float *)r->from + row * t->input, wk_min(most, rows.end - row),
+                           r->rooms + part * room_of(job));
     return;
   }
   wk_range share = wk_share(job->outer * t->output, part, parts);
@@ -77,5 +83,8 @@ void wk_resample(const wk_resample_job *job, void *to, const void *from, void *s
   void *memory = (float *)scratch + parts * room_of(job);
   run r = {job, wk_make_taps(&job->resampling, job->transposed, job->dtype, memory), to, from,
            scratch};
-  wk_parallel(parts, resample_part, &r);
+  if (blends_columns(job))
+    wk_parallel(parts, resample_part, &r);
+  else
+    wk_parallel_in_slices(parts, job->outer * r.taps.output, work_of(job), resample_part, &r);
 }

@@ -2,7 +2,7 @@
 
 #include "cpu/cpu.h"
 
-enum { GRAIN = 1 << 15 };
+enum { GRAIN = 1 << 15, FEWEST_COLUMNS = 2048 };
 
 static void scan_part(void *job, int part, int parts) {
   const wk_scan *scan = job;
@@ -15,6 +15,7 @@ static void scan_part(void *job, int part, int parts) {
 
 void wk_scan_run(const wk_scan *scan, int threads) {
   int64_t lines = scan->outer * scan->inner;
-  wk_parallel((int)wk_min(lines, wk_parts(threads, lines * scan->size, GRAIN)), scan_part,
-              (void *)scan);
+  int parts = (int)wk_min(lines, wk_parts(threads, lines * scan->size, GRAIN));
+  wk_parallel_in_slices(parts, scan->inner > 1 ? lines / FEWEST_COLUMNS : lines, lines * scan->size,
+                        scan_part, (void *)scan);
 }

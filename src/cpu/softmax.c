@@ -2,7 +2,7 @@
 
 #include "cpu/cpu.h"
 
-enum { GRAIN = 1 << 14 };
+enum { GRAIN = 1 << 14, FEWEST_COLUMNS = 2048 };
 
 static void softmax_part(void *argument, int part, int parts) {
   const wk_softmax *softmax = argument;
@@ -14,5 +14,6 @@ static void softmax_part(void *argument, int part, int parts) {
 void wk_softmax_run(const wk_softmax *softmax, int threads) {
   int64_t lines = softmax->outer * softmax->inner;
   int parts = (int)wk_min(lines, wk_parts(threads, lines * softmax->size, GRAIN));
-  wk_parallel(parts, softmax_part, (void *)softmax);
+  wk_parallel_in_slices(parts, softmax->inner > 1 ? lines / FEWEST_COLUMNS : lines,
+                        lines * softmax->size, softmax_part, (void *)softmax);
 }

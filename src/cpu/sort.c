@@ -16,27 +16,36 @@ static void insertion_sort(wk_item *items, int64_t count) {
 
 static int bit_length(uint64_t x) { return 64 - __builtin_clzll(x); }
 
-/* Each level takes at least five bits off the span of the keys, which bounds the depth. */
+/* Each level takes at least five bits off the span of the keys, which bounds the depth. Once a
+ * pass is stopped the later ones are left out, so each item stays one of the line's. */
 static void order_many(wk_item *items, wk_item *spare, int64_t count, wk_range wanted) {
   uint64_t low = UINT64_MAX, high = 0;
-  for (int64_t i = 0; i < count; i++) {
-    low = items[i].key < low ? items[i].key : low;
-    high = items[i].key > high ? items[i].key : high;
+  for (wk_range s = {0}; wk_next_slice(&s, count);) {
+    for (int64_t i = s.begin; i < s.end; i++) {
+      low = items[i].key < low ? items[i].key : low;
+      high = items[i].key > high ? items[i].key : high;
+    }
   }
-  if (low == high) return;
+  if (low >= high) return;
   int shift = (int)wk_max(0, bit_length(high - low) - wk_min(DIGIT_BITS, bit_length(count)));
   int buckets = (int)((high - low) >> shift) + 1;
   int64_t ends[(1 << DIGIT_BITS) + 1];
   memset(ends, 0, (buckets + 1) * sizeof *ends);
-  for (int64_t i = 0; i < count; i++) ends[((items[i].key - low) >> shift) + 1]++;
+  for (wk_range s = {0}; wk_next_slice(&s, count);)
+    for (int64_t i = s.begin; i < s.end; i++) ends[((items[i].key - low) >> shift) + 1]++;
   for (int i = 1; i < buckets; i++) ends[i] += ends[i - 1];
-  for (int64_t i = 0; i < count; i++) spare[ends[(items[i].key - low) >> shift]++] = items[i];
-  memcpy(items, spare, count * sizeof *items);
+  for (wk_range s = {0}; wk_next_slice(&s, count);)
+    for (int64_t i = s.begin; i < s.end; i++)
+      spare[ends[(items[i].key - low) >> shift]++] = items[i];
+  for (wk_range s = {0}; wk_next_slice(&s, count);)
+    memcpy(items + s.begin, spare + s.begin, (s.end - s.begin) * sizeof *items);
   int64_t begin = 0;
-  for (int i = 0; i < buckets && begin < wanted.end; begin = ends[i++])
-    if (ends[i] > wanted.begin && ends[i] - begin > 1)
-      wk_order_items(items + begin, spare, ends[i] - begin,
-                     (wk_range){wanted.begin - begin, wanted.end - begin});
+  for (int i = 0; i < buckets && begin < wanted.end; begin = ends[i++]) {
+    if (ends[i] <= wanted.begin || ends[i] - begin <= 1) continue;
+    if (wk_stops_amid(count)) return;
+    wk_order_items(items + begin, spare, ends[i] - begin,
+                   (wk_range){wanted.begin - begin, wanted.end - begin});
+  }
 }
 
 void wk_order_items(wk_item *items, wk_item *spare, int64_t count, wk_range wanted) {
@@ -71,12 +80,14 @@ static int load_keys(const wk_line *line, int64_t first, int most, uint64_t *key
   return count;
 }
 
-void wk_load_items(const wk_line *line, wk_item *items) {
+bool wk_load_items(const wk_line *line, wk_item *items) {
   uint64_t keys[CHUNK];
-  for (int64_t first = 0; first < line->count; first += CHUNK) {
+  for (int64_t first = 0, unpolled = 0; first < line->count; first += CHUNK) {
     int count = load_keys(line, first, CHUNK, keys);
     for (int i = 0; i < count; i++) items[first + i] = (wk_item){keys[i], first + i};
+    if (wk_stops_after(&unpolled, count)) return false;
   }
+  return true;
 }
 
 int64_t wk_room_for_first(int64_t count, int64_t k) { return wk_min(count, 2 * k + 2 * FEW); }
@@ -99,16 +110,16 @@ static wk_item keep_first(wk_item *items, wk_item *spare, int64_t count, int64_t
 }
 
 /* Whenever the room is full the best `k` stay, and the last of them is the bar for the rest. */
-void wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spare) {
+bool wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spare) {
   int64_t room = wk_room_for_first(line->count, k), held = room;
   wk_line start = *line;
   start.count = room;
-  wk_load_items(&start, items);
+  if (!wk_load_items(&start, items)) return false;
   wk_item bar = {0};
   if (room < line->count) bar = keep_first(items, spare, room, k), held = k;
   bool glances = is_packed_floats(line);
   uint64_t keys[CHUNK];
-  for (int64_t first = room; first < line->count;) {
+  for (int64_t first = room, unpolled = 0; first < line->count;) {
     if (glances) first = skip_losers(line, first, bar.index);
     int count = load_keys(line, first, glances ? GLANCE : CHUNK, keys);
     for (int i = 0; i < count; i++) {
@@ -117,6 +128,8 @@ void wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spar
       if (held == room) bar = keep_first(items, spare, room, k), held = k;
     }
     first += count;
+    if (wk_stops_after(&unpolled, count)) return false;
   }
   wk_order_items(items, spare, held, (wk_range){0, k});
+  return true;
 }

@@ -35,7 +35,8 @@ typedef struct wk_line {
   bool descending;
 } wk_line;
 
-void wk_load_items(const wk_line *line, wk_item *items);
+/* If the kernel should stop, this and `wk_find_first` may give false, and leave items unset. */
+bool wk_load_items(const wk_line *line, wk_item *items);
 
 /* Puts the items of the `wanted` ranks in their places, lower ones before them and higher ones
  * after. `spare` has room for `count`. */
@@ -45,6 +46,6 @@ void wk_order_items(wk_item *items, wk_item *spare, int64_t count, wk_range want
 int64_t wk_room_for_first(int64_t count, int64_t k);
 
 /* Leaves the first `k` of the sorted line at the start of `items`; `k` is from 1 to the count. */
-void wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spare);
+bool wk_find_first(const wk_line *line, int64_t k, wk_item *items, wk_item *spare);
 
 #endif

@@ -160,7 +160,7 @@ static void attention_part(void *argument, int part, int parts) {
   wk_head_scratch scratch = scratch_of(job, part);
   wk_head head = job->sizes;
   wk_range tasks = wk_share(job->tasks, part, parts);
-  for (int64_t task = tasks.begin; task < tasks.end; task++) {
+  for (int64_t task = tasks.begin, unpolled = 0; task < tasks.end; task++) {
     int64_t turn = task % job->tasks_per_head;
     if (turn == 0 || task == tasks.begin) find_head(job, task / job->tasks_per_head, part, &head);
     /* From both ends in turn, since later queries see more keys when attention is causal. */
@@ -171,6 +171,7 @@ static void attention_part(void *argument, int part, int parts) {
       job->kernels->forward_few(&head, &scratch);
     else
       job->kernels->forward(&head, block * job->kernels->width, &scratch);
+    if (wk_stops_after(&unpolled, head.keys * head.size)) return;
   }
 }
 

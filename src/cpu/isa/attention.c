@@ -4,6 +4,7 @@
  * they lie. The backward pass finds the weights again. */
 #include <math.h>
 
+#include "base/threads.h"
 #include "cpu/isa/tiles.h"
 #include "cpu/isa/vec_math.h"
 #include "cpu/tiled_attention.h"
@@ -266,6 +267,7 @@ static void backward(const wk_head *head, const wk_head_scratch *scratch) {
   memset(scratch->key_sums, 0, column * wk_round_up(head->size, VEC_LANES));
   memset(scratch->value_sums, 0, column * wk_round_up(head->value_size, VEC_LANES));
   for (int64_t first = 0; first < head->queries; first += WIDTH) {
+    if (first > 0 && wk_should_stop()) return;
     block b = block_at(head, first);
     backward_block(&b, scratch);
   }

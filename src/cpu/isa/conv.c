@@ -1,12 +1,17 @@
+#include "base/threads.h"
 #include "cpu/isa/conv_results.h"
 
-enum { TAPS_TOGETHER = 10 }; /* a 3 by 3 kernel and its bias */
+enum {
+  TAPS_TOGETHER = 10, /* a 3 by 3 kernel and its bias */
+  MANY_TAPS = 128,    /* make a single row take long */
+};
 
 VEC_INLINE void correlate_by(const wk_pixel_runs *runs, int64_t step, const float *weights,
                              float *results) {
   int64_t count = runs->rows * wk_ceil_div(runs->columns, VEC_LANES), taps = runs->taps;
   const int32_t *tap_at = runs->tap_at;
   for (int64_t first = 0; first < count; first += WK_RUNS_TOGETHER) {
+    if (taps >= MANY_TAPS && wk_should_stop()) return;
     const float *source[WK_RUNS_TOGETHER];
     vec sums[WK_RUNS_TOGETHER];
     UNROLLED for (int r = 0; r < WK_RUNS_TOGETHER; r++) {
@@ -38,6 +43,7 @@ VEC_INLINE void correlate_gradient_by(const wk_pixel_runs *runs, int64_t step,
                                       const float *gradient, float *totals) {
   int64_t columns = runs->columns;
   for (int64_t first = 0; first < runs->taps; first += TAPS_TOGETHER) {
+    if (first >= MANY_TAPS && wk_should_stop()) return;
     const float *source[TAPS_TOGETHER];
     vec sums[TAPS_TOGETHER];
     UNROLLED for (int t = 0; t < TAPS_TOGETHER; t++) {

@@ -1,4 +1,5 @@
 /* Channels-last convolution in which each vector of channels depends only on itself. */
+#include "base/threads.h"
 #include "cpu/isa/conv_results.h"
 
 enum { RUN = 7, WIDEST_KERNEL = 7 };
@@ -71,7 +72,8 @@ VEC_INLINE void slide(const wk_depthwise_row *given, int kernel, int stride, boo
 VEC_INLINE void tap_by_tap(const wk_depthwise_row *given, int64_t begin, bool grouped) {
   const wk_depthwise_row row = *given;
   int group = grouped ? (int)row.group : 1;
-  for (int64_t first = 0; first < row.x.output; first += RUN) {
+  for (int64_t first = 0, unpolled = 0; first < row.x.output; first += RUN) {
+    if (wk_stops_after(&unpolled, row.rows * row.x.kernel * row.channels)) return;
     for (int64_t c = begin; c < row.channels; c += VEC_LANES) {
       int count = (int)wk_min(VEC_LANES, row.channels - c);
       const float *filters = row.filters + c / VEC_LANES * filter_step(&row);

@@ -1,5 +1,6 @@
 /* One row times a matrix that comes from memory. A few runs that lie far apart, each fetched well
  * ahead, keep more reads in flight than one run or many near ones. */
+#include "base/threads.h"
 #include "cpu/isa/tiles.h"
 
 enum { RUNS = 4, AHEAD = 256 };
@@ -66,6 +67,9 @@ VEC_INLINE void add_rows(const wk_gemm_block *block, int rows, int64_t first, in
 void WK_ISA_SYMBOL(wk_stream_rows)(const wk_gemm_block *block) {
   int64_t apart = block->depth / RUNS;
   for (int64_t j = 0; j < block->columns; j++) block->c[j] = finished(block, 0, j);
-  for (int64_t p = 0; p < apart; p++) add_rows(block, RUNS, p, apart);
+  for (int64_t p = 0, unpolled = 0; p < apart; p++) {
+    add_rows(block, RUNS, p, apart);
+    if (wk_stops_after(&unpolled, block->columns)) return;
+  }
   for (int64_t p = RUNS * apart; p < block->depth; p++) add_rows(block, 1, p, 0);
 }

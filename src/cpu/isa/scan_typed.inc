@@ -23,6 +23,7 @@ VEC_INLINE void TYPED(total_lines)(wk_scanner scanner, const wk_scan *scan, int6
     y[at + i] = exclusive ? (T)nothing : x[at + i];
   }
   for (int64_t row = 1; row < size; row++) {
+    if (scanner == WK_SCAN_LOG_SUM && row % 1024 == 0 && wk_should_stop()) return;
     at += step;
     for (int i = 0; i < width; i++) {
       TOTAL before = totals[i], factor = scanner == WK_SCAN_LINEAR ? (TOTAL)factors[at + i] : 1;
