@@ -8,7 +8,7 @@ command_modules = files(
   'model/run.lua',
   'model/sizes.lua',
 )
-command_c = files('allocator.c', 'main.c', 'system.c')
+command_c = files('allocator.c', 'interrupt.c', 'main.c', 'system.c')
 
 subdir('prompt')
 subdir('test')
