@@ -6,8 +6,9 @@
 
 extern const wk_embedded wk_command_modules[];
 
-/* Open the modules wick.cli.system and wick.cli.editor. */
+/* Open the modules wick.cli.system, wick.cli.editor and wick.cli.history_file. */
 int wk_open_system(lua_State *L);
 int wk_open_editor(lua_State *L);
+int wk_open_history_file(lua_State *L);
 
 #endif

@@ -1,11 +1,19 @@
 --- Turns errors into text that speaks only of the user's code.
 local system = require "wick.cli.system"
 
+-- An error must be reported even if the user's code has reused these names.
+local coroutine, debug, io, os, table = coroutine, debug, io, os, table
+local pcall, rawget, tostring, type = pcall, rawget, tostring, type
+
 local errors = {}
 
 local OUR_CHUNKS = "^=%[wick%]/"
 local MOST_FRAMES = 20
 local MOST_LEVELS = 500 -- reaching a level takes time in proportion to its depth
+
+--- Functions that a traceback calls the main chunk: the prompt's entries.
+---@type table<function, true>
+errors.main_chunks = setmetatable({}, { __mode = "k" })
 
 ---@param value any
 ---@return string
@@ -23,7 +31,7 @@ end
 ---@return string
 local function describe_frame(frame)
   local place = ("%s:%d: in "):format(frame.short_src, frame.currentline)
-  if frame.what == "main" then return place .. "main chunk" end
+  if frame.what == "main" or errors.main_chunks[frame.func] then return place .. "main chunk" end
   if frame.name and frame.name ~= "?" then return ("%sfunction '%s'"):format(place, frame.name) end
   return ("%sfunction <%s:%d>"):format(place, frame.short_src, frame.linedefined)
 end
@@ -33,7 +41,7 @@ end
 local function user_frames()
   local frames = {}
   for level = 1, MOST_LEVELS do
-    local frame = debug.getinfo(level, "Sln")
+    local frame = debug.getinfo(level, "Slnf")
     if not frame then break end
     if frame.what ~= "C" and not frame.source:find(OUR_CHUNKS) then
       frames[#frames + 1] = #frames < MOST_FRAMES and describe_frame(frame) or "..."

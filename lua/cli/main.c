@@ -2,37 +2,17 @@
  * runs on the main thread with nothing under it, as it would in the stock interpreter. */
 #include <lauxlib.h>
 #include <lualib.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "lua/cli/allocator.h"
 #include "lua/cli/cli.h"
+#include "lua/cli/interrupt.h"
 #include "wick_lua.h"
 
-static lua_State *main_thread;
-
-static void raise_interrupt(lua_State *L, lua_Debug *where) {
-  (void)where;
-  lua_sethook(L, NULL, 0, 0);
-  lua_pushliteral(L, "interrupted!");
-  lua_error(L);
-}
-
-/* Setting a hook is the one thing that Lua allows in a signal handler. */
-static void on_interrupt(int number) {
-  (void)number;
-  lua_sethook(main_thread, raise_interrupt, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
-}
-
-/* Replaces a message handler, a function and its arguments with what xpcall would return.
- * Ctrl-C raises an error meanwhile, and a second one ends the process. */
+/* Replaces a message handler, a function and its arguments with what xpcall would return. */
 static void call_interruptibly(lua_State *L) {
-  struct sigaction catch = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND}, before;
-  sigaction(SIGINT, &catch, &before);
-  int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 1);
-  sigaction(SIGINT, &before, NULL);
-  if (lua_gethook(L) == raise_interrupt) lua_sethook(L, NULL, 0, 0);
+  int status = wk_call_interruptibly(L, lua_gettop(L) - 2, 1);
   luaL_checkstack(L, 1, "too many results");
   lua_pushboolean(L, status == LUA_OK);
   lua_replace(L, 1);
@@ -47,7 +27,11 @@ static void open_modules(lua_State *L) {
   luaL_openlibs(L);
   luaL_requiref(L, "wick", luaopen_wick, 1);
   luaL_requiref(L, "wick.cli.system", wk_open_system, 0);
-  luaL_requiref(L, "wick.cli.editor", wk_open_editor, 0);
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+  lua_pushcfunction(L, wk_open_editor);
+  lua_setfield(L, -2, "wick.cli.editor");
+  lua_pushcfunction(L, wk_open_history_file);
+  lua_setfield(L, -2, "wick.cli.history_file");
   wk_preload(L, wk_command_modules);
 }
 
@@ -55,6 +39,7 @@ static void open_modules(lua_State *L) {
 static int run_command(lua_State *L) {
   char **argv = lua_touserdata(L, 1);
   open_modules(L);
+  wk_prepare_interrupts(L);
   lua_gc(L, LUA_GCGEN, 0, 0);
 
   lua_State *command = lua_newthread(L);
@@ -83,7 +68,7 @@ static int run_command(lua_State *L) {
 
 int main(int argc, char **argv) {
   (void)argc;
-  lua_State *L = main_thread = luaL_newstate();
+  lua_State *L = luaL_newstate();
   if (!L) {
     fputs("wick: not enough memory\n", stderr);
     return EXIT_FAILURE;

@@ -126,6 +126,25 @@ end
 
 local function print_version() print(("wick %s (%s)"):format(wick.version, _VERSION)) end
 
+--- Gives a function that starts the prompt. Its modules keep the globals of this moment, so that
+--- `type = "float32"` or `table = {}` does not end the session.
+---@return async fun()
+local function prepare_prompt()
+  local GLOBALS = 2 -- the place in the registry from which a new chunk takes them
+  local registry, standard = debug.getregistry(), {}
+  for name, value in pairs(_G) do
+    standard[name] = value
+  end
+  ---@async
+  return function()
+    registry[GLOBALS] = standard
+    local ok, start = standard.pcall(standard.require, "wick.cli.prompt")
+    registry[GLOBALS] = standard._G
+    if not ok then standard.error(start, 0) end
+    start()
+  end
+end
+
 ---@async
 ---@param argv string[]
 local function interpret(argv)
@@ -137,6 +156,7 @@ local function interpret(argv)
   local bare = not (request.script or request.has_code or request.version)
   local prompt = request.interactive or bare and system.is_terminal(io.stdin)
   if request.version or prompt then print_version() end
+  local start_prompt = prompt and prepare_prompt()
   set_arg(argv, request.script or 0)
   run_init()
   for _, action in ipairs(request.actions) do
@@ -146,8 +166,8 @@ local function interpret(argv)
     local path = not request.from_stdin and argv[request.script] or nil
     run(loaded(loadfile(path)), table.unpack(arg))
   end
-  if prompt then
-    require "wick.cli.prompt"()
+  if start_prompt then
+    start_prompt()
   elseif bare then
     run(loaded(loadfile()))
   end

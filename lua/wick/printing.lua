@@ -91,23 +91,26 @@ end
 ---@param texts string[]
 ---@param levels integer how many dims are left
 ---@param indent integer
+---@param columns number
 ---@return string
-local function render(items, texts, levels, indent)
+local function render(items, texts, levels, indent, columns)
   if items == GAP then return "..." end
   if levels == 0 then return texts[items] end
   local parts, new_line = {}, "\n" .. (" "):rep(indent + 1)
-  local per_line = math.max(1, math.floor((settings.linewidth - indent) / (#texts[1] + 2)))
+  local per_line = math.max(1, math.floor((columns - indent) / (#texts[1] + 2)))
   for i, item in ipairs(items) do
     local joint = levels > 2 and "\n" .. new_line or new_line
     if levels == 1 and (i - 1) % per_line ~= 0 then joint = " " end
-    parts[i] = (i > 1 and "," .. joint or "") .. render(item, texts, levels - 1, indent + 1)
+    parts[i] = (i > 1 and "," .. joint or "")
+      .. render(item, texts, levels - 1, indent + 1, columns)
   end
   return "{" .. table.concat(parts) .. "}"
 end
 
 ---@param tensor wick.Tensor
+---@param columns number
 ---@return string
-local function values_text(tensor)
+local function values_text(tensor, columns)
   if tensor:numel() == 0 then return "{}" end
   local texts, width = {}, 0
   local items = gather(tensor, {}, texts)
@@ -119,17 +122,19 @@ local function values_text(tensor)
   for i, text in ipairs(texts) do
     texts[i] = (" "):rep(width - #text) .. text
   end
-  return render(items, texts, tensor.ndim, #OPENING)
+  return render(items, texts, tensor.ndim, #OPENING, columns)
 end
 
 ---@param tensor wick.Tensor
+---@param columns integer? of a window that may be narrower than `linewidth`
 ---@return string
-function printing.format(tensor)
+function printing.format(tensor, columns)
   local summary, has_data = core.describe(tensor)
   if not summary then return OPENING .. "freed)" end
   if not has_data then return OPENING .. "traced, " .. summary .. ")" end
   local suffix = tensor.requires_grad and ", requires_grad)" or ")"
-  return OPENING .. values_text(tensor) .. ", " .. summary .. suffix
+  local values = values_text(tensor, math.min(settings.linewidth, columns or math.huge))
+  return OPENING .. values .. ", " .. summary .. suffix
 end
 
 return printing

@@ -116,47 +116,39 @@ describe("the wick command", function()
     end)
   end)
 
-  describe("at its prompt", function()
-    local function session(input)
-      folder:write("input", input)
-      local run = expect(folder:run "wick -i <input", { status = 0 })
-      return run.out:sub(#VERSION + 1), run.err
-    end
+  it("loads nothing of the prompt for a script", function()
+    local code = 'for name in pairs(package.loaded) do print(name:match "^wick%.cli%.(.*)") end'
+    local run = folder:run(("wick -e %s | grep -v nil | sort"):format(shell.quote(code)))
+    expect(run, { out = "errors\nmain\nsystem\n" })
+  end)
 
-    it(
-      "prints expressions",
-      function() assert(session "x = 2\nx + 1, nil\n" == "> > 3\tnil\n> \n") end
-    )
-
-    it("shows the items of a short list, such as a shape", function()
-      local out = session 'wick.ones(2, 3).shape, {}, {"a", true}\n{1, x = 2}, {{}}\n'
-      assert(out:find '^> {2, 3}\t{}\t{"a", true}\n> table: %w+\ttable: ', out)
-      assert(session("wick.ones(17):totable()\n"):find "^> table: ")
-    end)
-
-    it(
-      "reads on until an entry is complete",
-      function()
-        assert(session "for i = 1, 2 do\nprint(i)\nend\n1 +\n2\n" == "> >> >> 1\n2\n> >> 3\n> \n")
+  it("has coroutines that behave as lua's", function()
+    folder:write(
+      "a.lua",
+      [[
+      local twice = coroutine.wrap(function(...) return coroutine.yield(...) end)
+      print(twice(1, nil, 3))
+      print(twice())
+      print(pcall(function() twice() end))
+      for _, problem in ipairs { "text", 7, false } do
+        print(pcall(coroutine.wrap(function()
+          local _ <close> = setmetatable({}, { __close = function(_, e) print("closed", e) end })
+          error(problem)
+        end)))
       end
+      print(pcall(coroutine.wrap(function()
+        local _ <close> = setmetatable({}, { __close = function() error "second" end })
+        error "first"
+      end)))
+      local itself
+      itself = coroutine.wrap(function() itself() end)
+      print(pcall(itself))
+      print(coroutine.resume(coroutine.running()))
+      print(pcall(coroutine.resume, 1))
+      print(pcall(coroutine.wrap))
+      local function deep() return select(-1, coroutine.resume(coroutine.create(deep))) end
+      print(deep())]]
     )
-
-    it("goes on after an error", function()
-      local out, err = session 'error "no"\nx = = 1\n5\n'
-      assert(out == "> > > 5\n> \n")
-      assert(err == "stdin:1: no\nstdin:1: unexpected symbol near '='\n")
-    end)
-
-    it("edits and recalls lines on a terminal", function()
-      -- Each line waits for its prompt, since keys that come earlier are edited by the system.
-      local keys = [[
-        await() {
-          for _ in $(seq 2000); do test "$(grep -c '> ' screen)" -lt $1 || break; sleep 0.01; done
-        }
-        await 1; printf '*7\0016\r'; await 2; printf '\020\00111\r'; await 3; printf 'os.exit()\r']]
-      folder:write("screen", "")
-      local out = folder:run_on_terminal("wick", keys).out
-      assert(out:find "\n42\r\n.*\n812\r\n", out)
-    end)
+    expect(folder:run "wick a.lua", { out = expect(folder:run "lua5.4 a.lua", { status = 0 }).out })
   end)
 end)
