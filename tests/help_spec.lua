@@ -161,6 +161,11 @@ describe("wick.help", function()
     end
   end)
 
+  it("shows the form in place, and the methods that a class inherits", function()
+    expect(help '"x:add_"', "wick.add_(input: Tensor, other: Tensor, {alpha: number = 1})")
+    expect(help '"Adam"', "Methods of wick.optim.Optimizer\n", "zero_grad")
+  end)
+
   it("prints an example that can be pasted", function()
     folder:write("pasted.lua", help("wick.nn.Conv2d"):match "\nExample\n(.*)")
     shell.expect(folder:run "wick pasted.lua", { status = 0, out = "2\t6\t4\t4\n" })

@@ -25,13 +25,15 @@ local function in_place_form(name)
   for _, option in ipairs(base.options) do
     if option ~= "out" and option ~= "inplace" then options[#options + 1] = option end
   end
-  return changed(base, { options = options })
+  local signature = base.signature:gsub("%(", "_(", 1):gsub(", inplace: boolean = false", "")
+  signature = signature:gsub(", {out%?: Tensor}", ""):gsub(", out%?: Tensor", "")
+  return changed(base, { options = options, signature = signature })
 end
 
 ---@param path string such as "wick.nn.Linear"
 ---@return any
 local function value_at(path)
-  local value = wick
+  local value = wick ---@type any
   for key in path:gmatch "%.([^.]*)" do
     value = type(value) == "table" and value[key] or nil
   end
@@ -56,6 +58,14 @@ function entries.ending_with(ending)
   return found
 end
 
+--- A class and those that it extends, the nearest first.
+---@param of wick.help.Entry
+---@return wick.help.Entry[]
+function entries.lineage(of)
+  local lineage = values.lineage(value_at(of.name))
+  return lineage[1] and lineage or { named[of.name] }
+end
+
 --- A method of a class, its own or inherited; or for a field, the class.
 ---@param of wick.help.Entry
 ---@param key string
@@ -64,8 +74,7 @@ local function member_of(of, key)
   if of.name == "wick.Tensor" and core.methods[key] then
     return named["x:" .. key] or exactly("wick." .. key)
   end
-  local lineage = values.lineage(value_at(of.name))
-  for _, ancestor in ipairs(lineage[1] and lineage or { of }) do
+  for _, ancestor in ipairs(entries.lineage(of)) do
     if ancestor.methods[key] then return ancestor.methods[key] end
     if ancestor.text:find("\n| `" .. key .. "` |", 1, true) then
       return changed(ancestor, { options = {} })
@@ -116,8 +125,8 @@ function entries.find(subject)
   local entry = name and by_name(name) or owner and changed(owner, { options = {} })
   if entry then return entry end
   entry = values.class_of(subject)
-  local is_called = entry and arguments.is_callable(subject) and not class.is_class(subject)
-  local forward = is_called and member_of(entry, "forward")
+  local is_called = arguments.is_callable(subject) and not class.is_class(subject)
+  local forward = entry and is_called and member_of(entry, "forward")
   return entry and changed(entry, { options = forward and forward.options or {} })
 end
 

@@ -53,17 +53,27 @@ local function list_members(layout, module)
   end
 end
 
+--- The methods of a class, and those that it inherits.
+---@param layout wick.help.Layout
+---@param class wick.help.Entry
+local function list_methods(layout, class)
+  local own = class.name == "wick.Tensor" and "Methods besides the ops" or "Methods"
+  for _, ancestor in ipairs(require("wick.help.entries").lineage(class)) do
+    local names = {}
+    for i, method in ipairs(ancestor) do
+      names[i] = method.name:match "[%w_]+$"
+    end
+    layout:names(ancestor.name == class.name and own or "Methods of " .. ancestor.name, names)
+  end
+end
+
 ---@param layout wick.help.Layout
 ---@param entry wick.help.Entry
 local function describe(layout, entry)
   layout:signature(entry.signature or entry.name)
   layout:markdown(entry.text)
   if entry.kind == "module" then list_members(layout, entry.name) end
-  local methods = {}
-  for i, method in ipairs(entry.methods and require("wick.help.pages").named[entry.name] or {}) do
-    methods[i] = method.name:match "[%w_]+$"
-  end
-  layout:names(entry.name == "wick.Tensor" and "Methods besides the ops" or "Methods", methods)
+  if entry.kind == "class" then list_methods(layout, entry) end
   if entry.example then
     layout:heading "Example"
     layout:code(entry.example)

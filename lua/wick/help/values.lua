@@ -88,7 +88,7 @@ function values.name_of(value)
   for _, entry in ipairs(pages.entries) do
     local module, class_name = entry.name:match "^(.*)%.(%u%w*)$"
     local members = module and rawget(loaded(module) or {}, class_name)
-    key = type(members) == "table" and key_in(members, value)
+    key = type(members) == "table" and key_in(members, value) or nil
     if key then return entry.name .. ":" .. key end
   end
   return hidden_method_name(value)

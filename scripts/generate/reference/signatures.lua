@@ -281,6 +281,9 @@ function signatures.of_class(name, class, text, init)
     end
     signature.options =
       add_parsed(signature.params, parsed, text .. (declared[1] and declared[1].words or ""))
+    -- An executor takes one out before it parses the others.
+    local other = add_parsed(signature.params, { "*", text:match "the option `([%w_]+)` it" }, "")
+    table.insert(signature.options, other[1])
   elseif shown then
     signature.params, signature.options = shown_params(shown)
     local last = signature.params[#signature.params]
