@@ -18,6 +18,7 @@ foreach name : [
   'reference/contents',
   'reference/markdown',
   'reference/ops',
+  'reference/probe',
   'reference/signatures',
   'reference/sources',
 ]

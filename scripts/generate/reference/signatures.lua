@@ -2,10 +2,9 @@
 --- the arguments, so it is called once to see what it hands to `arguments.parse`.
 local arguments = require "wick.arguments"
 local comments = require "reference.comments"
-local core = require "wick.core"
 local ops = require "reference.ops"
+local probe = require "reference.probe"
 local sources = require "reference.sources"
-local wick = require "wick"
 
 local signatures = {}
 
@@ -29,46 +28,6 @@ local signatures = {}
 ---@field options reference.Param[] what the call's last table may name
 ---@field note? string what the comment says of the arguments that `...` stood for
 ---@field is_op? boolean
-
----@param param reference.Param
----@return any a value that passes for it
-local function stand_in(param)
-  local kind = param.type or ""
-  if kind:find "^wick.Tensor" then return wick.ones(1) end
-  if kind:find "^wick.nn.Module" then return wick.nn.Identity() end
-  if kind:find "^fun" then
-    return function() end
-  end
-  return kind:find "^string" and "name" or kind:find "^integer" and 1 or {}
-end
-
---- How a call would read its last table: the signature that it hands to `arguments.parse`, or else
---- the names that it offers in its error.
----@param fn function|table
----@param given any[] the arguments before that table
----@return wick.Signature? parsed, string[]? offered
-local function probe(fn, given)
-  local parse, unknown_option, print = arguments.parse, core.unknown_option, print
-  local last, parsed, offered = { no_such_option = true }, nil, nil
-  local all = { table.unpack(given) }
-  all[#all + 1] = last
-  function arguments.parse(name, signature, ...)
-    if select("#", ...) == 0 or select(-1, ...) ~= last then return parse(name, signature, ...) end
-    parsed = parsed or signature
-    error "seen"
-  end
-  function core.unknown_option(_, _, names)
-    offered = names
-    error "seen"
-  end
-  _G.print = function() end -- what takes any value, as `wick.help` does, goes ahead
-  local handler = wick.set_warning_handler(_G.print)
-  local _, message = pcall(fn, table.unpack(all))
-  arguments.parse, core.unknown_option, _G.print = parse, unknown_option, print
-  wick.set_warning_handler(handler)
-  local list = tostring(message):match "unknown option.* takes (.*)"
-  return parsed, offered or list and comments.split_list(list)
-end
 
 ---@param value any
 ---@return string? it as Lua, unless it is a function or the like
@@ -192,16 +151,13 @@ end
 ---@param fn function
 ---@param object any? that a method is called on
 local function name_the_rest(signature, name, fn, object)
-  local params, given = signature.params, { object }
+  local params = signature.params
   local words = params[#params].words
-  for i = 1, #params - 1 do
-    given[#given + 1] = stand_in(params[i])
-  end
-  local parsed, offered = probe(fn, given)
+  local parsed, offered = probe(fn, { table.unpack(params, 1, #params - 1) }, object)
   local has_more = words:find "; then by name" ~= nil
-  if not (parsed or offered) and #given == 0 then
+  if not (parsed or offered) and #params == 1 and not object then
     -- It may take its data as it comes, as the plots do, and parse only what follows.
-    parsed, has_more = probe(fn, { wick.ones(1) }), true
+    parsed, has_more = probe(fn, { { name = "data", type = "wick.Tensor" } }), true
   end
   if not (parsed or offered) and words:find "^by name: " then
     offered = {}
@@ -240,6 +196,10 @@ function signatures.of_function(comment, fn, object)
     if fn then name_the_rest(signature, comment.name, arguments.unguarded[fn] or fn, object) end
   elseif last and (last.name == "options" or last.type:find "{[%w_]+%?:.*}$") then
     signature.options = fields_of(last)
+    if fn and #signature.options == 0 then
+      local parsed, offered = probe(fn, { table.unpack(params, 1, #params - 1) }, object)
+      signature.options = add_parsed({}, parsed or offered or {}, "")
+    end
   end
   return signature
 end
