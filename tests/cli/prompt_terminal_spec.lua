@@ -96,12 +96,14 @@ describe("the prompt on a terminal", function()
       "y = f()\r",
       "error '\\27[2J'\r",
       paste "y = 1\nz = = 2" .. "\r",
+      "function g(n) if n == 0 then error 'deep' end g(n - 1) end g(5)\r",
     }
     expect(answers, {
       [2] = "stdin:2: attempt to index a nil value (local 't')\n"
         .. "  stdin:2: in function 'f'\n    return t.x\n  stdin:1: in main chunk",
       [3] = "stdin:1: \\x1b[2J",
       [4] = "stdin:2: unexpected symbol near '='\n    z = = 2",
+      [5] = "stdin:1: deep\n  stdin:1: in function 'g'\n  (repeated)\n  stdin:1: in main chunk",
     })
   end)
 
@@ -109,6 +111,12 @@ describe("the prompt on a terminal", function()
     local reuse = "type, table, string, io, os, load, next, math, print, pairs, require = 1"
     local steps = { reuse .. "\r", { "{ty\t", shows = "pe" }, "}\r", "error 'no'\r" }
     expect(session(steps), { [3] = "{1}", [4] = "stdin:1: no", status = 0 })
+  end)
+
+  it("takes vi's keys from .editrc", function()
+    folder:write(".editrc", "wick:bind -v\n")
+    local steps = { "12 + 3\0270x\r", paste "1 +\t2\n" .. "\r", "4\27" .. paste "5" .. "\r" }
+    expect(session(steps), { "5", "3", "54" })
   end)
 
   it("has colour, unless NO_COLOR or TERM forbids it", function()

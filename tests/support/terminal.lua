@@ -20,7 +20,7 @@ end
 
 --- What stands between the line that was typed and the next prompt.
 local function answer_in(raw)
-  local answer = raw:match "\27%[%?2004l(.*)" or raw
+  local answer = (raw:match "\27%[%?2004l(.*)" or raw):gsub("%^C", "") -- echoed at any moment
   answer = answer:gsub(" *\r\27%[K\27%[%?2004h.*", ""):gsub("\27%[[%d;?]*%a", ""):gsub("\r", "")
   return (answer:gsub("\n$", ""))
 end

@@ -61,7 +61,7 @@ end
 return function(code, name)
   -- Spares the lines of a long block all that follows.
   local _, plain_problem = load(code, name, "t")
-  if wants_more(plain_problem) and plain_problem:find "to close" then
+  if plain_problem and plain_problem:find "to close.*<eof>$" then
     return nil, plain_problem, true
   end
 

@@ -120,7 +120,7 @@ end
 
 ---@param word string
 ---@param choices wick.cli.Choices
----@return string[] sorted, and without private names unless the word starts one
+---@return string[] names sorted, and without private names unless the word starts one
 local function matching(word, choices)
   local names = {}
   for name in pairs(choices) do

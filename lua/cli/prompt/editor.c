@@ -20,6 +20,11 @@ typedef struct binding {
   const char *keys, *command;
 } binding;
 
+/* Starts keys that no terminal sends, as it is the quit signal. Escape has a use of its own in vi.
+ */
+#define PRIVATE "\034"
+#define PASTE_START "\033[200~"
+
 /* ~/.editrc can change these. */
 static const binding USUAL_KEYS[] = {{"^R", "em-inc-search-prev"},
                                      {"^W", "ed-delete-prev-word"},
@@ -31,17 +36,18 @@ static const binding USUAL_KEYS[] = {{"^R", "em-inc-search-prev"},
                                      {"\033[A", "wick-key"},
                                      {"\033OA", "wick-key"},
                                      {"\033[B", "wick-key"},
+                                     {PASTE_START, "wick-key"},
                                      {"\033OB", "wick-key"},
                                      {"\033\n", "wick-new-line"},
                                      {NULL, NULL}};
 static const binding FIXED_KEYS[] = {
-    {"^I", "wick-key"}, {"^J", "wick-key"}, {"\033[200~", "wick-key"}, {NULL, NULL}};
+    {"^I", "wick-key"}, {"^J", "wick-key"}, {PRIVATE "~", "wick-key"}, {NULL, NULL}};
 
-/* libedit runs a command only for a key, so these have keys that no terminal sends. */
+/* libedit runs a command only for a key, so these have private ones. */
 static const binding COMMANDS[] = {
-    {"\033[901~", "ed-newline"},      {"\033[902~", "ed-prev-history"},
-    {"\033[903~", "ed-next-history"}, {"\033[904~", "ed-prev-line"},
-    {"\033[905~", "ed-next-line"},    {NULL, NULL}};
+    {PRIVATE "1", "ed-newline"},      {PRIVATE "2", "ed-prev-history"},
+    {PRIVATE "3", "ed-next-history"}, {PRIVATE "4", "ed-prev-line"},
+    {PRIVATE "5", "ed-next-line"},    {NULL, NULL}};
 
 /* A process has one terminal. */
 static EditLine *editor;
@@ -121,6 +127,10 @@ static int next_byte(void) {
     const char *bytes = wk_keyboard_peek(-1, &count);
     if (!has_waited) continue;
     int byte = (unsigned char)bytes[0];
+    if (count >= strlen(PASTE_START) && memcmp(bytes, PASTE_START, strlen(PASTE_START)) == 0) {
+      wk_keyboard_skip(strlen(PASTE_START) - 2);
+      byte = PRIVATE[0]; /* and then its "~" */
+    }
     /* The search swallows the escape that ends it, so an arrow key needs another. */
     if (!(is_searching && byte == ESCAPE && count > 1)) wk_keyboard_skip(1);
     if (byte < ' ' && byte != '\b') is_searching = byte == CONTROL_R;
@@ -205,6 +215,7 @@ static void start_editor(void) {
   el_source(editor, NULL);
   bind_keys(FIXED_KEYS);
   bind_keys(COMMANDS);
+  el_set(editor, EL_BIND, "-a", PRIVATE "~", "wick-key", NULL); /* for vi's command mode */
   wk_guard_session();
 }
 

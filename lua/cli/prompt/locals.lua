@@ -2,7 +2,7 @@
 --- later entries can join it, and closures that were made earlier see the same variable.
 local locals = {}
 
----@type table<string, {read: fun(): any, is_constant: boolean?}>
+---@type table<string, {read: function, is_constant: boolean?}>
 locals.declared = {}
 
 ---@param value any

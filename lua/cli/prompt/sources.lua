@@ -33,10 +33,13 @@ end
 function sources.explain(message)
   local paint, columns = terminal.painter "stderr", terminal.size "stderr"
   local lines, has_frames, is_frame = {}, message:find "\nstack traceback:\n", false
+  local again, previous = paint("dim", "  (repeated)"), nil
   for line in message:gmatch "[^\n]*" do
     local shown = escape.lines(line:gsub("stdin#%d+:", "stdin:"))
     if line == "stack traceback:" then
       is_frame = true
+    elseif is_frame and line == previous then
+      if lines[#lines] ~= again then lines[#lines + 1] = again end
     else
       lines[#lines + 1] = is_frame and paint("dim", (shown:gsub("^\t", "  ")))
         or paint("red", shown)
@@ -46,6 +49,7 @@ function sources.explain(message)
           .. text.name(code:gsub("\t", " "), math.max(20, (columns or 80) - 8))
       end
     end
+    previous = line
   end
   return table.concat(lines, "\n")
 end
