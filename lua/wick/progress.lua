@@ -243,7 +243,9 @@ end
 ---@return integer
 ---@return wick.ProgressBar
 local function progress(steps, ...)
-  local step, bar = advance, nil ---@type function, wick.ProgressBar
+  ---@cast steps any
+  local step = advance ---@type function
+  local bar
   local is_object = type(steps) == "table" or core.is_tensor(steps)
   if type(steps) == "function" and select("#", ...) == 1 and arguments.is_options((...)) then
     bar = new_bar(nil, ...)

@@ -51,7 +51,7 @@ function axis.new(least, most, limits, margin)
   local extra = high * margin - low * margin
   local is_flat = high - low <= math.max(size * NARROWEST, SMALLEST)
   if is_flat then extra = limits.is_log and 0.5 or size > SMALLEST * 100 and size / 10 or 1 end
-  local must_widen = is_flat and limits.low and limits.high
+  local must_widen = is_flat and (limits.low and limits.high or size > LARGEST / 2)
   return {
     low = not must_widen and limits.low or math.max(low - extra, -LARGEST),
     high = not must_widen and limits.high or math.min(high + extra, LARGEST),
@@ -100,6 +100,7 @@ end
 ---@return wick.plot.Tick[] with values for `at`
 local function round_values(low, high, count, is_whole)
   local size = math.max(math.abs(low), math.abs(high))
+  if not (low < high and size < math.huge) then return {} end
   local first = exponent_of(high / 200 - low / 200)
   for last = is_whole and math.max(first, 0) or first, 308 do
     for _, factor in ipairs { 1, 2, 5 } do

@@ -88,13 +88,16 @@ end
 function inputs.tensor(name, what, value, dtype)
   local is_list = arguments.is_plain(value) and not arguments.is_options(value)
   arguments.expect(is_list or core.is_tensor(value), name, what, "a tensor or a list", value)
+  if core.is_tracing() then
+    arguments.fail(name, "there are no values while tracing; return the tensor, and plot it then")
+  end
   local ok, tensor = pcall(wick.no_grad, function()
     if not is_list then return value:detach():to(dtype or value.dtype):clone() end
     if dtype or not core.is_tensor(value[1]) then return core.from_table(value, "float64") end
     return wick.stack(value)
   end)
-  if ok then return tensor end
-  return arguments.fail(name, "%s: %s", what, (tostring(tensor):gsub("^.-%a: ", "")))
+  if not ok then arguments.fail(name, "%s: %s", what, (tostring(tensor):gsub("^.-%a: ", ""))) end
+  return tensor
 end
 
 --- The same as a vector. Dims of size 1, as in a column, are dropped.
@@ -153,7 +156,7 @@ function inputs.series(name, data, labels, by_rows)
   end
   table.sort(keys, tree.comes_before)
   local fits = labels == nil or arguments.is_plain(labels) and #labels == #keys
-  arguments.expect(fits, name, "labels", ("a list of %d names"):format(#keys), labels)
+  arguments.expect(fits, name, "labels", "a list with a name for each series", labels)
   for i, key in ipairs(keys) do
     local label = labels and labels[i] or (type(key) == "string" or #keys > 1) and key or nil
     list[i] = { data = data[key], label = caption(name, "a label", label) }

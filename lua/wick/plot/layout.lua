@@ -1,104 +1,18 @@
 --- A chart as shapes at their places in pixels, from which both SVG and PNG are drawn.
 local axis = require "wick.plot.axis"
-local font = require "wick.plot.font"
 local geometry = require "wick.plot.geometry"
 local pictures = require "wick.plot.pictures"
-local text = require "wick.display.text"
+local shapes = require "wick.plot.shapes"
 local wick = require "wick"
 
---- A "box" or a "bitmap" fills whole pixels from `x` and `y`. A "stroke" has `segments` and a `width`.
---- A "text" has a point on its baseline, at the share `anchor` of its length; `is_turned` reads upwards.
----@alias wick.plot.Shape table<string, any>
-
----@class wick.plot.Drawing
----@field width integer
----@field height integer
----@field unit number the pixels in one unit of the sizes below
----@field title string?
----@field [integer] wick.plot.Shape
-
----@alias wick.plot.Area {x: integer, y: integer, width: integer, height: integer}
+local add_bitmap, add_box, add_text = shapes.add_bitmap, shapes.add_box, shapes.add_text
+local round, shorten, width_of = shapes.round, shapes.shorten, shapes.width_of
 
 -- Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their pale yellow.
 local PALETTE = { 0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9, 0x222222, 0x999999 }
-local INK, SOFT_INK, GRID, FRAME = 0x222222, 0x555555, 0xe6e6e6, 0x888888
+local GRID, FRAME = 0xe6e6e6, 0x888888
 local TITLE, LABEL, SMALL = 15, 12.5, 11
 local EDGE, LINE, TICK, KEY = 14, 18, 4, 18
--- A viewer's font for an SVG may be wider than ours.
-local SLACK = 1.12
-
----@param number number
----@return integer
-local function round(number) return math.floor(number + 0.5) end
-
----@param d wick.plot.Drawing
----@param words string
----@param size number
----@return number
-local function width_of(d, words, size) return font.trace(words) * size * d.unit * SLACK end
-
---- The words, without as much of their middle as they must lose to fit.
----@param d wick.plot.Drawing
----@param words string
----@param size number
----@param room number
----@return string
-local function shorten(d, words, size, room)
-  local shown, kept = words, text.length(words)
-  while kept > 2 and width_of(d, shown, size) > room do
-    kept = math.floor(kept * 0.95)
-    shown = text.name(words, kept)
-  end
-  return shown
-end
-
----@param d wick.plot.Drawing
----@param words string
----@param size number
----@param x number
----@param y number
----@param anchor number
----@return wick.plot.Shape
-local function add_text(d, words, size, x, y, anchor)
-  local colour = size == SMALL and SOFT_INK or INK
-  d[#d + 1] = {
-    kind = "text",
-    text = words,
-    size = size * d.unit,
-    x = x,
-    y = y,
-    anchor = anchor,
-    colour = colour,
-  }
-  return d[#d]
-end
-
----@param d wick.plot.Drawing
----@param colour integer
----@param x number
----@param y number
----@param width number at least a pixel is drawn
----@param height number
----@return wick.plot.Shape
-local function add_box(d, colour, x, y, width, height)
-  width, height =
-    math.max(round(x + width) - round(x), 1), math.max(round(y + height) - round(y), 1)
-  d[#d + 1] =
-    { kind = "box", colour = colour, x = round(x), y = round(y), width = width, height = height }
-  return d[#d]
-end
-
----@param d wick.plot.Drawing
----@param pixels wick.Tensor
----@param area wick.plot.Area
-local function add_bitmap(d, pixels, area)
-  d[#d + 1] = {
-    kind = "bitmap",
-    x = area.x,
-    y = area.y,
-    pixels = pictures.resize(pixels, area.width, area.height),
-  }
-end
 
 ---@param i integer
 ---@return integer
@@ -154,13 +68,17 @@ end
 ---@param y_ticks wick.plot.Tick[]
 local function add_axes(d, chart, area, y_ticks)
   local u, bottom = d.unit, area.y + area.height
-  local thin = math.floor(u)
+  local thin, taken = math.floor(u), 0
   local function room(label) return width_of(d, label, SMALL) + (chart.scale and 12 or 30) * u end
   for _, tick in ipairs(axis.ticks(chart.x, area.width, room)) do
     local x, half = area.x + tick.at * area.width, width_of(d, tick.label, SMALL) / 2
     add_box(d, GRID, x - thin / 2, area.y, thin, area.height)
     add_box(d, FRAME, x - thin / 2, bottom, thin, TICK * u)
-    add_text(d, tick.label, SMALL, math.min(x, d.width - half), bottom + (TICK + 13) * u, 0.5)
+    x = math.max(math.min(x, d.width - half), half)
+    if x - half >= taken then
+      add_text(d, tick.label, SMALL, x, bottom + (TICK + 13) * u, 0.5)
+      taken = x + half
+    end
   end
   for _, tick in ipairs(y_ticks) do
     local y = bottom - tick.at * area.height
@@ -291,7 +209,7 @@ return function(chart, width, height)
   d.height = height or math.max(round(d.width / 1.6), 160)
   d.unit = math.max(math.min(d.width / 640, d.height / 400), 1)
   local area, ticks = place_area(d, chart)
-  local u, right = d.unit, area.x + area.width
+  local u = d.unit
   if chart.kind == "image" then
     -- Under a title that is wider, or in a width that was asked for, an image is centred.
     local words =
@@ -302,7 +220,7 @@ return function(chart, width, height)
     add_axes(d, chart, area, ticks)
   end
   if chart.scale then
-    right =
+    local right =
       math.max(add_scale(d, chart.scale, area), width_of(d, chart.title or "", TITLE) + EDGE * u)
     d.width = width or math.min(math.ceil(right + EDGE * u), d.width)
   end

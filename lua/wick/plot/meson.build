@@ -9,6 +9,8 @@ lua_modules += files(
   'layout.lua',
   'pictures.lua',
   'raster.lua',
+  'shapes.lua',
   'svg.lua',
   'terminal.lua',
+  'terminal_marks.lua',
 )

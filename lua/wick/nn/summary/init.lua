@@ -77,7 +77,7 @@ local function count(survey, depth)
   do
     summary[key] = 0
   end
-  local uses, shown = {}, nil
+  local uses, shown = {}, {}
   for _, row in ipairs(survey.rows) do
     if row.depth <= depth then
       shown = { name = row.name, type = row.type, depth = row.depth, outputs = row.outputs }
@@ -126,7 +126,7 @@ local function table_text(summary, survey, heading)
     { { heading, heading == "Node" and "Op" or "Type", "Output", "Trainable", "Frozen", "Shared" } }
   for i, row in ipairs(summary.rows) do
     local indent = ("  "):rep(math.max(row.depth - 1, 0))
-    local name = row.depth == 0 and "(model)" or text.name(row.name, 60)
+    local name = row.depth == 0 and "(model)" or text.name(row.name, 44)
     -- A bare Module only holds others, as in a ProgramModule.
     rows[i + 1] = {
       indent .. name,

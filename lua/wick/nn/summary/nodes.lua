@@ -33,7 +33,7 @@ local function sort_captures(g)
     if is_alive and identity then marked[identity] = true end
   end
   for _, value in ipairs(g.captures) do
-    knows = knows or value.data and marked[core.identity(value.data)]
+    knows = knows or value.data ~= nil and marked[core.identity(value.data)] == true
   end
   local parameters, buffers = {}, {}
   for _, value in ipairs(g.captures) do
