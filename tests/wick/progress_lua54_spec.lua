@@ -11,6 +11,16 @@ describe("a progress bar that is left early", function()
     assert(folder:run("wick a.lua").err:find "^ 50%% 2/4 [^\n]*\n$")
   end)
 
+  it("closes what the iterator that it follows has open", function()
+    folder:write(
+      "a.lua",
+      [[local step, state, first, file = io.lines "a.lua"
+        for _ in wick.progress(step, state, first, file) do break end
+        print(io.type(file))]]
+    )
+    shell.expect(folder:run "wick a.lua", { out = "closed file\n" })
+  end)
+
   it("leaves an error alone in a log, and on a line of its own on a terminal", function()
     loop 'error("stop", 0)'
     shell.expect(folder:run "wick a.lua", { err = "wick: stop\n" })

@@ -56,7 +56,7 @@ describe("wick.progress", function()
     end
   )
 
-  it("shows the rate and the time left", function()
+  it("shows the rate and the time left #progress_and_plots", function()
     local frames = frames_on_terminal("for _ in progress(4) do now = now + 1500 end", 60)
     assert(#frames == 5)
     assert(frames[1] == "  0% |                              | 0/4 [00:00]", frames[1])
@@ -79,11 +79,42 @@ describe("wick.progress", function()
     assert(frames[1] == ("é"):rep(19), frames[1])
   end)
 
+  it(
+    "follows a list, a tensor or an iterator, and gives the bar last",
+    function()
+      shell.expect(
+        run [[
+        for i, item, bar in progress({ "a", false }, { label = "list" }) do
+          io.write(i, tostring(item))
+          bar:set { at = i }
+        end
+        for i, row in progress(wick.tensor { 7, 8 }) do io.write(i, ("%d"):format(row:item())) end
+        for key, value in progress(pairs { k = "v" }) do io.write(key, value) end
+        for word, bar in progress(("x y z"):gmatch "%a") do bar:set { word = word } now = now + 1 end
+        for _ in progress(("x y"):gmatch "%a", { total = 2 }) do end
+        for _ in progress(("x y"):gmatch "%a", { total = 1 }) do end]],
+        {
+          out = "1a2false1728kv",
+          err = "list 100% 2/2 [00:00] at=2\n100% 2/2 [00:00]\n1 [00:00]\n"
+            .. "3 [00:03, 1.0 it/s] word=z\n100% 2/2 [00:00]\n2 [00:00]\n",
+        }
+      )
+    end
+  )
+
+  it("prints above the bar", function()
+    folder:write("bar.lua", PRELUDE .. 'for _, bar in progress(1) do bar:print("saved", 1) end')
+    local out = folder:run_on_terminal("wick bar.lua").out
+    assert(out:find "0/1[^\r]*\r\27%[Ksaved\t1\r\n\r  0%% ", out)
+    shell.expect(folder:run "wick bar.lua", { out = "saved\t1\n", err = "100% 1/1 [00:00]\n" })
+  end)
+
   it("names a wrong argument", function()
     local function message(...) return select(2, pcall(progress, ...)) end
     for _, total in ipairs { -1, 1.5, 0 / 0, math.huge, "3" } do
       assert(message(total):find "progress: total must be a whole number")
     end
+    assert(message({ a = 1 }):find "give pairs%(t%)")
     assert(message(3, "epoch"):find "options must be a table, got string")
     assert(message(3, { lable = "x" }):find 'unknown option "lable"; did you mean "label"')
   end)
