@@ -9,7 +9,6 @@ local FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 
 -- What the examples of a page take for granted, on one line.
 local GIVEN = {
-  ["docs/command.md"] = "local function step(i) return 1 / i end",
   ["docs/text.md"] = ("local path = %q"):format(
     root .. "/tests/fixtures/tokenizers/wordpiece.json"
   ),

@@ -23,7 +23,7 @@ wk_status wk_lua_keep_waiting(wk_context *ctx) {
   bool is_urgent = (lua_gethookmask(main_thread) & EVERY_CHANCE) == EVERY_CHANCE &&
                    lua_gethookcount(main_thread) == 1;
   if (!is_urgent) return WK_OK;
-  if (L == main_thread) {
+  if (lua_gethook(L)) {
     /* The hook gets its chance here, or it would raise a second error after ours. */
     lua_pushcfunction(L, do_nothing);
     if (lua_pcall(L, 0, 0, 0) == LUA_OK) return WK_OK;
