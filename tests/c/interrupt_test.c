@@ -64,7 +64,7 @@ static void run(const char *format, const char *text) {
   hosted = wk_lua_open_state(L)->ctx;
   lua_register(L, "arm", arm);
   lua_register(L, "disarm", disarm);
-  signal(SIGALRM, on_tick);
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART}, NULL);
   const char *code = lua_pushfstring(L, format, text);
   ck_assert_msg(luaL_dostring(L, PRELUDE) == LUA_OK && luaL_dostring(L, code) == LUA_OK, "%s: %s",
                 text, lua_tostring(L, -1));
@@ -89,8 +89,7 @@ static const char *const ENDLESS[] = {
     "wick.var, wide(D(1), 2^44)",
     "with(wick.amax, 1), wide(R(64), 2^40, 64)",
     "wick.sum, wide(R(64), 2^40, 64)",
-    "function(x, i) return x:scatter_add(1, i, wide(x[{{1, 1}}], 2^44)) end, R(9),"
-    " wide(ints(1), 2^44)",
+    "with(wick.scatter_add, 1, wide(ints(1), 2^44), wide(R(1), 2^44)), R(9)",
 };
 
 START_TEST(an_endless_op_stops) { run("each_way(must_stop, %s)", ENDLESS[_i]); }
