@@ -1,5 +1,6 @@
 /* Interrupts that land inside a kernel. */
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -217,6 +218,7 @@ START_TEST(a_kernel_that_has_stopped_fails_though_the_request_is_withdrawn) {
 }
 
 void add_tests(TCase *tests) {
+  unsetenv("WICK_GEMM"); /* the sizes suit our own kernels; float64 covers OpenBLAS */
   tcase_add_loop_test(tests, an_endless_op_stops, 0, WK_LENGTH(ENDLESS));
   tcase_add_loop_test(tests, a_stopped_call_gives_the_same_bits_next_time, 0, WK_LENGTH(BRIEF));
   tcase_add_test(tests, a_stopped_fold_is_not_kept);
