@@ -181,7 +181,7 @@ describe("the prompt's history", function()
     )
     local run = folder:run [[export WICK_HISTORY=h
       for name in a b c d; do wick add.lua $name & done; wait
-      sort -u h h.old | wc -l]]
+      sort -u h h.old | grep -c .]]
     shell.expect(run, { out = "1600\n", err = "" })
   end)
 

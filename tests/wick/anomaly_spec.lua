@@ -59,6 +59,18 @@ describe("detecting anomalies", function()
     )
   end)
 
+  it("raises no alarm in optimizers that meet zeros", function()
+    for _, name in ipairs { "FTML", "FTRL", "LAMB", "LARS", "RAdam" } do
+      for _, lr in ipairs { 0, 0.1 } do
+        local weight = wick.nn.Parameter(wick.zeros(2))
+        local opt = wick.optim[name]({ weight }, { lr = lr })
+        weight.grad = wick.zeros(2)
+        autograd.detect_anomaly(opt.step, opt)
+        expect.equal(weight:detach(), wick.zeros(2))
+      end
+    end
+  end)
+
   it("stops at an infinity only when asked to", function()
     local x = wick.tensor { 1, 100 }
     autograd.set_detect_anomaly(true)

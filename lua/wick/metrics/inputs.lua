@@ -137,6 +137,9 @@ end
 ---@param a wick.Tensor
 ---@param b wick.Tensor
 ---@return wick.Tensor
-function inputs.ratio(a, b) return (a / b):masked_fill(b:eq(0), 0) end
+function inputs.ratio(a, b)
+  local is_zero = b:eq(0)
+  return (a / b:masked_fill(is_zero, 1)):masked_fill(is_zero, 0)
+end
 
 return inputs

@@ -148,7 +148,7 @@ optim.RAdam = algorithm("RAdam", {
     local weight, most = bias(o.betas[2], s.step), 2 / (1 - o.betas[2]) - 1
     local rho = most - 2 * s.step:double() * (1 - weight) / weight
     local rectifier = (weight * (rho - 4) * (rho - 2) * most / (rho * (most - 4) * (most - 2)))
-    local adaptive = rectifier:sqrt() / s.exp_avg_sq:sqrt():add_(o.eps)
+    local adaptive = rectifier:clamp(0):sqrt() / s.exp_avg_sq:sqrt():add_(o.eps)
     p:sub_(wick.where(rho:gt(5), adaptive, 1):mul_(s.exp_avg):mul_(lr / bias(o.betas[1], s.step)))
   end,
 })

@@ -43,7 +43,8 @@ optim.LAMB = algorithm("LAMB", {
     local root = (s.exp_avg_sq / bias(o.betas[2], s.step)):sqrt_():add_(o.eps)
     local step = decayed((s.exp_avg / bias(o.betas[1], s.step)):div_(root), p, decay)
     local size, length = p:norm(), step:norm()
-    p:sub_(step:mul_(lr * wick.where(size:minimum(length):gt(0), size / length, 1)))
+    local scales = size:minimum(length):gt(0)
+    p:sub_(step:mul_(lr * wick.where(scales, size / wick.where(scales, length, 1), 1)))
   end,
 })
 
@@ -98,12 +99,13 @@ optim.FTRL = algorithm("FTRL", {
   slots = "sum linear",
   update = function(p, g, s, o, lr)
     local moves, sum = lr:gt(0), s.sum + g:square()
-    local weight = sum ^ -o.lr_power / lr
-    local linear = s.linear + g - (weight - s.sum ^ -o.lr_power / lr) * p
+    local rate, changes = wick.where(moves, lr, 1), sum:ne(0):logical_and(moves)
+    local weight = sum ^ -o.lr_power / rate
+    local linear = s.linear + g - (weight - s.sum ^ -o.lr_power / rate) * p
     s.sum:copy_(wick.where(moves, sum, s.sum))
     s.linear:copy_(wick.where(moves, linear, s.linear))
-    local leader = -shrunk(linear, o.l1) / (weight + 2 * o.l2)
-    p:copy_(wick.where(sum:ne(0):logical_and(moves), leader, p))
+    local leader = -shrunk(linear, o.l1) / wick.where(changes, weight + 2 * o.l2, 1)
+    p:copy_(wick.where(changes, leader, p))
   end,
 })
 
@@ -120,7 +122,7 @@ optim.FTML = algorithm("FTML", {
     local moves, beta1, beta2 = lr:gt(0), o.betas[1], o.betas[2]
     g = decayed(g, p, decay)
     local root = (average_(s.exp_avg_sq, g:square(), beta2) / bias(beta2, s.step)):sqrt_()
-    local weight = root:add_(o.eps):mul_(bias(beta1, s.step) / lr)
+    local weight = root:add_(o.eps):mul_(bias(beta1, s.step) / wick.where(moves, lr, 1))
     local linear = s.linear * beta1 + g * (1 - beta1) - (weight - s.weight * beta1) * p
     s.weight:copy_(wick.where(moves, weight, s.weight))
     s.linear:copy_(wick.where(moves, linear, s.linear))
