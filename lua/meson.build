@@ -1,3 +1,5 @@
+lua_abi = '5.4'
+has_command = true
 lua = dependency('lua5.4', 'lua-5.4', 'lua54', 'lua', version: ['>=5.4', '<5.5'])
 
 # The command carries its own Lua if it can, as the stock interpreter does: calls into it are faster.

@@ -94,7 +94,7 @@ static int new_profile(lua_State *L) {
   luaL_argcheck(L, most >= 0 && most <= INT32_MAX / 2, 1, "out of range");
   bool has_shapes = lua_toboolean(L, 2), has_memory = lua_toboolean(L, 3);
   wk_profile **box = wk_lua_push_owner(L, PROFILE_TYPE, release_profile);
-  wk_lua_try(L, "start", wk_profile_new((int)most, box));
+  wk_lua_try(L, "start", wk_profile_new(wk_lua_enter(L)->ctx->heap, (int)most, box));
   (*box)->has_shapes = has_shapes;
   (*box)->has_memory = has_memory;
   return 1;

@@ -162,7 +162,7 @@ static int set_num_threads(lua_State *L) {
   lua_Integer count = whole_number(L, "set_num_threads", 1);
   if (count < 1 || count > WK_MAX_THREADS)
     wk_lua_fail(L, "set_num_threads", "expected 1 to %d, got %lld", WK_MAX_THREADS, count);
-  context(L)->threads = (int)count;
+  context(L)->threads = wk_allowed_threads(context(L), (int)count);
   return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "lua/bind/callbacks.h"
 #include "lua/bind/observer.h"
 #include "op/recent.h"
+#include "wick_lua.h"
 
 /* The collector does not see tensor memory, so it is driven from here. A cycle costs in proportion
  * to Lua's own heap, so the garbage allowed between cycles grows with that too. */
@@ -40,19 +41,22 @@ void wk_lua_push_weak_table(lua_State *L, const char *mode) {
   lua_setmetatable(L, -2);
 }
 
-wk_lua_state *wk_lua_open_state(lua_State *L) {
+static wk_lua_state *find_state(lua_State *L) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &STATE_KEY);
   wk_lua_state *state = lua_touserdata(L, -1);
   lua_pop(L, 1);
-  if (state) return state;
+  return state;
+}
 
-  state = lua_newuserdatauv(L, sizeof *state, 0);
+static wk_lua_state *new_state(lua_State *L, const wk_allocator *allocator) {
+  luaL_checkversion(L);
+  wk_lua_state *state = lua_newuserdatauv(L, sizeof *state, 0);
   *state = (wk_lua_state){0};
   lua_newtable(L);
   lua_pushcfunction(L, close_state);
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
-  wk_lua_try(L, "wick", wk_context_new(&state->ctx));
+  wk_lua_try(L, "wick", wk_context_new_with(allocator, &state->ctx));
   state->ctx->recent = wk_recent_calls_new(state->ctx->heap);
   wk_lua_push_weak_table(L, "k");
   state->modes_ref = luaL_ref(L, LUA_REGISTRYINDEX);
@@ -61,6 +65,16 @@ wk_lua_state *wk_lua_open_state(lua_State *L) {
   state->tensor_metatable_ref = luaL_ref(L, LUA_REGISTRYINDEX);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &STATE_KEY);
   return state;
+}
+
+wk_lua_state *wk_lua_open_state(lua_State *L) {
+  wk_lua_state *state = find_state(L);
+  return state ? state : new_state(L, NULL);
+}
+
+void wk_lua_set_allocator(lua_State *L, const wk_allocator *allocator) {
+  if (find_state(L)) luaL_error(L, "wk_lua_set_allocator: wick is open already");
+  new_state(L, allocator);
 }
 
 void wk_lua_set_functions(lua_State *L, wk_lua_state *state, const luaL_Reg *functions) {
@@ -86,8 +100,9 @@ static void settle(lua_State *L, wk_lua_state *state) {
   int64_t lua_bytes = (int64_t)lua_gc(L, LUA_GCCOUNT) * 1024;
   int64_t budget = wk_max(BUDGET_PER_LUA_BYTE * lua_bytes, stats.total_bytes / 8);
   budget = wk_max(budget, LEAST_GARBAGE_BUDGET);
-  state->garbage_budget =
-      stats.limit ? wk_min(budget, (stats.limit - stats.live_bytes) / 4) : budget;
+  if (stats.limit) budget = wk_min(budget, (stats.limit - stats.live_bytes) / 4);
+  if (stats.ceiling) budget = wk_min(budget, (stats.ceiling - stats.total_bytes) / 4);
+  state->garbage_budget = budget;
   state->settled_bytes = stats.total_bytes;
   state->box_budget = wk_max(lua_bytes / LUA_BYTES_PER_BOX, LEAST_BOX_BUDGET);
   state->early_boxes = state->box_budget - state->box_budget / EARLY_SHARE;
@@ -151,6 +166,8 @@ bool wk_lua_reclaim(lua_State *L, wk_lua_state *state) {
   settle(L, state);
   return state->settled_bytes < before;
 }
+
+wk_context *wk_lua_get_context(lua_State *L) { return open_context(L, wk_lua_open_state(L)); }
 
 wk_context *wk_lua_context(lua_State *L, wk_lua_state *state) {
   wk_context *ctx = open_context(L, state);

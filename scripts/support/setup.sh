@@ -36,7 +36,7 @@ is_present() {
     lua-busted) lua5.4 -e 'require "busted.core"' &>/dev/null || ! has apt-get ;;
     perl) has prove ;;
     lua-check) has luacheck ;;
-    *) has "$1" ;;
+    *) has "$1" || [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
   esac
 }
 

@@ -10,8 +10,13 @@ uint32_t wk_fresh_seed(void) {
   return getentropy(&seed, sizeof seed) == 0 ? seed : (uint32_t)time(NULL);
 }
 
-wk_status wk_context_new(wk_context **ctx) {
-  wk_heap *heap = wk_heap_new();
+wk_status wk_context_new(wk_context **ctx) { return wk_context_new_with(NULL, ctx); }
+
+wk_status wk_context_new_with(const wk_allocator *allocator, wk_context **ctx) {
+  *ctx = NULL;
+  WK_REQUIRE(!allocator || (allocator->allocate && allocator->release),
+             "an allocator needs both its functions");
+  wk_heap *heap = wk_heap_new_with(allocator);
   if (!heap) return WK_ERR_MEMORY;
   *ctx = wk_alloc_zeroed(heap, 1, sizeof **ctx);
   if (!*ctx) {
@@ -23,6 +28,17 @@ wk_status wk_context_new(wk_context **ctx) {
   (*ctx)->generator.seed = wk_fresh_seed();
   (*ctx)->threads = wk_default_threads();
   return WK_OK;
+}
+
+void wk_context_limit_memory(wk_context *ctx, size_t bytes) {
+  wk_heap_set_ceiling(ctx->heap, bytes > INT64_MAX ? INT64_MAX : (int64_t)bytes);
+}
+
+size_t wk_context_memory(const wk_context *ctx) { return wk_heap_measure(ctx->heap).taken_bytes; }
+
+void wk_context_limit_threads(wk_context *ctx, int count) {
+  ctx->most_threads = count;
+  ctx->threads = wk_allowed_threads(ctx, count > 0 ? ctx->threads : wk_default_threads());
 }
 
 void wk_context_set_printer(wk_context *ctx, wk_printer printer, void *data) {

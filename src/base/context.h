@@ -35,9 +35,9 @@ struct wk_context {
   wk_heap *heap;
   wk_modes modes;
   wk_random generator;
-  int threads;
-  atomic_bool interrupted; /* any thread may set it; a long kernel, or the next, then fails */
-  wk_printer printer;      /* or NULL */
+  int threads, most_threads; /* the host's cap, or 0 */
+  atomic_bool interrupted;   /* any thread may set it; a long kernel, or the next, then fails */
+  wk_printer printer;        /* or NULL */
   void *printer_data;
 
   wk_stage stage;
@@ -53,6 +53,10 @@ struct wk_context {
   void *host;                     /* the interpreter that makes this call, if one does */
   wk_status (*call_host)(wk_context *ctx, wk_stage stage, const struct wk_host_call *call);
 };
+
+static inline int wk_allowed_threads(const wk_context *ctx, int wanted) {
+  return ctx->most_threads > 0 ? (int)wk_min(wanted, ctx->most_threads) : wanted;
+}
 
 static inline wk_status wk_check_interrupt(wk_context *ctx) {
   if (!atomic_load_explicit(&ctx->interrupted, memory_order_relaxed)) return WK_OK;

@@ -32,6 +32,8 @@ typedef struct block {
 struct wk_heap {
   _Atomic int64_t total_bytes; /* plus one while open, so that zero means "unreachable" */
   _Atomic int64_t live_bytes, peak_bytes, allocations, limit, fail_countdown;
+  wk_allocator allocator;
+  _Atomic int64_t taken_bytes, ceiling; /* from the allocator */
 
   /* Whoever finds the cache busy goes to malloc, so nothing waits here, even after a fork. */
   atomic_bool cache_busy;
@@ -46,6 +48,30 @@ struct wk_heap {
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 #define ADD(field, amount) WK_COUNT(&(field), amount)
+
+static void *use_malloc(void *unused, size_t bytes) {
+  (void)unused;
+  return malloc(bytes);
+}
+
+static void use_free(void *unused, void *memory, size_t bytes) {
+  (void)unused, (void)bytes;
+  free(memory);
+}
+
+static block *take_new(wk_heap *heap, int64_t size) {
+  int64_t taken = ADD(heap->taken_bytes, size), ceiling = LOAD(heap->ceiling);
+  bool fits = ceiling == 0 || taken <= ceiling;
+  block *fresh = fits ? heap->allocator.allocate(heap->allocator.data, size) : NULL;
+  if (!fresh) ADD(heap->taken_bytes, -size);
+  return fresh;
+}
+
+static void give_back(block *freed) {
+  wk_heap *heap = freed->heap;
+  ADD(heap->taken_bytes, -freed->size);
+  heap->allocator.release(heap->allocator.data, freed, freed->size);
+}
 
 static bool enter_cache(wk_heap *heap) {
   if (wk_is_only_thread()) return !LOAD(heap->cache_busy);
@@ -94,7 +120,7 @@ static block *take_cached(wk_heap *heap, int slot) {
 
 static void shrink_cache(wk_heap *heap, int count, int64_t bytes) {
   while (heap->cached_count > count || (heap->cached_count > 0 && heap->cached_bytes > bytes))
-    free(take_cached(heap, 0));
+    give_back(take_cached(heap, 0));
 }
 
 /* Cached blocks count against the limit too, and never exceed what was once in use. */
@@ -139,7 +165,7 @@ static void free_kept_blocks(wk_heap *heap) {
     while (heap->spares[i]) {
       block *spare = heap->spares[i];
       heap->spares[i] = spare->next_spare;
-      free(spare);
+      give_back(spare);
     }
   }
   heap->spare_bytes = 0;
@@ -155,13 +181,14 @@ static void drop_cache(wk_heap *heap, bool closing) {
 static inline void discharge(wk_heap *heap, int64_t bytes) {
   if (ADD(heap->total_bytes, -bytes) != 0) return;
   free_kept_blocks(heap);
-  free(heap);
+  heap->allocator.release(heap->allocator.data, heap, sizeof *heap);
 }
 
-wk_heap *wk_heap_new(void) {
-  wk_heap *heap = calloc(1, sizeof *heap);
+wk_heap *wk_heap_new_with(const wk_allocator *allocator) {
+  wk_allocator source = allocator ? *allocator : (wk_allocator){use_malloc, use_free, NULL};
+  wk_heap *heap = source.allocate(source.data, sizeof *heap);
   if (heap)
-    STORE(heap->total_bytes, 1);
+    *heap = (wk_heap){.total_bytes = 1, .allocator = source, .taken_bytes = sizeof *heap};
   else
     wk_set_error("out of memory");
   return heap;
@@ -175,12 +202,18 @@ void wk_heap_close(wk_heap *heap) {
 int64_t wk_heap_total_bytes(const wk_heap *heap) { return LOAD(heap->total_bytes) - 1; }
 
 wk_heap_stats wk_heap_measure(const wk_heap *heap) {
-  return (wk_heap_stats){LOAD(heap->live_bytes), LOAD(heap->peak_bytes), LOAD(heap->allocations),
-                         wk_heap_total_bytes(heap), LOAD(heap->limit)};
+  return (wk_heap_stats){LOAD(heap->live_bytes),    LOAD(heap->peak_bytes), LOAD(heap->allocations),
+                         wk_heap_total_bytes(heap), LOAD(heap->limit),      LOAD(heap->taken_bytes),
+                         LOAD(heap->ceiling)};
 }
 
 void wk_heap_set_limit(wk_heap *heap, int64_t bytes) {
   STORE(heap->limit, bytes);
+  drop_cache(heap, false);
+}
+
+void wk_heap_set_ceiling(wk_heap *heap, int64_t bytes) {
+  STORE(heap->ceiling, bytes);
   drop_cache(heap, false);
 }
 
@@ -190,6 +223,14 @@ int64_t wk_heap_fail_at(wk_heap *heap, int64_t count) {
 
 static void *refuse(uint64_t bytes) {
   wk_set_error("out of memory: cannot allocate %" PRIu64 " bytes", bytes);
+  return NULL;
+}
+
+static __attribute__((noinline)) void *refuse_block(const wk_heap *heap, int64_t size) {
+  int64_t ceiling = LOAD(heap->ceiling);
+  if (ceiling == 0 || LOAD(heap->taken_bytes) + size <= ceiling) return refuse(size);
+  wk_set_error("out of memory: %" PRId64 " more bytes would pass the host's limit of %" PRId64,
+               size, ceiling);
   return NULL;
 }
 
@@ -207,10 +248,10 @@ static __attribute__((noinline)) block *find_block(wk_heap *heap, int64_t *size,
     found = reuse(heap, *size);
     if (found) *size = found->size;
   }
-  if (!found) found = malloc(*size);
+  if (!found) found = take_new(heap, *size);
   if (found) return found;
   drop_cache(heap, false);
-  return malloc(*size);
+  return take_new(heap, *size);
 }
 
 static inline void *obtain(wk_heap *heap, int64_t size, int64_t data_bytes) {
@@ -221,7 +262,7 @@ static inline void *obtain(wk_heap *heap, int64_t size, int64_t data_bytes) {
     fresh = take_spare(heap, size);
   }
   if (!fresh) fresh = find_block(heap, &size, data_bytes);
-  if (!fresh) return refuse(size);
+  if (!fresh) return refuse_block(heap, size);
   *fresh = (block){heap, size, data_bytes, NULL};
   ADD(heap->total_bytes, size);
   return fresh + 1;
@@ -272,7 +313,7 @@ void wk_free(void *memory) {
   if (was.data_bytes > 0) ADD(was.heap->live_bytes, -was.data_bytes);
   bool kept = is_small(was.size) ? keep_spare(was.heap, freed)
                                  : is_cacheable(was.size, was.data_bytes) && keep(was.heap, freed);
-  if (!kept) free(freed);
+  if (!kept) give_back(freed);
   discharge(was.heap, was.size);
 }
 

@@ -12,9 +12,12 @@ typedef struct wk_heap_stats {
   int64_t live_bytes, peak_bytes, allocations; /* of tensor data */
   int64_t total_bytes;                         /* of everything in use, data included */
   int64_t limit;                               /* on live_bytes; 0 for none */
+  int64_t taken_bytes, ceiling;                /* from the allocator, kept blocks included */
 } wk_heap_stats;
 
-wk_heap *wk_heap_new(void);
+/* NULL stands for malloc. */
+wk_heap *wk_heap_new_with(const wk_allocator *allocator);
+static inline wk_heap *wk_heap_new(void) { return wk_heap_new_with(NULL); }
 
 /* Gives up the owner's hold. The heap goes with its last block. */
 void wk_heap_close(wk_heap *heap);
@@ -22,6 +25,7 @@ void wk_heap_close(wk_heap *heap);
 wk_heap_stats wk_heap_measure(const wk_heap *heap);
 int64_t wk_heap_total_bytes(const wk_heap *heap);
 void wk_heap_set_limit(wk_heap *heap, int64_t bytes);
+void wk_heap_set_ceiling(wk_heap *heap, int64_t bytes);
 
 /* For tests: the `count`th request from now fails (0 for none). Returns what was left of the
  * earlier count, so 0 means that it fired. */

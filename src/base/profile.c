@@ -4,14 +4,9 @@
 
 #include "base/clock.h"
 
-wk_status wk_profile_new(int most_events, wk_profile **profile) {
-  wk_heap *heap = wk_heap_new();
-  if (!heap) return WK_ERR_MEMORY;
+wk_status wk_profile_new(wk_heap *heap, int most_events, wk_profile **profile) {
   *profile = wk_alloc(heap, sizeof **profile);
-  if (!*profile) {
-    wk_heap_close(heap);
-    return WK_ERR_MEMORY;
-  }
+  if (!*profile) return WK_ERR_MEMORY;
   **profile = (wk_profile){.refs = 1, .heap = heap, .most_events = most_events};
   pthread_mutex_init(&(*profile)->lock, NULL);
   return WK_OK;
@@ -24,7 +19,6 @@ wk_profile *wk_profile_retain(wk_profile *profile) {
 
 void wk_profile_release(wk_profile *profile) {
   if (!profile || atomic_fetch_sub(&profile->refs, 1) != 1) return;
-  wk_heap *heap = profile->heap;
   for (int i = 0; i < profile->sites.count; i++) {
     wk_free(profile->sites.items[i].labels);
     wk_free(profile->sites.items[i].open.items);
@@ -34,7 +28,6 @@ void wk_profile_release(wk_profile *profile) {
   wk_free(profile->slots);
   pthread_mutex_destroy(&profile->lock);
   wk_free(profile);
-  wk_heap_close(heap);
 }
 
 /* ---- Sites ---- */

@@ -41,7 +41,7 @@ typedef struct wk_event {
 
 typedef struct wk_profile {
   atomic_int refs;
-  wk_heap *heap; /* its own, so that recording does not show in the memory that it measures */
+  wk_heap *heap;
   int most_events;
   bool has_shapes, has_memory;
 
@@ -54,7 +54,7 @@ typedef struct wk_profile {
 
 enum { WK_MOST_SITES = 1 << 18, WK_MOST_OPEN_SPANS = 1024 };
 
-wk_status wk_profile_new(int most_events, wk_profile **profile);
+wk_status wk_profile_new(wk_heap *heap, int most_events, wk_profile **profile);
 
 /* Both accept NULL. */
 wk_profile *wk_profile_retain(wk_profile *profile);

@@ -6,8 +6,9 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 enum { SPIN_NANOSECONDS = 100000, SPINS_PER_CHECK = 64 };
 
@@ -45,15 +46,9 @@ static void relax(void) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 bool wk_spin_until(const _Atomic int64_t *value, int64_t at_least, int64_t most_nanoseconds) {
   if (atomic_load(value) >= at_least) return true;
-  for (int64_t deadline = nanoseconds() + most_nanoseconds; nanoseconds() < deadline;) {
+  for (int64_t deadline = wk_nanoseconds() + most_nanoseconds; wk_nanoseconds() < deadline;) {
     for (int i = 0; i < SPINS_PER_CHECK; i++) {
       if (atomic_load(value) >= at_least) return true;
       relax();

@@ -19,7 +19,7 @@ struct wk_started {
   wk_loan loan;
   wk_profile *profile;
   wk_modes modes;
-  int threads;
+  int threads, most_threads;
   fenv_t arithmetic;
   bool draws, follows_draws; /* of the run before it, and not from `generator` */
   wk_random generator;
@@ -67,6 +67,7 @@ static void run_job(wk_job *job, bool is_cancelled) {
   fesetenv(&run->arithmetic);
   b->ctx.modes = run->modes;
   b->ctx.threads = run->threads;
+  b->ctx.most_threads = run->most_threads;
   b->ctx.generator = run->follows_draws ? b->generator : run->generator;
   wk_observer observer = {.profile = run->profile, .thread = "background"};
   wk_update_observer(&b->ctx, &observer);
@@ -247,6 +248,7 @@ static wk_status enqueue(wk_background *b, wk_started *run, wk_program *program,
   run->modes = ctx->modes;
   run->modes.attributes = NULL;
   run->threads = ctx->threads;
+  run->most_threads = ctx->most_threads;
   fegetenv(&run->arithmetic);
   run->generator = ctx->generator;
   run->draws = effects->draws;
@@ -271,7 +273,8 @@ wk_status wk_start(wk_background *background, wk_program *program, wk_tensor *co
   if (!made) return WK_ERR_MEMORY;
   made->background = background;
   wk_tensors_init(&made->results);
-  bool stays = wk_looks_at_values(ctx) || wk_needs_callers_tape(ctx, program, effects, inputs) ||
+  bool stays = ctx->most_threads == 1 || wk_looks_at_values(ctx) ||
+               wk_needs_callers_tape(ctx, program, effects, inputs) ||
                !wk_worker_wake(&background->worker);
   wk_status status = stays ? run_at_once(background, made, program, inputs)
                            : enqueue(background, made, program, effects, inputs);

@@ -72,7 +72,7 @@ wk_status wk_run_streams(wk_context *ctx, wk_run_state *run, bool backward) {
   pthread_mutex_init(&j.lock, NULL);
   int streams = __builtin_popcount(j.used);
   for (int i = 0; i < streams; i++) wk_counter_open(&j.ended[i]);
-  wk_together(streams, run_streams, &j);
+  wk_together(wk_allowed_threads(ctx, streams), run_streams, &j);
   for (int i = 0; i < streams; i++) wk_counter_close(&j.ended[i]);
   pthread_mutex_destroy(&j.lock);
   return j.status == WK_OK ? WK_OK : wk_fail(j.status, "%s", j.message);

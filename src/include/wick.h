@@ -50,6 +50,28 @@ WK_API const char *wk_last_error(void);
 
 WK_API wk_status wk_context_new(wk_context **ctx);
 
+/* The host's own memory. Any thread may call these, until the last tensor or program of the context
+ * is gone. `allocate` gives memory aligned to 16 bytes, or NULL; `release` gets the same size. */
+typedef struct wk_allocator {
+  void *(*allocate)(void *data, size_t bytes);
+  void (*release)(void *data, void *block, size_t bytes);
+  void *data;
+} wk_allocator;
+
+/* A context that takes its memory from the allocator, which is copied. NULL stands for malloc. */
+WK_API wk_status wk_context_new_with(const wk_allocator *allocator, wk_context **ctx);
+
+/* Caps what the context takes from its allocator: tensors, plans and the blocks that it keeps for
+ * reuse. A call that would go past that fails with WK_ERR_MEMORY. 0 lifts the cap. */
+WK_API void wk_context_limit_memory(wk_context *ctx, size_t bytes);
+
+/* The bytes that count against that cap now. Any thread may ask. */
+WK_API size_t wk_context_memory(const wk_context *ctx);
+
+/* At most `count` threads share an op, and as many run a program's streams, whatever a script asks
+ * for. With 1 the context starts no thread at all. Less than 1 lifts the cap. */
+WK_API void wk_context_limit_threads(wk_context *ctx, int count);
+
 /* Tensors may outlive the context that made them. */
 WK_API void wk_context_free(wk_context *ctx);
 

@@ -13,6 +13,17 @@ struct lua_State;
 /* Opens the module, as in luaL_requiref(L, "wick", luaopen_wick, 0). */
 WK_API int luaopen_wick(struct lua_State *L);
 
+/* Opens it in place of luaopen_wick, for scripts that must reach no file, process or network. */
+WK_API int wk_lua_open_sandboxed(struct lua_State *L);
+
+/* Has this state's tensors and programs take their memory from the allocator. It must come before
+ * all else of wick's in the state, and raises a Lua error otherwise. */
+WK_API void wk_lua_set_allocator(struct lua_State *L, const wk_allocator *allocator);
+
+/* The state's context, for setting limits, interrupting and making tensors. It lasts until
+ * lua_close, and is not to be freed. */
+WK_API wk_context *wk_lua_get_context(struct lua_State *L);
+
 /* Pushes a tensor, which Lua then shares with the caller. The module must be open. */
 WK_API void wk_lua_push(struct lua_State *L, wk_tensor *tensor);
 

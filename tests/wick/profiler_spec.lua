@@ -151,7 +151,7 @@ describe("the profiler", function()
 
   it("survives each allocation failing", function()
     local x = wick.ones(2, { requires_grad = true })
-    profiler.start()
+    profiler.start { max_events = 0 } -- which would grow as a leak does
     assert(
       expect.survives_failures(function() wick.grad(wick.compile(wick.exp)(x):sum(), x) end) > 10
     )
