@@ -72,16 +72,18 @@ wick_module = shared_module(
   dependencies: core_deps,
   link_args: [stay_loaded, compact],
 )
-wick_command = executable(
-  'wick',
-  command_sources,
-  link_with: binding,
-  dependencies: [core, command_lua, command_deps],
-  export_dynamic: true,
-)
+if has_command
+  wick_command = executable(
+    'wick',
+    command_sources,
+    link_with: binding,
+    dependencies: [core, command_lua, command_deps],
+    export_dynamic: true,
+  )
+endif
 
 # The definitions for editors come from running the command, which a cross build cannot do.
-if not meson.is_cross_build() and get_option('b_sanitize') == 'none'
+if has_command and not meson.is_cross_build() and get_option('b_sanitize') == 'none'
   custom_target(
     'definitions',
     output: 'luals',
