@@ -41,6 +41,7 @@ static int observe_values(lua_State *L) {
   wk_lua_state *state = wk_lua_enter(L);
   if (!state->observer.listener) return luaL_error(L, "there is no listener");
   state->observer.shows_results = lua_toboolean(L, 1);
+  state->observer.has_passed_on = false;
   state->observer.anomalies =
       (lua_toboolean(L, 2) ? WK_ANOMALY_NAN : 0) | (lua_toboolean(L, 3) ? WK_ANOMALY_INFINITY : 0);
   wk_update_observer(state->ctx, &state->observer);
@@ -152,9 +153,8 @@ static int profile_sites(lua_State *L) {
 
 enum { BATCH = 256, EVENT_FIELDS = 4 };
 
-/* core.profile_events(profile, first, forgets) gives a batch of events from that one on, as a flat
- * list of site, start and duration in nanoseconds, and value. With `forgets`, the profile drops all
- * its events after the last batch. A second result says whether this is that. */
+/* core.profile_events(profile, first) gives a batch of events from that one on, as a flat list of
+ * site, start and duration in nanoseconds, and value; and whether it is the last. */
 static int profile_events(lua_State *L) {
   int first = wk_lua_check_item(L, 2, INT32_MAX);
   lua_createtable(L, BATCH * EVENT_FIELDS, 0);
@@ -164,7 +164,6 @@ static int profile_events(lua_State *L) {
   int count = (int)wk_max(0, wk_min(BATCH, profile->events.count - first));
   if (count > 0) memcpy(batch, profile->events.items + first, count * sizeof *batch);
   bool is_last = first + count >= profile->events.count;
-  if (is_last && lua_toboolean(L, 3)) profile->events.count = 0;
   pthread_mutex_unlock(&profile->lock);
   for (int i = 0, at = 1; i < count; i++, at += EVENT_FIELDS) {
     lua_pushinteger(L, batch[i].site + 1);
@@ -177,17 +176,26 @@ static int profile_events(lua_State *L) {
   return 2;
 }
 
+/* core.forget_events(profile, count) drops the oldest. */
+static int forget_events(lua_State *L) {
+  lua_Integer wanted = luaL_checkinteger(L, 2);
+  wk_profile *profile = check_profile(L);
+  pthread_mutex_lock(&profile->lock);
+  int count = (int)wk_max(0, wk_min(wanted, profile->events.count));
+  wk_event *events = profile->events.items;
+  profile->events.count -= count;
+  if (count > 0) memmove(events, events + count, profile->events.count * sizeof *events);
+  pthread_mutex_unlock(&profile->lock);
+  return 0;
+}
+
 void wk_open_observer(lua_State *L, wk_lua_state *state) {
   static const luaL_Reg FUNCTIONS[] = {
-      {"set_listener", set_listener},
-      {"observe_values", observe_values},
-      {"record_into", record_into},
-      {"listen_at", listen_at},
-      {"new_profile", new_profile},
-      {"add_event", add_event},
-      {"profile_sites", profile_sites},
-      {"profile_events", profile_events},
-      {NULL, NULL},
+      {"set_listener", set_listener},     {"observe_values", observe_values},
+      {"record_into", record_into},       {"listen_at", listen_at},
+      {"new_profile", new_profile},       {"add_event", add_event},
+      {"profile_sites", profile_sites},   {"forget_events", forget_events},
+      {"profile_events", profile_events}, {NULL, NULL},
   };
   state->observer.locate = locate;
   wk_lua_set_functions(L, state, FUNCTIONS);

@@ -42,6 +42,7 @@ static void write_into(wk_rewriter *r, const wk_step *writer, wk_tensor *target)
   if (wk_call_kernel(r, writer->op, wk_args_of(r, writer), &target) != WK_OK) return;
   wk_step *moved = wk_newest_step(r);
   moved->node = writer->node;
+  moved->payer = writer->payer;
   moved->forward_node = writer->forward_node;
   if (writer->op == &wk_op_summed_norm) /* whose state names more nodes */
     memcpy(moved->state, writer->state, writer->op->state_size);

@@ -3,6 +3,7 @@
 #include "autograd/hooks.h"
 #include "base/counting.h"
 #include "generated/ops.h"
+#include "op/anomaly.h"
 #include "op/observer.h"
 #include "op/pending.h"
 
@@ -152,9 +153,13 @@ static wk_status add_to(wk_context *ctx, wk_tensor **total, wk_tensor *part, boo
   wk_scope s;
   wk_scope_open(&s, ctx, NULL);
   wk_hold(&s, part);
+  bool is_checked = ctx->observer && ctx->observer->anomalies && ctx->stage == WK_STAGE_RUN;
+  unsigned given =
+      is_checked ? wk_anomalies_in(2, (wk_value[]){wk_operand(*total), wk_operand(part)}) : 0;
   wk_tensor *sum = !ctx->modes.grad && (in_place || wk_is_unshared(ctx, *total))
                        ? op_add_(&s, *total, part, wk_int(1))
                        : op_add(&s, *total, part, wk_int(1));
+  if (is_checked && s.status == WK_OK) s.status = wk_observe_sum(ctx, given, sum);
   if (s.status == WK_OK) {
     wk_tensor_retain(sum);
     wk_tensor_release(*total);

@@ -35,12 +35,13 @@ static wk_edge retained(wk_edge edge) {
 
 typedef struct kept_origin {
   wk_origin origin;
-  char place[WK_PLACE_SIZE];
+  char op[WK_PLACE_SIZE], place[WK_PLACE_SIZE];
 } kept_origin;
 
 static const wk_origin *keep_origin(kept_origin *kept, const wk_origin *origin) {
   memcpy(kept->place, origin->place, strnlen(origin->place, WK_PLACE_SIZE - 1));
-  kept->origin = (wk_origin){.op = origin->op, .place = kept->place};
+  memcpy(kept->op, origin->op, strnlen(origin->op, WK_PLACE_SIZE - 1));
+  kept->origin = (wk_origin){.op = kept->op, .place = kept->place};
   return &kept->origin;
 }
 

@@ -222,8 +222,8 @@ void wk_time_step(wk_context *ctx, wk_lap lap, const wk_step *step, const wk_cal
     wk_observe_mark(ctx, call->args);
     return;
   }
-  const wk_program_node *node = step->forward_node ? step->forward_node : step->node;
-  wk_labels labels = {step->forward_node ? "gradient" : "kernel",
+  const wk_program_node *node = step->payer.node;
+  wk_labels labels = {step->payer.is_gradient ? "gradient" : "kernel",
                       (node ? node->op : step->op)->name, [WK_LABEL_KERNEL] = step->op->name,
                       node ? node->place : NULL, [WK_LABEL_STREAM] = stream};
   lap.is_leaf = true;

@@ -37,11 +37,20 @@ typedef struct wk_step_operand {
   bool is_number, is_written;
 } wk_step_operand;
 
+/* The node that a step's time counts for: of those that were fused into it, the likeliest to cost
+ * most. */
+typedef struct wk_payer {
+  const wk_program_node *node;
+  bool is_gradient;
+  int weight; /* 0 for an elementwise op; a product or a convolution has the most */
+} wk_payer;
+
 typedef struct wk_step {
   const wk_op *op;
   const wk_program_node *node;         /* to blame; NULL in the backward steps */
   const wk_program_node *forward_node; /* whose gradient it is part of, if any */
-  void *block;                         /* holds the next two */
+  wk_payer payer;
+  void *block; /* holds the next two */
   void *state;
   wk_value *args;
 

@@ -152,6 +152,7 @@ void wk_drop(wk_rewriter *r, int id) {
     else if (--use->reads == 0)
       wk_scope_note(&r->scope, WK_PUSH(heap_of(r), r->suspects, operands[i].buffer));
   }
+  if (step->payer.weight > r->heaviest.weight) r->heaviest = step->payer;
   step->op = NULL;
   r->changed = true;
 }
@@ -280,6 +281,16 @@ static wk_status end_visit(wk_rewriter *r, wk_status status) {
   return status;
 }
 
+static wk_status visit(wk_rewriter *r, const wk_pass *pass, const wk_step *step) {
+  int first_new = r->plan->steps.count;
+  wk_payer own = r->heaviest = step->payer;
+  WK_TRY(end_visit(r, pass->visit(r, step)));
+  for (wk_step *made = r->plan->steps.items + first_new;
+       made < r->plan->steps.items + r->plan->steps.count; made++)
+    if (made->payer.node == own.node) made->payer = r->heaviest;
+  return WK_OK;
+}
+
 static wk_status run_pass(wk_rewriter *r, const wk_pass *pass) {
   if (r->changed) WK_TRY(survey(r));
   if (pass->run) WK_TRY(end_visit(r, pass->run(r)));
@@ -288,7 +299,7 @@ static wk_status run_pass(wk_rewriter *r, const wk_pass *pass) {
     r->first_new_buffer = r->plan->buffers.count;
     r->first_new_operand = r->plan->operands.count;
     const wk_step *step = wk_step_at(r, r->current);
-    if (step->op) WK_TRY(end_visit(r, pass->visit(r, step)));
+    if (step->op) WK_TRY(visit(r, pass, step));
   }
   if (!r->changed) return WK_OK;
   WK_TRY(settle(r));

@@ -39,6 +39,7 @@ typedef struct wk_rewriter {
   WK_ARRAY(int) suspects;   /* buffers that have lost a reader */
   WK_ARRAY(void *) outgrown;
   int old_steps, first_new_buffer, first_new_operand;
+  wk_payer heaviest; /* of the steps that this visit has dropped */
   bool changed;
 } wk_rewriter;
 

@@ -46,11 +46,21 @@ static wk_status add_operands(wk_heap *heap, wk_plan *plan, const wk_call *call)
   return WK_PUSH(heap, plan->operands, scratch);
 }
 
+static wk_payer payer_of(const wk_call *call, const wk_step *origin) {
+  if (origin->payer.node) return origin->payer;
+  int weight = 0;
+  for (int i = 0; !(call->op->flags & WK_OP_ELEMENTWISE) && i < call->op->schema->param_count; i++)
+    weight += call->args[i].kind == WK_TENSOR && call->args[i].tensor->ndim >= 2;
+  bool is_gradient = origin->forward_node != NULL;
+  return (wk_payer){is_gradient ? origin->forward_node : origin->node, is_gradient, weight};
+}
+
 wk_status wk_add_step(wk_heap *heap, wk_plan *plan, const wk_call *call, const wk_step *origin) {
   const wk_op *op = call->op;
   wk_step step = {.op = op,
                   .node = origin->node,
                   .forward_node = origin->forward_node,
+                  .payer = payer_of(call, origin),
                   .attributes = origin->attributes,
                   .first_operand = plan->operands.count,
                   .scratch_bytes = call->scratch_bytes,

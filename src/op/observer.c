@@ -91,7 +91,8 @@ wk_status wk_observe_time(wk_context *ctx) {
   return tell(ctx, 1, (wk_value[]){wk_text("due")});
 }
 
-static wk_status show(wk_context *ctx, wk_origin origin, wk_value tensors, bool are_gradients) {
+static wk_status show(wk_context *ctx, wk_origin origin, wk_value tensors, bool are_gradients,
+                      wk_value operands) {
   if (!ctx->observer || !ctx->observer->shows_results) return WK_OK;
   wk_value values[] = {wk_text("results"),
                        wk_text(origin.op),
@@ -99,7 +100,8 @@ static wk_status show(wk_context *ctx, wk_origin origin, wk_value tensors, bool 
                        wk_text(origin.name ? origin.name : ""),
                        wk_text(origin.scope ? origin.scope : ""),
                        tensors,
-                       wk_flag(are_gradients)};
+                       wk_flag(are_gradients),
+                       operands};
   return tell(ctx, WK_LENGTH(values), values);
 }
 
@@ -115,6 +117,7 @@ static wk_status judge(wk_context *ctx, const char *op, const char *note, unsign
   char text[WK_MESSAGE_SIZE / 2];
   unsigned made = found & ~given;
   wk_describe_anomaly(results, worst_of(made ? made : found), text, sizeof text);
+  ctx->observer->has_passed_on |= !made;
   if (!made) return tell(ctx, 3, (wk_value[]){wk_text("passed on"), wk_text(op), wk_text(text)});
   bool blames_infinity = made & WK_ANOMALY_NAN && given & WK_ANOMALY_INFINITY;
   return wk_fail(WK_ERR_ARGUMENT, "made %s%s%s", text, note,
@@ -149,6 +152,22 @@ static unsigned anomalies_made(const wk_op *op, int count, const wk_value *args,
   return found;
 }
 
+/* As many of a call's tensors as there is room for. */
+static wk_value first_operands(int count, const wk_value *args, wk_tensor *room[WK_MAX_ARGS]) {
+  int used = 0;
+  for (int i = 0; i < count; i++)
+    for (int j = 0; j < wk_tensor_count(&args[i]) && used < WK_MAX_ARGS; j++)
+      room[used++] = wk_tensor_at(&args[i], j);
+  return wk_operands(used, room);
+}
+
+/* What a user has defined goes by its own name. */
+static const char *name_of_call(const wk_op *op, const wk_value *args) {
+  bool is_users =
+      op == &wk_op_custom_op || op == &wk_op_attach_backward || op == &wk_op_attach_backward_block;
+  return is_users && args[0].kind == WK_STRING ? args[0].string : op->name;
+}
+
 static wk_status call_and_look(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
                                wk_tensor *dest, wk_tensors *results) {
   wk_origin origin = ctx->observer->origin;
@@ -159,14 +178,21 @@ static wk_status call_and_look(wk_context *ctx, const wk_op *op, int count, cons
   wk_lap lap = wk_lap_begin(ctx);
   WK_TRY(wk_dispatch(ctx, op, count, args, dest, results));
   if (lap.start)
-    wk_lap_end(ctx, lap, (wk_labels){"op", op->name, [WK_LABEL_PLACE] = origin.place}, count, args);
-  if (!wk_looks_at_values(ctx) || op->flags & WK_OP_AUTOGRAD || leaves_results_unset(op))
+    wk_lap_end(ctx, lap, (wk_labels){"op", origin.op, [WK_LABEL_PLACE] = origin.place}, count,
+               args);
+  if (!wk_looks_at_values(ctx) || op->flags & WK_OP_AUTOGRAD) return WK_OK;
+  if (leaves_results_unset(op)) { /* whatever was there would pass for a NaN, or a difference */
+    const wk_storage *storage = results->items[first]->storage;
+    if (storage->bytes > 0) memset(storage->data, 0, storage->bytes);
     return WK_OK;
+  }
   wk_value made = wk_operands(results->count - first, results->items + first);
-  WK_TRY(show(ctx, origin, made, false));
+  wk_tensor *operands[WK_MAX_ARGS];
+  WK_TRY(show(ctx, origin, made, false, first_operands(count, args, operands)));
   unsigned found = sought ? sought & anomalies_made(op, count, args, writes, made) : 0;
   if (!found || !ctx->observer) return WK_OK;
-  return judge(ctx, op->name, "", found, writes ? given : wk_anomalies_in(count, args), made);
+  return judge(ctx, origin.op, "", found, writes ? given : wk_anomalies_in(count, args),
+               made.count > 0 ? made : first_operands(count, args, operands));
 }
 
 wk_status wk_observe_call(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
@@ -175,7 +201,7 @@ wk_status wk_observe_call(wk_context *ctx, const wk_op *op, int count, const wk_
   wk_origin outer = observer->origin;
   char place[WK_PLACE_SIZE] = "";
   if (!outer.place && observer->locate) observer->locate(ctx->host, place);
-  observer->origin.op = op->name;
+  observer->origin.op = count > 0 ? name_of_call(op, args) : op->name;
   if (!outer.place) observer->origin.place = place;
   wk_status status = op == &wk_op_profiler_mark
                          ? wk_dispatch(ctx, op, count, args, dest, results)
@@ -188,11 +214,19 @@ wk_status wk_observe_call(wk_context *ctx, const wk_op *op, int count, const wk_
 
 wk_status wk_observe_gradient(wk_context *ctx, wk_origin forward, wk_value grads, wk_value given) {
   unsigned sought = ctx->observer->anomalies;
-  WK_TRY(show(ctx, forward, given, true));
+  WK_TRY(show(ctx, forward, given, true, grads));
   unsigned found = sought ? sought & wk_anomalies_in(1, &given) : 0;
   if (!found || !ctx->observer) return WK_OK;
-  char note[2 * WK_PLACE_SIZE] = "";
+  char note[3 * WK_PLACE_SIZE] = "";
   if (forward.place && forward.place[0])
-    snprintf(note, sizeof note, "; the forward call was %s (%s)", forward.op, forward.place);
+    snprintf(note, sizeof note, "; the forward call was %s (%s)%s", forward.op, forward.place,
+             ctx->observer->has_passed_on ? ", which may have saved one that came with the data"
+                                          : "");
   return judge(ctx, forward.op, note, found, wk_anomalies_in(1, &grads), given);
+}
+
+wk_status wk_observe_sum(wk_context *ctx, unsigned given, wk_tensor *sum) {
+  wk_value result = wk_operand(sum);
+  unsigned made = ctx->observer->anomalies & wk_anomalies_in(1, &result) & ~given;
+  return made ? judge(ctx, "backward", " by adding gradients", made, given, result) : WK_OK;
 }

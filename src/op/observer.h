@@ -24,11 +24,11 @@ typedef struct wk_observer {
   int64_t due_at; /* when the listener next wants a turn; 0 for never */
 
   /* Is called with "due"; "passed on", op, anomaly; or "results", op, place, name, scope, tensors,
-   * and whether they are gradients. Its own calls go unobserved. */
+   * whether they are gradients, and the tensor arguments. Its own calls go unobserved. */
   wk_callback *listener;
   wk_locator *locate;
 
-  bool is_listening;
+  bool is_listening, has_passed_on;
   wk_origin origin;
   _Atomic int64_t timed; /* the time of all outermost laps so far, from which self times follow */
 } wk_observer;
@@ -56,6 +56,9 @@ wk_status wk_observe_call(wk_context *ctx, const wk_op *op, int count, const wk_
 
 /* After a gradient rule has turned the list `grads` into the list `given`. */
 wk_status wk_observe_gradient(wk_context *ctx, wk_origin forward, wk_value grads, wk_value given);
+
+/* After gradients have been summed, which had the anomalies `given`. */
+wk_status wk_observe_sum(wk_context *ctx, unsigned given, wk_tensor *sum);
 
 /* ---- Timing. Streams may do this side by side. ---- */
 

@@ -81,6 +81,8 @@ describe("first_difference", function()
     local program = wick.static.trace(scaled(2), { wick.spec("x", { 2 }) })
     assert(first_difference(program, { { 1, 2 } }, { reference = scaled(2) }) == nil)
     assert(first_difference(program, { { 1, 2 } }, { reference = scaled(3) }).op == "mul")
+    local function elsewhere(x) return x:abs() * 3 end
+    assert(first_difference(program, { { 1, 2 } }, { reference = elsewhere }).op == "mul")
   end)
 
   it("leaves a training step's state, its inputs and the random sequence as they were", function()
@@ -104,6 +106,27 @@ describe("first_difference", function()
     scale = 2
     assert(first_difference(step, { x }).op == "mul")
     expect.equal(state(), before)
+  end)
+
+  it("passes over calls that only one of them makes, when their values agree", function()
+    local befores = {
+      function(x) return x + wick.tensor { 1, 2 } end,
+      function(x)
+        return (wick.scan(function(sum, item) return sum + item end, wick.zeros {}, x)) + x
+      end,
+      function(x)
+        local y = wick.empty(2, 2)
+        y[1], y[2] = x, x
+        return y:sum(1)
+      end,
+    }
+    for _, before in ipairs(befores) do
+      local scale, x = 2, wick.ones(2)
+      local fast = wick.compile(function(a) return before(a):pow(scale) end)
+      assert(first_difference(fast, { x }) == nil)
+      scale = 3
+      assert(first_difference(fast, { x }).name == "pow_1")
+    end
   end)
 
   it("looks into branches and loops", function()

@@ -48,6 +48,27 @@ describe("detecting anomalies", function()
     end
   end)
 
+  it("sees a NaN that adding gradients makes", function()
+    local x = wick.zeros(1, { requires_grad = true })
+    stops(
+      function() (x:sqrt() - x:sqrt()):backward() end,
+      "made a NaN at [1] of float32 [1] by adding gradients"
+    )
+  end)
+
+  it("ends when a coroutine that is suspended in it is closed or collected", function()
+    for _, finish in ipairs { coroutine.close or pending, function() end } do
+      local held = { coroutine.create(autograd.detect_anomaly) }
+      coroutine.resume(held[1], coroutine.yield)
+      assert(autograd.is_anomaly_enabled())
+      finish(held[1])
+      assert(autograd.is_anomaly_enabled() == (finish ~= coroutine.close))
+      held[1] = nil
+      collectgarbage()
+      assert(not autograd.is_anomaly_enabled())
+    end
+  end)
+
   it("sees writes in place, and optimizer steps", function()
     stops(function() wick.tensor({ 1, -1 }):log_() end, "log_: made a NaN at [2]")
     local weight = wick.nn.Parameter(wick.ones(2))
@@ -108,6 +129,10 @@ describe("detecting anomalies", function()
 
   it("refuses wrong arguments", function()
     expect.error(function() autograd.set_detect_anomaly(1) end, "mode must be true or false")
+    expect.error(
+      wick.compile(function() autograd.detect_anomaly(print) end),
+      "a trace has no values"
+    )
     expect.error(function() autograd.detect_anomaly(true) end, "must be a function")
   end)
 end)

@@ -59,6 +59,23 @@ describe("the profiler", function()
     assert(profiles.rows({ group_by = "kernel" })["relu backward relu_backward"].calls == 1)
   end)
 
+  it("counts a fused kernel for its convolution or product", function()
+    local net =
+      nn.Sequential { nn.Conv2d(8, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Linear(6, 6), nn.ReLU() }
+    local fast, x = wick.compile(net:eval()), wick.randn(1, 8, 8, 8)
+    wick.no_grad(fast, x)
+    local rows = profiles.of(function() wick.no_grad(fast, x) end)
+    assert(rows.conv2d and rows.linear and not rows.relu and not rows.batch_norm)
+  end)
+
+  it("calls a user's op by its name", function()
+    local Twice = wick.autograd.Function:extend "Twice"
+    function Twice.forward(_, x) return x * 2 end
+    function Twice.backward(_, grad) return grad * 2 end
+    local x = wick.ones(1, { requires_grad = true })
+    assert(profiles.of(function() Twice.apply(x):backward() end)["Twice backward"].calls == 1)
+  end)
+
   it("leaves out what runs before, after and during a pause #profiler", function()
     local x = wick.ones(2)
     local program = wick.compile(wick.cos)
@@ -234,6 +251,22 @@ describe("a trace", function()
       assert(#profiles.trace(path) "ones" == 0)
     end)
     assert(#profiles.trace(path) "ones" == 1)
+  end)
+
+  it("loses no event to an error in the middle of a write", function()
+    local path = folder.path .. "/live.json"
+    profiles.of(function()
+      profiler.export_chrome_trace(path, { continuous = true, period = 1000 })
+      for _ = 1, 600 do
+        wick.ones(1)
+      end
+      debug.sethook(function() error "interrupted!" end, "", 10000)
+      local ok = pcall(profiler.stop)
+      debug.sethook()
+      assert(not ok)
+    end)
+    local named = profiles.trace(path)
+    assert(#named "ones" == 600 and #named "thread_name" == 1)
   end)
 
   it("stays whole when the file can grow no more", function()

@@ -137,24 +137,23 @@ local function print_profile(program, inputs, runs)
   wick.profiler.start { max_events = 0 }
   local times = time_runs(program, inputs, runs, SPARE_SHARE)
   wick.profiler.stop()
-  local ops, by_name, in_ops = {}, {}, 0
+  local ops, by_name, total = {}, {}, 0
   for _, node in ipairs(graph.of(program).named.nodes) do
     local op = by_name[node.op] or { name = node.op, nodes = 0, seconds = 0 }
     ops[#ops + 1], by_name[node.op], op.nodes = op.nodes == 0 and op or nil, op, op.nodes + 1
   end
+  local between = { name = "(between ops)", seconds = 0 }
   for _, row in ipairs(wick.profiler.summary { print = false } or {}) do
     local op = by_name[row.name] or by_name[row.name:match "^(.*) backward$"]
-    if op then
-      op.seconds, in_ops = op.seconds + row.self, in_ops + row.self
-    end
+    op, total = op or between, total + row.self
+    op.seconds = op.seconds + row.self
   end
   table.sort(
     ops,
     function(a, b) return a.seconds > b.seconds or a.seconds == b.seconds and a.name < b.name end
   )
-  -- Streams side by side spend more time in ops than passes.
-  local total, rows = math.max(sum_of(times), in_ops), { { "op", "nodes", "time", "share" } }
-  ops[#ops + 1] = { name = "(between ops)", seconds = total - in_ops }
+  local rows = { { "op", "nodes", "time", "share" } }
+  ops[#ops + 1] = between
   for i, op in ipairs(ops) do
     local share = ("%.1f%%"):format(100 * op.seconds / total)
     rows[i + 1] =

@@ -23,8 +23,9 @@ optim.LARS = algorithm("LARS", {
   slots = "momentum_buffer",
   update = function(p, g, s, o, lr, decay)
     local size, slope = p:norm(), g:norm()
-    local ratio = o.trust_coefficient * size / (slope + decay * size + o.eps)
-    local rate = lr * wick.where(size:minimum(slope):gt(0), ratio, 1)
+    local scales = size:minimum(slope):gt(0)
+    local ratio = o.trust_coefficient * size / wick.where(scales, slope + decay * size + o.eps, 1)
+    local rate = lr * wick.where(scales, ratio, 1)
     p:sub_(s.momentum_buffer:mul_(o.momentum):add_(decayed(g, p, decay) * rate))
   end,
 })

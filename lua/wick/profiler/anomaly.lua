@@ -1,5 +1,6 @@
 --- Stopping at the first op that makes a NaN.
 local arguments = require "wick.arguments"
+local core = require "wick.core"
 local listener = require "wick.profiler.listener"
 
 local autograd = {}
@@ -12,11 +13,18 @@ listener.handlers["passed on"] = function(op, anomaly)
   arguments.warn(op, "passes on %s, which it was given and no op was seen to make", anomaly)
 end
 
----@param nan boolean
----@param infinity boolean
-local function look_for(nan, infinity)
-  wants.nan, wants.infinity, has_warned = nan, infinity, false
+local switch, depth = { mode = false, check_inf = false }, 0
+
+local function update()
+  wants.nan, wants.infinity, has_warned =
+    switch.mode or depth > 0, switch.mode and switch.check_inf, false
   listener.update()
+end
+
+---@param name string
+local function refuse_tracing(name)
+  if not core.is_tracing() then return end
+  arguments.fail(name, "a trace has no values; turn it on around the call of the compiled function")
 end
 
 local SET = { "mode", "*", "check_inf", required = 1, defaults = { check_inf = false } }
@@ -32,7 +40,9 @@ function autograd.set_detect_anomaly(mode, options)
     local is_flag = type(given[key]) == "boolean"
     arguments.expect(is_flag, "set_detect_anomaly", key, "true or false", given[key])
   end
-  look_for(given.mode, given.mode and given.check_inf)
+  refuse_tracing "set_detect_anomaly"
+  switch = given
+  update()
 end
 
 --- Whether ops that make a NaN raise an error.
@@ -46,9 +56,14 @@ function autograd.is_anomaly_enabled() return wants.nan end
 function autograd.detect_anomaly(fn, ...)
   local is_callable = arguments.is_callable(fn)
   arguments.expect(is_callable, "detect_anomaly", "the first argument", "a function", fn)
-  local nan, infinity = wants.nan, wants.infinity
-  look_for(true, infinity)
-  return listener.call_then(function() look_for(nan, infinity) end, fn, ...)
+  refuse_tracing "detect_anomaly"
+  local function leave()
+    depth = depth - 1
+    update()
+  end
+  depth = depth + 1
+  update()
+  return listener.call_then(leave, fn, ...)
 end
 
 return autograd

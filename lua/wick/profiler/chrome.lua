@@ -14,6 +14,7 @@ local DETAILS = { "kernel", "place", "shapes", "stream" }
 ---@field origin number nanoseconds
 ---@field sites {kind: string, name: string, prefix: string}[]
 ---@field tracks table<string, integer>
+---@field unwritten string[] the lines that name new tracks
 ---@field track_count integer
 ---@field task_count integer
 
@@ -21,7 +22,14 @@ local DETAILS = { "kernel", "place", "shapes", "stream" }
 ---@return wick.profiler.Encoder
 local function new_encoder(started)
   local origin = math.floor(started * 1e9)
-  return { origin = origin, sites = {}, tracks = {}, track_count = 0, task_count = 0 }
+  return {
+    origin = origin,
+    sites = {},
+    tracks = {},
+    unwritten = {},
+    track_count = 0,
+    task_count = 0,
+  }
 end
 
 --- Whole numbers only, so that no locale can put a comma in.
@@ -43,14 +51,13 @@ end
 
 ---@param encoder wick.profiler.Encoder
 ---@param site wick.profiler.Site
----@param lines string[] to which a new track is announced
-local function add_site(encoder, site, lines)
+local function add_site(encoder, site)
   local track = track_name(site)
   if not encoder.tracks[track] then
     encoder.track_count = encoder.track_count + 1
     encoder.tracks[track] = encoder.track_count
     local line = ',\n{"ph":"M","pid":1,"tid":%d,"name":"thread_name","args":{"name":%s}}'
-    lines[#lines + 1] = line:format(encoder.track_count, escape.json(track))
+    table.insert(encoder.unwritten, line:format(encoder.track_count, escape.json(track)))
   end
   local details = {}
   for _, label in ipairs(DETAILS) do
@@ -92,15 +99,14 @@ end
 --- The profile's events as pieces of text, each line with a comma before it.
 ---@param encoder wick.profiler.Encoder
 ---@param profile userdata
----@param forgets boolean
----@return string[]
-local function encode(encoder, profile, forgets)
+---@return string[], integer how many there were
+local function encode(encoder, profile)
   local pieces, first = {}, 1
   repeat
-    local events, is_last = core.profile_events(profile, first, forgets)
+    local events, is_last = core.profile_events(profile, first)
     local lines = {}
     for _, site in ipairs((core.profile_sites(profile, #encoder.sites + 1))) do
-      add_site(encoder, site, lines)
+      add_site(encoder, site)
     end
     for at = 1, #events, 4 do
       local site, start = encoder.sites[events[at]], events[at + 1] - encoder.origin
@@ -109,7 +115,8 @@ local function encode(encoder, profile, forgets)
     end
     pieces[#pieces + 1] = table.concat(lines)
   until is_last
-  return pieces
+  table.insert(pieces, 1, table.concat(encoder.unwritten))
+  return pieces, first - 1
 end
 
 --- Writes a whole trace, all at once or not at all.
@@ -118,7 +125,7 @@ end
 ---@param profile userdata
 ---@param started number
 function chrome.write(name, path, profile, started)
-  local pieces = encode(new_encoder(started), profile, false)
+  local pieces = encode(new_encoder(started), profile)
   table.insert(pieces, 1, HEAD)
   pieces[#pieces + 1] = TAIL
   core.write_file(name, path, pieces)
@@ -147,16 +154,18 @@ function chrome.open(name, path, started)
   return (setmetatable(trace, TraceFile))
 end
 
---- Moves the profile's events into the file.
+--- Moves the profile's events into the file. They stay in the profile if it is interrupted.
 ---@param profile userdata
 ---@return boolean? ok
 ---@return string? problem
 function TraceFile:append(profile)
-  local text = table.concat(encode(self.encoder, profile, true))
+  local pieces, count = encode(self.encoder, profile)
+  local text = table.concat(pieces)
   self.file:seek("set", self.size)
   local ok, problem = self.file:write(text .. TAIL)
   if ok then
-    self.size = self.size + #text
+    self.size, self.encoder.unwritten = self.size + #text, {}
+    core.forget_events(profile, count)
     return true
   end
   -- Lua cannot shorten a file, so blanks cover what a full disk has cut off.

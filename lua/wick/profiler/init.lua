@@ -96,16 +96,15 @@ end
 --- Ends the profile, once the runs in the background have ended. It stays until the next `start`.
 function profiler.stop()
   expect_state("stop", "recording", "paused")
-  session.state = "off"
-  local stream = session.stream
-  if not stream then return core.record_into(nil) end
-  listener.call_then(function()
+  session.state = "paused" -- until the rest is done, which can be interrupted
+  core.record_into(nil)
+  local is_streamed = session.stream ~= nil
+  if is_streamed then
     session.flush "stop"
-    session.stream = nil
-    core.listen_at(0)
-    stream:close()
-    warn_of_lost_events "stop"
-  end, core.record_into)
+    session.close_stream()
+  end
+  session.state = "off"
+  if is_streamed then warn_of_lost_events "stop" end
 end
 
 --- Whether it has been started and is not paused.

@@ -21,21 +21,36 @@ function listener.update()
   core.observe_values(listener.wants.results, listener.wants.nan, listener.wants.infinity)
 end
 
----@param last function
+---@param guard {last: function?}
+local function close(guard)
+  local last = guard.last
+  guard.last = nil
+  if last then last() end
+end
+local GUARD = { __close = close, __gc = close }
+
+---@param guard table
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
-local function finish(last, ok, ...)
-  last()
+local function finish(guard, ok, ...)
+  close(guard)
   if not ok then error((...), 0) end
   return ...
 end
 
---- Calls `fn(...)` and then `last`, also after an error, and gives what `fn` gave.
+--- Calls `fn(...)` and then `last`, and gives what `fn` gave. `last` also follows an error, and the
+--- closing or collecting of a coroutine that is suspended in `fn`.
 ---@param last function
 ---@param fn any
 ---@param ... any
 ---@return any ...
-function listener.call_then(last, fn, ...) return finish(last, pcall(fn, ...)) end
+function listener.call_then(last, fn, ...)
+  local guard = setmetatable({ last = last }, GUARD)
+  -- Lua 5.4 closes a loop's fourth value, in a syntax that the others read too.
+  for _ in next, GUARD, nil, guard do -- luacheck: ignore 512
+    return finish(guard, pcall(fn, ...))
+  end
+end
 
 return listener

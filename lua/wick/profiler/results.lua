@@ -12,16 +12,17 @@ local results = {}
 ---@field name string as its node has in a program, or would have
 ---@field is_gradient boolean
 ---@field tensors (wick.Tensor|number|false)[]
+---@field operands (wick.Tensor|number|false)[] the first of its arguments
 
 ---@type {see: fun(call: wick.profiler.Call), counts: table<string, integer>}[]
 local watchers = {}
 
-function listener.handlers.results(op, place, name, scope, tensors, is_gradient)
+function listener.handlers.results(op, place, name, scope, tensors, is_gradient, operands)
   local stem = (scope ~= "" and scope .. "/" or "") .. op .. (is_gradient and "_backward" or "")
   for i = #watchers, 1, -1 do
     local counts = watchers[i].counts
     local call = { op = op, place = place, name = name, is_gradient = is_gradient }
-    call.tensors = tensors
+    call.tensors, call.operands = tensors, operands
     if name == "" then
       counts[stem] = (counts[stem] or 0) + 1
       call.name = stem .. "_" .. counts[stem]

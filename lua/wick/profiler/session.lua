@@ -38,18 +38,22 @@ function session.latest(name)
   return session.profile
 end
 
+function session.close_stream()
+  local stream = assert(session.stream)
+  session.stream = nil
+  core.listen_at(0)
+  stream:close()
+end
+
 --- Writes the waiting events of a continuous trace. After a failure it goes on without that.
 ---@param name string the function to blame
 function session.flush(name)
   local stream = assert(session.stream)
-  session.stream = nil
-  core.listen_at(0)
   local ok, problem = stream:append(session.latest(name))
   if not ok then
-    stream:close()
+    session.close_stream()
     arguments.fail(name, "%s", problem)
   end
-  session.stream = stream
   core.listen_at(core.clock() + session.period)
   session.flushed = core.clock()
 end

@@ -2,6 +2,7 @@
 ---
 --- A replay of its nodes, held against the eager calls, shows what tracing has frozen. If those agree,
 --- ever shorter beginnings of the program are planned and held against their replays.
+local analysis = require "wick.static.analysis"
 local arguments = require "wick.arguments"
 local compare = require "wick.testing.compare"
 local compile = require "wick.static.compile"
@@ -56,56 +57,90 @@ end
 
 -- ---- The nodes against the eager calls ----
 
---- The outcome of a run, and its calls by their op, their line and their turn there.
+--- A call with copies of its results, and for each tensor argument its value and the call that made it.
+---@class wick.SeenCall: wick.profiler.Call
+---@field key string its op, line and turn there, which its twin in the other run has too
+---@field outcome wick.Outcome
+---@field sources {value: wick.Tensor, call: wick.SeenCall?}[]
+
 ---@param trial wick.Trial
 ---@param fn function|table
----@return wick.Outcome, table[] calls, table<string, table> by_key
-local function record_calls(trial, fn)
-  local calls, by_key, turns = {}, {}, {}
+---@param by_line boolean whether both runs come from the same lines
+---@return wick.Outcome, table<integer|string, wick.SeenCall> in order and by key
+local function record_calls(trial, fn, by_line)
+  local calls, turns, made = {}, {}, {}
   local function see(call)
-    local site = ("%s %s %s"):format(call.op, call.is_gradient, call.place)
+    local site = ("%s %s %s"):format(call.op, call.is_gradient, by_line and call.place or "")
     turns[site] = (turns[site] or 0) + 1
-    call.key, call.outcome = site .. " " .. turns[site], {}
-    results.each(
-      call,
-      function(_, tensor, position)
-        table.insert(call.outcome, { name = "result " .. position, value = tensor:clone() })
+    call.key, call.outcome, call.sources = site .. " " .. turns[site], {}, {}
+    for _, operand in ipairs(call.operands) do
+      if core.is_tensor(operand) then
+        table.insert(call.sources, made[core.identity(operand)] or { value = operand })
       end
-    )
-    call.tensors, calls[#calls + 1], by_key[call.key] = nil, call, call
+    end
+    results.each(call, function(_, tensor, position)
+      -- It holds the tensor, so that no other gets its identity.
+      local source = { value = tensor:clone(), call = call, tensor = tensor }
+      made[core.identity(tensor)] = source
+      table.insert(call.outcome, { name = "result " .. position, value = source.value })
+    end)
+    calls[#calls + 1], calls[call.key] = call, call
   end
-  return trial:run(function(...) return results.watch(see, fn, ...) end), calls, by_key
+  return trial:run(function(...) return results.watch(see, fn, ...) end), calls
 end
 
 local FROZEN = "; a trace keeps the Lua values and the path that it met"
 
+--- The blame for a call that only one run makes, if either of these is one.
+---@param node wick.SeenCall?
+---@param call wick.SeenCall?
+---@param nodes table<string, wick.SeenCall>
+---@param eager table<string, wick.SeenCall>
+---@return wick.static.Difference?
+local function blame_lone(node, call, nodes, eager)
+  if node and not eager[node.key] and node.op ~= "clone" and not core.internal[node.op] then
+    return blame(node, "trace", "the eager code makes no such call" .. FROZEN)
+  elseif call and not nodes[call.key] then
+    return blame(call, "trace", "only the eager code makes this call" .. FROZEN)
+  end
+  return nil
+end
+
+--- Constants and loops make calls that have no twin, so one is blamed only for a value that differs.
 ---@param trial wick.Trial
 ---@param fn function|table
 ---@param replay function
+---@param by_line boolean
 ---@param closeness wick.testing.Closeness
 ---@return wick.static.Difference?
-local function against_eager(trial, fn, replay, closeness)
-  local expected, eager_calls, eager = record_calls(trial, fn)
-  local actual, nodes, replayed = record_calls(trial, replay)
+local function against_eager(trial, fn, replay, by_line, closeness)
+  local expected, eager = record_calls(trial, fn, by_line)
+  local actual, nodes = record_calls(trial, replay, by_line)
   local problem = differs(actual, expected, closeness)
   if not problem then return nil end
   for _, node in ipairs(nodes) do
-    local call = eager[node.key]
+    local call = node.op ~= "clone" and eager[node.key] -- loops make their own, and it changes nothing
     local detail = call and differs(node.outcome, call.outcome, closeness)
+    for i, source in ipairs(detail and node.sources or {}) do
+      local twin = call.sources[i]
+      local found = twin
+        and compare(source.value, twin.value, closeness)
+        and blame_lone(source.call, twin.call, nodes, eager)
+      if found then return found end
+    end
     if detail then return blame(node, "trace", detail .. FROZEN) end
-    if not call and not core.internal[node.op] then
-      return blame(node, "trace", "the eager code makes no such call" .. FROZEN)
-    end
   end
-  for _, call in ipairs(eager_calls) do
-    if not replayed[call.key] then
-      return blame(call, "trace", "only the eager code makes this call" .. FROZEN)
-    end
+  -- The paths part after the last twins.
+  local first_node, first_call = #nodes + 1, #eager + 1
+  while first_node > 1 and not eager[nodes[first_node - 1].key] do
+    first_node = first_node - 1
   end
-  return setmetatable(
-    { cause = "trace", message = "no call differs, but " .. problem .. FROZEN },
-    Difference
-  )
+  while first_call > 1 and not nodes[eager[first_call - 1].key] do
+    first_call = first_call - 1
+  end
+  local unblamed = { cause = "trace", message = "no call differs, but " .. problem .. FROZEN }
+  return blame_lone(nodes[first_node], eager[first_call], nodes, eager)
+    or setmetatable(unblamed, Difference)
 end
 
 -- ---- The plan against the nodes ----
@@ -125,7 +160,9 @@ local function live_values(g, count)
       for _, consumer in ipairs(value.consumers) do
         is_live = is_live or consumer.position > count
       end
-      if is_live and not g.nodes[position].op:find "^empty" then live[#live + 1] = value end
+      local maker = analysis.origin(value).producer
+      local may_be_unset = count < #g.nodes and maker and maker.op:find "^empty"
+      if is_live and not may_be_unset then live[#live + 1] = value end
     end
   end
   return live
@@ -232,7 +269,7 @@ return function(fn, inputs, options)
     local replay = trials.runner(programs.unedited(program))
     local function call_eager() return eager(values.unpack(inputs)) end
     local function call_nodes(...) return programs.results(program, replay(...)) end
-    return eager and against_eager(trial, call_eager, call_nodes, closeness)
+    return eager and against_eager(trial, call_eager, call_nodes, not given.reference, closeness)
       or against_replay(trial, program, closeness)
   end)
 end

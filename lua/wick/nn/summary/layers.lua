@@ -132,6 +132,7 @@ local function observe(modules, templates, inputs)
     local restore = preserve(modules[1], runs)
     local ok, problem = pcall(wick.no_grad, fn, ...)
     restore()
+    if not ok and tostring(problem):find "interrupted!?$" then error(problem, 0) end
     return ok, problem
   end
   for _, module in ipairs(modules) do
