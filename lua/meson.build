@@ -1,12 +1,25 @@
-lua_abi = '5.4'
-has_command = true
-lua = dependency('lua5.4', 'lua-5.4', 'lua54', 'lua', version: ['>=5.4', '<5.5'])
+# For each value of the option: its names in pkg-config, its versions, and the interpreters that make
+# its bytecode. LuaJIT gets source, as its bytecode differs from one build of it to another.
+luas = {
+  '5.4': {
+    'packages': ['lua5.4', 'lua-5.4', 'lua54', 'lua'],
+    'version': ['>=5.4', '<5.5'],
+    'compilers': ['lua5.4', 'lua-5.4', 'lua54'],
+  },
+  '5.3': {
+    'packages': ['lua5.3', 'lua-5.3', 'lua53', 'lua'],
+    'version': ['>=5.3', '<5.4'],
+    'compilers': ['lua5.3', 'lua-5.3', 'lua53'],
+  },
+  'jit': {'packages': ['luajit'], 'version': ['>=2.1'], 'compilers': []},
+}
+chosen_lua = get_option('lua')
+lua_abi = chosen_lua == 'jit' ? '5.1' : chosen_lua
+lua = dependency(luas[chosen_lua]['packages'], version: luas[chosen_lua]['version'])
 
-# The command carries its own Lua if it can, as the stock interpreter does: calls into it are faster.
-command_lua = dependency('lua5.4', static: true, required: false)
-if not command_lua.found() or command_lua.version() != lua.version()
-  command_lua = lua
-endif
+command_option = get_option('command').require(chosen_lua == '5.4', error_message: 'the command needs -Dlua=5.4')
+libedit = dependency('libedit', required: command_option)
+has_command = libedit.found()
 
 embed_lua = files('../scripts/generate/embed_lua.py')
 
@@ -28,10 +41,16 @@ foreach name : [
 endforeach
 
 # Bytecode suits only machines like the one that made it.
-lua_compiler = find_program('lua5.4', required: false, native: true)
-if meson.is_cross_build() or not lua_compiler.found()
-  lua_compiler = 'none'
-endif
+lua_compilers = {}
+foreach name, facts : luas
+  compiler = 'none'
+  if not meson.is_cross_build() and facts['compilers'].length() > 0
+    found = find_program(facts['compilers'], required: false, native: true)
+    compiler = found.found() ? found : 'none'
+  endif
+  lua_compilers += {name: compiler}
+endforeach
+lua_compiler = lua_compilers[chosen_lua]
 
 subdir('wick')
 
@@ -41,6 +60,7 @@ binding_sources = files(
   'bind/background.c',
   'bind/bytes.c',
   'bind/callbacks.c',
+  'bind/compat.c',
   'bind/counters.c',
   'bind/data.c',
   'bind/dlpack.c',
@@ -76,8 +96,12 @@ binding_sources = files(
   'bind/text.c',
   'bind/text_building.c',
   'bind/trace.c',
+  'bind/version.c',
   'bind/write_file.c',
 )
+
+binding_core = core.partial_dependency(compile_args: true, includes: true, sources: true)
+binding_args = cc.get_supported_arguments('-fno-plt')
 
 # It takes Lua's symbols from its host, so only the headers are used here.
 binding = static_library(
@@ -89,12 +113,18 @@ binding = static_library(
     command: [python, embed_lua, lua_compiler, '@OUTPUT@', 'wk_library_modules', '@INPUT@'],
     depend_files: embed_lua,
   ),
-  dependencies: [
-    core.partial_dependency(compile_args: true, includes: true, sources: true),
-    lua.partial_dependency(compile_args: true, includes: true),
-  ],
-  c_args: cc.get_supported_arguments('-fno-plt'),
+  dependencies: [binding_core, lua.partial_dependency(compile_args: true, includes: true)],
+  c_args: binding_args,
   pic: true,
 )
 
-subdir('cli')
+subdir('variants')
+
+if has_command
+  # The command carries its own Lua if it can, as the stock interpreter does: calls into it are faster.
+  command_lua = dependency('lua5.4', static: true, required: false)
+  if not command_lua.found() or command_lua.version() != lua.version()
+    command_lua = lua
+  endif
+  subdir('cli')
+endif

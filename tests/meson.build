@@ -21,6 +21,10 @@ foreach name : c_tests
   test(name, program, suite: 'c', timeout: 300, workdir: meson.current_source_dir())
 endforeach
 
+if lua_abi != '5.4'
+  subdir_done()
+endif
+
 # These host Lua. Lua tests run those for overlaps and states, so these are always built.
 sanitized = get_option('b_sanitize') == 'none' ? [] : ['-DWK_SANITIZED']
 hosts = meson.get_compiler('c').has_header('dlpack/dlpack.h') ? ['dlpack'] : []

@@ -17,9 +17,7 @@ wk_status wk_lua_keep_waiting(wk_context *ctx) {
   enum { EVERY_CHANCE = LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT };
   lua_State *L = ctx->host;
   if (!L || !lua_checkstack(L, 1)) return WK_OK;
-  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-  lua_State *main_thread = lua_tothread(L, -1);
-  lua_pop(L, 1);
+  lua_State *main_thread = wk_lua_main_thread(L);
   bool is_urgent = (lua_gethookmask(main_thread) & EVERY_CHANCE) == EVERY_CHANCE &&
                    lua_gethookcount(main_thread) == 1;
   if (!is_urgent) return WK_OK;

@@ -1,7 +1,5 @@
 #include "lua/bind/embedded.h"
 
-#include <lauxlib.h>
-
 #include "wick_lua.h"
 
 /* A module runs once in a state, even if package.loaded forgets it, as under busted. */
@@ -27,6 +25,7 @@ void wk_preload(lua_State *L, const wk_embedded *modules) {
 }
 
 int wk_open_submodule(lua_State *L, const char *module) {
+  luaL_checkversion(L);
   luaL_requiref(L, "wick", luaopen_wick, 0);
   lua_getglobal(L, "require");
   lua_pushstring(L, module);

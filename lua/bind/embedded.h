@@ -2,8 +2,7 @@
 #ifndef WK_BIND_EMBEDDED_H
 #define WK_BIND_EMBEDDED_H
 
-#include <lua.h>
-
+#include "lua/bind/compat.h"
 #include "wick.h"
 
 /* Starts the name of every chunk of ours, so that errors can skip them and blame the caller. */

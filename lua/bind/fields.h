@@ -2,7 +2,7 @@
 #ifndef WK_BIND_FIELDS_H
 #define WK_BIND_FIELDS_H
 
-#include <lauxlib.h>
+#include "lua/bind/compat.h"
 #include <stdbool.h>
 #include <stdint.h>
 

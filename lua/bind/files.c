@@ -272,4 +272,5 @@ void wk_open_files(lua_State *L, wk_lua_state *state) {
       {NULL, NULL},
   };
   wk_lua_set_functions(L, state, FUNCTIONS);
+  wk_lua_allow_closing(L, FUNCTIONS);
 }

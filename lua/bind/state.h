@@ -2,8 +2,7 @@
 #ifndef WK_BIND_STATE_H
 #define WK_BIND_STATE_H
 
-#include <lauxlib.h>
-
+#include "lua/bind/compat.h"
 #include "op/observer.h"
 
 typedef struct wk_lua_state {

@@ -1,6 +1,5 @@
 #include "lua/bind/terminal.h"
 
-#include <lauxlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

@@ -22,4 +22,4 @@ command_sources = [
     depend_files: embed_lua,
   ),
 ]
-command_deps = [dependency('libedit')]
+command_deps = [libedit]

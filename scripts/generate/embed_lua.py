@@ -26,8 +26,9 @@ ESCAPES = [
 # Takes a path on each line. Line numbers and names stay in the bytecode, for messages.
 COMPILER = f"""
 for path in io.lines() do
-  local file <close> = assert(io.open(path, "rb"))
+  local file = assert(io.open(path, "rb"))
   local code = string.dump(assert(load(file:read "a", "{CHUNK_PREFIX}" .. path, "t")))
+  file:close()
   io.write(string.pack("<s4", code))
 end
 """
