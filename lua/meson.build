@@ -82,6 +82,8 @@ binding_sources = files(
   'bind/program.c',
   'bind/program_call.c',
   'bind/results.c',
+  'bind/sandbox_gates.c',
+  'bind/sandbox_globals.c',
   'bind/settings.c',
   'bind/source.c',
   'bind/source_json.c',

@@ -32,3 +32,5 @@ foreach name : hosts + ['host', 'interrupt', 'malloc', 'overlap', 'states', 'str
   program = executable(name + '_test', 'c/main.c', 'c/' + name + '_test.c', c_args: sanitized, link_with: binding, dependencies: [core, check, lua], build_by_default: name in ['overlap', 'states'])
   test(name, program, suite: 'c', timeout: 300)
 endforeach
+
+executable('sandbox_host', 'c/sandbox_host.c', link_with: binding, dependencies: [core, lua])

@@ -2,11 +2,15 @@
 
 #include "wick_lua.h"
 
+void wk_load_embedded(lua_State *L, const wk_embedded *entry) {
+  if (luaL_loadbufferx(L, entry->code, entry->size, entry->chunk_name, "bt")) lua_error(L);
+}
+
 /* A module runs once in a state, even if package.loaded forgets it, as under busted. */
 static int run_embedded(lua_State *L) {
   const wk_embedded *entry = lua_touserdata(L, lua_upvalueindex(1));
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, entry) != LUA_TNIL) return 1;
-  if (luaL_loadbufferx(L, entry->code, entry->size, entry->chunk_name, "bt")) return lua_error(L);
+  wk_load_embedded(L, entry);
   lua_pushstring(L, entry->module);
   lua_call(L, 1, 1);
   lua_pushvalue(L, -1);

@@ -16,6 +16,9 @@ typedef struct wk_embedded {
 
 extern const wk_embedded wk_library_modules[];
 
+/* Pushes a module's chunk. */
+void wk_load_embedded(lua_State *L, const wk_embedded *entry);
+
 /* Lets `require` find each module of a list, which ends with a NULL name. */
 void wk_preload(lua_State *L, const wk_embedded *modules);
 

@@ -4,6 +4,8 @@
 
 static const char FUNCTION[] = "index";
 
+enum { KEPT_AT = 3 }; /* after the tensor and the subscript */
+
 typedef struct entry {
   enum { SELECTS, SLICES, PICKS } action;
   wk_value first, last, step;
@@ -14,7 +16,8 @@ typedef struct subscript {
   entry entries[WK_MAX_DIMS];
 } subscript;
 
-/* The number or tensor on top of the stack, which its table or the caller keeps alive. */
+/* The number or tensor on top of the stack. A tensor is also put at KEPT_AT, since a monitor's
+ * callback could empty the table that it came from. */
 static wk_value read_position(lua_State *L, wk_lua_state *state) {
   if (lua_isboolean(L, -1))
     wk_lua_fail(L, FUNCTION, "got a Lua boolean; make masks with x:eq(y), x:lt(y) and the like");
@@ -23,6 +26,11 @@ static wk_value read_position(lua_State *L, wk_lua_state *state) {
   if (!wk_given(position))
     wk_lua_fail(L, FUNCTION, "expected a number, a range or a tensor, got %s",
                 luaL_typename(L, -1));
+  if (position.kind == WK_TENSOR && lua_istable(L, 2)) {
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    lua_pushvalue(L, -1);
+    lua_insert(L, KEPT_AT);
+  }
   return position;
 }
 

@@ -8,6 +8,7 @@
 #include "lua/bind/observer.h"
 #include "lua/bind/printer.h"
 #include "lua/bind/program.h"
+#include "lua/bind/sandbox.h"
 #include "lua/bind/source.h"
 #include "lua/bind/state.h"
 #include "lua/bind/tape.h"
@@ -15,7 +16,7 @@
 #include "lua/bind/text.h"
 #include "wick_lua.h"
 
-static const char CORE_KEY = 0;
+static const char CORE_KEY = 0, SANDBOXED_KEY = 0;
 
 static int open_core(lua_State *L) {
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &CORE_KEY) != LUA_TNIL) return 1;
@@ -55,6 +56,7 @@ static int open_core(lua_State *L) {
 
 int luaopen_wick(lua_State *L) {
   luaL_checkversion(L);
+  if (wk_lua_open_state(L)->is_sandboxed) return wk_lua_open_sandboxed(L);
   luaL_requiref(L, "wick.core", open_core, 0);
   wk_preload(L, wk_library_modules);
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
@@ -62,5 +64,27 @@ int luaopen_wick(lua_State *L) {
   lua_setfield(L, -2, "wick.core");
   lua_getfield(L, -1, "wick");
   lua_call(L, 0, 1);
+  return 1;
+}
+
+int wk_lua_open_sandboxed(lua_State *L) {
+  luaL_checkversion(L);
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &SANDBOXED_KEY) != LUA_TNIL) return 1;
+  wk_lua_state *state = wk_lua_open_state(L);
+  if (state->is_sandboxed || lua_rawgetp(L, LUA_REGISTRYINDEX, &CORE_KEY) != LUA_TNIL)
+    return luaL_error(L, "wk_lua_open_sandboxed: wick has been opened in this state before");
+  lua_newtable(L);
+  state->deferred_ref = luaL_ref(L, LUA_REGISTRYINDEX);
+  state->is_sandboxed = true;
+  wk_heap_clear_new_blocks(state->ctx->heap);
+  lua_pushcfunction(L, open_core);
+  lua_call(L, 0, 1);
+  wk_lua_gate_core(L, state);
+  wk_lua_push_private_globals(L);
+  lua_getfield(L, -1, "require");
+  lua_pushliteral(L, "wick.sandbox");
+  lua_call(L, 1, 1);
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &SANDBOXED_KEY);
   return 1;
 }

@@ -6,12 +6,10 @@
 #include "io/messages.h"
 #include "io/signatures.h"
 
-static const char SOURCE_TYPE[] = "wick.source";
-
 enum { READ_STEP = 64 << 20 };
 
 wk_lua_source *wk_lua_check_source(lua_State *L, int index) {
-  return luaL_checkudata(L, index, SOURCE_TYPE);
+  return luaL_checkudata(L, index, WK_SOURCE_TYPE);
 }
 
 void wk_lua_source_try(lua_State *L, const wk_lua_source *s, wk_status status) {
@@ -157,7 +155,7 @@ static int open_source(lua_State *L) {
     lua_pushvalue(L, i);
     lua_setiuservalue(L, -2, i);
   }
-  luaL_setmetatable(L, SOURCE_TYPE);
+  luaL_setmetatable(L, WK_SOURCE_TYPE);
   if (!bytes) wk_lua_source_try(L, s, wk_source_open(title, &s->source));
   return 1;
 }
@@ -186,7 +184,7 @@ void wk_open_source(lua_State *L, wk_lua_state *state) {
   };
   static const luaL_Reg FUNCTIONS[] = {
       {"open_source", open_source}, {"excerpt", excerpt}, {"real_path", real_path}, {NULL, NULL}};
-  luaL_newmetatable(L, SOURCE_TYPE);
+  luaL_newmetatable(L, WK_SOURCE_TYPE);
   wk_lua_set_functions(L, state, METHODS);
   wk_add_json_methods(L, state);
   wk_add_protobuf_methods(L, state);

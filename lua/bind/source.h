@@ -6,6 +6,8 @@
 #include "io/source.h"
 #include "lua/bind/tensor.h"
 
+#define WK_SOURCE_TYPE "wick.source"
+
 enum { WK_WINDOW_SIZE = 4096 };
 
 typedef struct wk_lua_source {

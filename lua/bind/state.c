@@ -3,6 +3,7 @@
 #include "lua/bind/background.h"
 #include "lua/bind/callbacks.h"
 #include "lua/bind/observer.h"
+#include "lua/bind/sandbox.h"
 #include "op/recent.h"
 #include "wick_lua.h"
 
@@ -86,7 +87,9 @@ void *wk_lua_push_owner(lua_State *L, const char *type, lua_CFunction release) {
   void **box = lua_newuserdatauv(L, sizeof *box, 0);
   *box = NULL;
   if (luaL_newmetatable(L, type)) {
+    wk_lua_state *state = wk_lua_open_state(L);
     lua_pushcfunction(L, release);
+    if (state->is_sandboxed) wk_lua_defer_release(L, state);
     lua_setfield(L, -2, "__gc");
     lua_pushstring(L, type);
     lua_setfield(L, -2, "__metatable");

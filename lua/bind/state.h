@@ -27,6 +27,10 @@ typedef struct wk_lua_state {
   int callbacks_ref, callback_count;
   int callback_depth; /* the core's calls of Lua that are under way */
   bool has_loose_callbacks, watches_collections;
+
+  /* See sandbox.h. */
+  bool is_sandboxed;
+  int open_gates, deferred_ref, deferred_count;
 } wk_lua_state;
 
 /* Makes the state on first use. */

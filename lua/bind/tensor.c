@@ -172,7 +172,8 @@ static wk_tensor *self(lua_State *L, const char *function) {
 }
 
 static int64_t axis_argument(lua_State *L, const char *function, const wk_tensor *t) {
-  if (lua_istable(L, 2) && lua_getfield(L, 2, "dim") != LUA_TNIL) lua_replace(L, 2);
+  lua_pushliteral(L, "dim"); /* a metamethod could free the tensor */
+  if (lua_istable(L, 2) && lua_rawget(L, 2) != LUA_TNIL) lua_replace(L, 2);
   int is_whole;
   int64_t axis, dim = lua_tointegerx(L, 2, &is_whole);
   if (!is_whole || lua_type(L, 2) != LUA_TNUMBER)

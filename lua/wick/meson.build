@@ -209,6 +209,7 @@ lua_modules = files(
   'products.lua',
   'progress.lua',
   'random.lua',
+  'sandbox.lua',
   'shapes.lua',
   'sorting.lua',
   'static/analysis.lua',

@@ -33,6 +33,7 @@ struct wk_heap {
   _Atomic int64_t total_bytes; /* plus one while open, so that zero means "unreachable" */
   _Atomic int64_t live_bytes, peak_bytes, allocations, limit, fail_countdown;
   wk_allocator allocator;
+  bool clears;
   _Atomic int64_t taken_bytes, ceiling; /* from the allocator */
 
   /* Whoever finds the cache busy goes to malloc, so nothing waits here, even after a fork. */
@@ -64,7 +65,7 @@ static block *take_new(wk_heap *heap, int64_t size) {
   bool fits = ceiling == 0 || taken <= ceiling;
   block *fresh = fits ? heap->allocator.allocate(heap->allocator.data, size) : NULL;
   if (!fresh) ADD(heap->taken_bytes, -size);
-  return fresh;
+  return fresh && heap->clears ? memset(fresh, 0, size) : fresh;
 }
 
 static void give_back(block *freed) {
@@ -214,6 +215,11 @@ void wk_heap_set_limit(wk_heap *heap, int64_t bytes) {
 
 void wk_heap_set_ceiling(wk_heap *heap, int64_t bytes) {
   STORE(heap->ceiling, bytes);
+  drop_cache(heap, false);
+}
+
+void wk_heap_clear_new_blocks(wk_heap *heap) {
+  heap->clears = true;
   drop_cache(heap, false);
 }
 

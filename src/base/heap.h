@@ -27,6 +27,9 @@ int64_t wk_heap_total_bytes(const wk_heap *heap);
 void wk_heap_set_limit(wk_heap *heap, int64_t bytes);
 void wk_heap_set_ceiling(wk_heap *heap, int64_t bytes);
 
+/* From now on nothing of the allocator's other users shows in a block with unset contents. */
+void wk_heap_clear_new_blocks(wk_heap *heap);
+
 /* For tests: the `count`th request from now fails (0 for none). Returns what was left of the
  * earlier count, so 0 means that it fired. */
 int64_t wk_heap_fail_at(wk_heap *heap, int64_t count);
