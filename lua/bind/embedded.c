@@ -1,9 +1,19 @@
 #include "lua/bind/embedded.h"
 
+#include <zlib.h>
+
 #include "wick_lua.h"
 
 void wk_load_embedded(lua_State *L, const wk_embedded *entry) {
-  if (luaL_loadbufferx(L, entry->code, entry->size, entry->chunk_name, "bt")) lua_error(L);
+  const char *code = entry->code;
+  uLongf size = entry->full_size ? entry->full_size : entry->size;
+  if (entry->full_size) {
+    code = lua_newuserdatauv(L, size, 0);
+    if (uncompress((Bytef *)code, &size, (const Bytef *)entry->code, entry->size) != Z_OK)
+      luaL_error(L, "%s: out of memory", entry->module);
+  }
+  if (luaL_loadbufferx(L, code, size, entry->chunk_name, "bt")) lua_error(L);
+  if (entry->full_size) lua_remove(L, -2);
 }
 
 /* A module runs once in a state, even if package.loaded forgets it, as under busted. */

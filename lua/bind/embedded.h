@@ -12,6 +12,7 @@ typedef struct wk_embedded {
   const char *module, *chunk_name;
   const char *code; /* bytecode, or source if the build could not run Lua */
   size_t size;
+  size_t full_size; /* if the code is deflated, or else 0 */
 } wk_embedded;
 
 extern const wk_embedded wk_library_modules[];

@@ -4,7 +4,7 @@ Usage: embed_lua.py LUA OUTPUT TABLE_NAME SOURCE...
 
 LUA is an interpreter that turns them into bytecode, which loads several times faster.
 With "none" they go in as text. Sources that end in .md are the pages of the reference, which
-become one compressed module for wick.help.
+become one compressed module for wick.help. Modules that load at first use are deflated too.
 """
 
 from __future__ import annotations
@@ -62,6 +62,11 @@ def pack_pages(pages: list[Path]) -> bytes:
     return b'return {size = %d, bytes = "%s"}' % (len(text), escaped)
 
 
+def is_deflated(path: Path) -> bool:
+    """What starting up needs stays plain: the command, and the files directly in lua/wick."""
+    return path.parts[0] == "wick" and len(path.parts) > 2 and path != PAGES_MODULE
+
+
 def string_literal(name: str, data: bytes) -> str:
     lines = (
         "".join(ESCAPES[byte] for byte in data[start : start + BYTES_PER_LINE])
@@ -91,11 +96,15 @@ def main() -> None:
     parts, rows = ['#include "lua/bind/embedded.h"'], []
     for number, path in enumerate(paths):
         module, array = module_name(path), f"code_{number}"
-        parts.append(string_literal(array, chunks[number]))
-        rows.append(f'  {{"{module}", WK_CHUNK_PREFIX "{path}", {array}, sizeof {array} - 1}},')
+        code, full_size = chunks[number], 0
+        if is_deflated(path):
+            code, full_size = zlib.compress(code, 9), len(code)
+        parts.append(string_literal(array, code))
+        sizes = f"sizeof {array} - 1, {full_size}"
+        rows.append(f'  {{"{module}", WK_CHUNK_PREFIX "{path}", {array}, {sizes}}},')
         if path.parts[0] == "wick" and module != "wick":
             parts.append(opener(module))
-    parts += [f"const wk_embedded {table}[] = {{", *rows, "  {NULL, NULL, NULL, 0},", "};", ""]
+    parts += [f"const wk_embedded {table}[] = {{", *rows, "  {0},", "};", ""]
     Path(output).write_text("\n".join(parts))
 
 
