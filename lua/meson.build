@@ -78,6 +78,7 @@ binding_sources = files(
   'bind/nested.c',
   'bind/observer.c',
   'bind/ops.c',
+  'bind/pointer.c',
   'bind/printer.c',
   'bind/program.c',
   'bind/program_call.c',

@@ -38,6 +38,7 @@ static int open_core(lua_State *L) {
   wk_open_observer(L, state);
   wk_open_counters(L, state);
   wk_open_ops(L, state);
+  wk_open_pointer(L, state);
   wk_open_printer(state);
   wk_open_program(L, state);
   wk_open_program_call(L, state);

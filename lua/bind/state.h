@@ -95,6 +95,7 @@ void wk_open_settings(lua_State *L, wk_lua_state *state);
 void wk_open_tensor(lua_State *L, wk_lua_state *state);
 void wk_open_data(lua_State *L, wk_lua_state *state);
 void wk_open_dlpack(lua_State *L, wk_lua_state *state);
+void wk_open_pointer(lua_State *L, wk_lua_state *state);
 void wk_open_ops(lua_State *L, wk_lua_state *state);
 
 #endif

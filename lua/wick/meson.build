@@ -205,6 +205,7 @@ lua_modules = files(
   'optim/trainer.lua',
   'optim/wrappers.lua',
   'overloads.lua',
+  'pointers.lua',
   'printing.lua',
   'products.lua',
   'progress.lua',

@@ -87,6 +87,18 @@ function wick.from_dlpack(capsule)
   return core.is_tensor(capsule) and ops.detach(capsule) or core.from_dlpack(capsule)
 end
 
+--- On LuaJIT, a tensor over the memory of an FFI pointer or array, without a copy. It keeps that
+--- value and `owner` alive. `dtype` follows the C type, and an array's `shape` is its length.
+---@param pointer any
+---@param options? {dtype?: string, shape?: integer[], strides?: integer[], owner?: any}
+---@return wick.Tensor
+function wick.from_pointer(pointer, options) return require("wick.pointers").from(pointer, options) end
+
+--- On LuaJIT, an FFI pointer to the tensor's first element, which keeps the memory alive.
+---@param tensor wick.Tensor
+---@return any
+function wick.to_pointer(tensor) return require("wick.pointers").to(tensor) end
+
 --- Whether a value is a tensor.
 ---@param value any
 ---@return boolean
