@@ -30,6 +30,12 @@ static const wk_tensor *peer_at(const wk_lua_call *call, int number) {
   return t && t->dtype != WK_BOOL && param->type == WK_PARAM_TENSOR && !param->positions ? t : NULL;
 }
 
+static bool has_float_peer(const wk_lua_call *call) {
+  for (int i = 0; i < call->op->schema->param_count; i++)
+    if (peer_at(call, i) && wk_is_float(peer_at(call, i)->dtype)) return true;
+  return false;
+}
+
 /* A table beside a tensor follows its dtype where it can, so that no digits are lost. */
 static wk_tensor *push_data(wk_lua_call *call, const wk_param *param, int index) {
   wk_survey survey = wk_lua_survey_operand(call->L, call->state, call->function, index);
@@ -125,7 +131,9 @@ static wk_value read_value(wk_lua_call *call, const wk_param *param, int index) 
   lua_State *L = call->L;
   switch (lua_type(L, index)) {
   case LUA_TNIL: return wk_none();
-  case LUA_TNUMBER: return wk_lua_to_number(L, index);
+  case LUA_TNUMBER:
+    if (wk_lua_is_minus_zero(L, index) && !has_float_peer(call)) return wk_int(0);
+    return wk_lua_to_number(L, index);
   case LUA_TSTRING:
     if (strlen(lua_tostring(L, index)) != lua_rawlen(L, index))
       wk_lua_fail(L, call->function, "%s cannot have a zero byte", param->name);

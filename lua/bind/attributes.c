@@ -8,6 +8,7 @@ static int release_box(lua_State *L) {
 }
 
 static wk_value plain_value(lua_State *L, int index) {
+  if (wk_lua_is_minus_zero(L, index)) return wk_int(0);
   if (lua_type(L, index) != LUA_TSTRING) return wk_lua_to_number(L, index);
   const char *text = lua_tostring(L, index);
   return wk_text(strlen(text) == lua_rawlen(L, index) ? text : NULL);

@@ -41,6 +41,46 @@ void wk_lua_push_function(lua_State *L, const wk_lua_state *state, wk_value func
   lua_remove(L, -2);
 }
 
+/* ---- Anchors ---- */
+
+/* In LuaJIT, a weak key that its own value leads to is never collected. So there LOOSE is weak in
+ * its values too, and a table that the tensor's userdata owns holds them. HOOKED leads to that. */
+enum { NEEDS_ANCHORS = LUA_VERSION_NUM == 501 };
+
+static void add_to_anchor(lua_State *L, const wk_lua_state *state, int tensor, int function) {
+  get(L, push_table(L, state, HOOKED), tensor);
+  lua_pushboolean(L, true);
+  set(L, lua_gettop(L) - 1, function);
+}
+
+static void clear_anchor(lua_State *L, const wk_lua_state *state, int tensor) {
+  if (get(L, push_table(L, state, HOOKED), tensor) != LUA_TTABLE) return;
+  int anchor = lua_gettop(L);
+  for (lua_pushnil(L); lua_next(L, anchor); lua_pop(L, 1)) {
+    lua_pushnil(L);
+    set(L, anchor, anchor + 1);
+  }
+}
+
+/* core.note_hook(function, tensor) */
+static int note_hook(lua_State *L) {
+  wk_lua_state *state = wk_lua_state_of(L);
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  wk_lua_check_tensor(L, state, "register_hook", 2);
+  int hooked = push_table(L, state, HOOKED);
+#if LUA_VERSION_NUM == 501
+  if (get(L, hooked, 2) == LUA_TNIL) {
+    lua_newtable(L);
+    lua_pushvalue(L, -1);
+    lua_setfenv(L, 2);
+    set(L, hooked, 2);
+  }
+#endif
+  lua_pushvalue(L, 2);
+  set(L, hooked, 1);
+  return 0;
+}
+
 /* ---- Letting go. Nothing in these loops can run a finaliser. ---- */
 
 void wk_lua_secure_callbacks(lua_State *L, wk_lua_state *state) {
@@ -54,6 +94,7 @@ void wk_lua_secure_callbacks(lua_State *L, wk_lua_state *state) {
     lua_rawset(L, functions);
     lua_pushnil(L);
     set(L, loose, key);
+    if (NEEDS_ANCHORS) clear_anchor(L, state, key);
   }
   lua_settop(L, functions - 1);
   state->has_loose_callbacks = false;
@@ -76,6 +117,7 @@ static bool hang_from_tensor(lua_State *L, wk_lua_state *state, const wk_callbac
   set(L, loose, function);
   lua_pushvalue(L, function);
   set(L, loose, tensor);
+  if (NEEDS_ANCHORS) add_to_anchor(L, state, tensor, function);
   return true;
 }
 
@@ -170,7 +212,8 @@ static int number_operand(lua_State *L) {
 }
 
 void wk_open_callbacks(lua_State *L, wk_lua_state *state) {
-  static const char *const MODES[] = {[CALLBACKS] = "k", [HOOKED] = "kv", [LOOSE] = "k"};
+  static const char *const MODES[] = {
+      [CALLBACKS] = "k", [HOOKED] = "kv", [LOOSE] = NEEDS_ANCHORS ? "kv" : "k"};
   lua_newuserdatauv(L, 0, TABLE_COUNT);
   for (int i = 1; i <= TABLE_COUNT; i++) {
     wk_lua_push_weak_table(L, i < WK_LENGTH(MODES) ? MODES[i] : NULL);
@@ -181,10 +224,10 @@ void wk_open_callbacks(lua_State *L, wk_lua_state *state) {
   lua_setmetatable(L, -2);
   state->callbacks_ref = luaL_ref(L, LUA_REGISTRYINDEX);
   state->ctx->call_host = wk_lua_call_host;
-  push_table(L, state, HOOKED);
-  lua_setfield(L, -2, "hooked_tensors");
   push_table(L, state, CUSTOM_OPS);
   lua_setfield(L, -2, "custom_ops");
   wk_lua_set_functions(L, state,
-                       (const luaL_Reg[]){{"number_operand", number_operand}, {NULL, NULL}});
+                       (const luaL_Reg[]){{"number_operand", number_operand},
+                                          {"note_hook", note_hook},
+                                          {NULL, NULL}});
 }

@@ -5,8 +5,6 @@
 
 #if LUA_VERSION_NUM == 501
 
-#include <luajit.h>
-
 lua_Integer luaL_checkinteger(lua_State *L, int index) {
   int is_whole;
   lua_Integer integer = lua_tointegerx(L, index, &is_whole);

@@ -26,6 +26,7 @@ static inline int lua_absindex(lua_State *L, int index) {
 
 /* Getters give the type of what they pushed. Being pure, asking costs nothing where it is unused.
  */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
 LUA_API int(lua_type)(lua_State *L, int index) __attribute__((pure));
 static inline int wk_lua_top_type(lua_State *L) { return lua_type(L, -1); }
 #define lua_getfield(L, index, key) ((lua_getfield)(L, index, key), wk_lua_top_type(L))
@@ -80,6 +81,12 @@ static inline int lua_isinteger(lua_State *L, int index) {
          (integer != 0 || !signbit(number));
 }
 
+/* Where that sign cannot matter, -0 is to be an integer too: here it is what `-n` gives for 0. */
+static inline bool wk_lua_is_minus_zero(lua_State *L, int index) {
+  return lua_type(L, index) == LUA_TNUMBER && lua_tonumber(L, index) == 0 &&
+         !lua_isinteger(L, index);
+}
+
 #define luaL_checkinteger wk_lua_checkinteger
 #define luaL_optinteger(L, index, usual) luaL_opt(L, luaL_checkinteger, index, usual)
 #define luaL_newmetatable wk_lua_newmetatable
@@ -124,6 +131,8 @@ void luaL_pushresultsize(luaL_Buffer *buffer, size_t added);
 static inline lua_State *wk_lua_main_thread(lua_State *L) { return L; }
 
 #else
+
+#define wk_lua_is_minus_zero(L, index) false
 
 static inline lua_State *wk_lua_main_thread(lua_State *L) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);

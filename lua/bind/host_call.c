@@ -8,6 +8,9 @@
 #include "lua/bind/fields.h"
 #include "tensor/convert.h"
 
+/* Lua 5.4 stops at about this depth. LuaJIT does not guard the C stack at all. */
+enum { DEEPEST_CALL = 100 };
+
 typedef struct job {
   wk_lua_state *state;
   const wk_host_call *call;
@@ -138,6 +141,7 @@ wk_status wk_lua_call_host(wk_context *ctx, wk_stage stage, const wk_host_call *
   lua_State *L = ctx->host;
   if (!lua_checkstack(L, 2 * LUA_MINSTACK)) return wk_fail(WK_ERR_STATE, "stack overflow");
   job j = {wk_lua_open_state(L), call, stage == WK_STAGE_SHAPES};
+  if (j.state->callback_depth >= DEEPEST_CALL) return wk_fail(WK_ERR_STATE, "C stack overflow");
   int top = lua_gettop(L);
   lua_pushcfunction(L, to_message);
   lua_pushcfunction(L, call_protected);

@@ -11,7 +11,6 @@ void wk_lua_check_version(lua_State *L);
 
 /* The functions that some Lua lacks are weak, so that the module loads and can say what is wrong.
  * Otherwise the loader would stop at the first of them, with "undefined symbol". */
-#pragma weak luaL_checkversion_
 #pragma weak luaL_loadbufferx
 #pragma weak luaL_loadfilex
 #pragma weak luaL_setfuncs
@@ -20,16 +19,18 @@ void wk_lua_check_version(lua_State *L);
 #pragma weak luaL_traceback
 #pragma weak lua_copy
 #pragma weak lua_isyieldable
+#pragma weak lua_tointegerx
 #pragma weak lua_tonumberx
-#if LUA_VERSION_NUM < 504
-#pragma weak lua_newuserdata
-#endif
+#pragma weak lua_version
+
 #if LUA_VERSION_NUM == 501
+#include <luajit.h>
 #pragma weak luaJIT_setmode
 #pragma weak lua_call
 #pragma weak lua_cpcall
 #pragma weak lua_getfenv
 #pragma weak lua_insert
+#pragma weak lua_newuserdata
 #pragma weak lua_objlen
 #pragma weak lua_pcall
 #pragma weak lua_remove
@@ -38,23 +39,20 @@ void wk_lua_check_version(lua_State *L);
 #pragma weak lua_tonumber
 #else
 #pragma weak luaL_buffinitsize
+#pragma weak luaL_checkversion_
 #pragma weak luaL_getsubtable
 #pragma weak luaL_len
 #pragma weak luaL_prepbuffsize
 #pragma weak luaL_pushresultsize
 #pragma weak luaL_requiref
 #pragma weak luaL_tolstring
-#pragma weak luaL_typeerror
 #pragma weak lua_absindex
 #pragma weak lua_callk
 #pragma weak lua_compare
 #pragma weak lua_getglobal
 #pragma weak lua_geti
-#pragma weak lua_getiuservalue
-#pragma weak lua_getuservalue
 #pragma weak lua_isinteger
 #pragma weak lua_len
-#pragma weak lua_newuserdatauv
 #pragma weak lua_pcallk
 #pragma weak lua_rawgetp
 #pragma weak lua_rawlen
@@ -62,12 +60,19 @@ void wk_lua_check_version(lua_State *L);
 #pragma weak lua_rotate
 #pragma weak lua_setglobal
 #pragma weak lua_seti
-#pragma weak lua_setiuservalue
-#pragma weak lua_setuservalue
 #pragma weak lua_stringtonumber
+#endif
+
+#if LUA_VERSION_NUM == 503
+#pragma weak lua_getuservalue
+#pragma weak lua_newuserdata
+#pragma weak lua_setuservalue
+#elif LUA_VERSION_NUM == 504
+#pragma weak luaL_typeerror
+#pragma weak lua_getiuservalue
+#pragma weak lua_newuserdatauv
+#pragma weak lua_setiuservalue
 #pragma weak lua_toclose
-#pragma weak lua_tointegerx
-#pragma weak lua_version
 #endif
 
 #endif

@@ -1,6 +1,8 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local nn, ones = wick.nn, wick.ones
 
 require("tests.support.samples").describe("conv_paddle", {
@@ -51,7 +53,7 @@ describe("pooled and paired features", function()
         ones(2, 2, 1, 1),
       },
     } do
-      expect.error(function() call[1](table.unpack(call, 2)) end, text)
+      expect.error(function() call[1](unpack(call, 2)) end, text)
     end
   end)
 

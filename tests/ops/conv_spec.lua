@@ -2,6 +2,8 @@ local core = require "wick.core"
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local nn, ones = wick.nn, wick.ones
 
 local samples = require "tests.support.samples"
@@ -36,7 +38,7 @@ describe("convolution", function()
       ["bias must be float32 [6], got float32 [4]"] = { x, weight, ones(4) },
       ["the kernel size must be at least 1, got 0"] = { x, ones(6, 4, 0, 3) },
     } do
-      expect.error(function() nn.conv2d(table.unpack(args)) end, "conv2d: ", text)
+      expect.error(function() nn.conv2d(unpack(args)) end, "conv2d: ", text)
     end
     expect.error(function() nn.conv1d(x, weight) end, "[batch, channels, length] or")
     expect.error(function() nn.conv1d(ones(3, 5), ones(2, 4, 3)) end, "weight [2, 4, 3] needs")
@@ -115,11 +117,7 @@ describe("transposed convolution", function()
       ["output_size must be [height, width] or"] = { weight, { output_size = { 5 } } },
       ["stride is too large"] = { weight, { stride = 2 ^ 58 } },
     } do
-      expect.error(
-        function() nn.conv_transpose2d(x, table.unpack(args)) end,
-        "conv_transpose2d: ",
-        text
-      )
+      expect.error(function() nn.conv_transpose2d(x, unpack(args)) end, "conv_transpose2d: ", text)
     end
   end)
 
@@ -153,7 +151,7 @@ describe("the tuned float32 kernels", function()
   -- float64 goes through plain loops and OpenBLAS.
   local function expect_agreement(fn, shapes)
     local function results(inputs)
-      local y = fn(table.unpack(inputs))
+      local y = fn(unpack(inputs))
       return { y, wick.grad(y:sin():sum(), inputs) }
     end
     local single, double = {}, {}
@@ -168,7 +166,7 @@ describe("the tuned float32 kernels", function()
 
   it("agree with the plain ones on wide convolutions #tuned_cpu_kernels", function()
     for _, case in ipairs { { 16, 32, 1, 1 }, { 32, 32, 2, 2 }, { 48, 48, 48, 1 }, { 64, 16, 1, 2 } } do
-      local inputs, outputs, groups, stride = table.unpack(case)
+      local inputs, outputs, groups, stride = unpack(case)
       local options = { stride = stride, padding = 1, groups = groups }
       for name, shapes in pairs {
         conv2d = { { 2, inputs, 12, 12 }, { outputs, inputs / groups, 3, 3 }, { outputs } },

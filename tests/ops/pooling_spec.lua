@@ -1,6 +1,8 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local nn, ones = wick.nn, wick.ones
 
 local tags = { max_channels_last = "#max_pool", avg_channels_last = "#avg_pool" }
@@ -51,7 +53,7 @@ describe("pooling", function()
 
   it("gives nothing for an output_size of 0", function()
     for _, size in ipairs { { 0, 2, 2 }, { 3, 0, 2 } } do
-      local shape = { 2, table.unpack(size) }
+      local shape = { 2, unpack(size) }
       local values, indices = nn.adaptive_max_pool3d(ones(2, 2, 2, 2), size, true)
       expect.equal({ values.shape, indices.shape, indices.dtype }, { shape, shape, "int64" })
       expect.equal(nn.adaptive_avg_pool3d(ones(2, 2, 2, 2), size).shape, shape)
@@ -101,11 +103,7 @@ describe("unpooling", function()
       ["output_size must be from 3 to 5, got 6"] = { { { 1, 3 } }, 2, { output_size = { 6 } } },
       ["the size of the output must be at least 1"] = { { { 1, 3 } }, 2, 2, 2 },
     } do
-      expect.error(
-        function() nn.max_unpool1d(ones(1, 2), table.unpack(args)) end,
-        "max_unpool1d: ",
-        text
-      )
+      expect.error(function() nn.max_unpool1d(ones(1, 2), unpack(args)) end, "max_unpool1d: ", text)
     end
   end)
 
@@ -123,15 +121,14 @@ describe("unpooling", function()
       local pool, unpool =
         nn[("MaxPool%dd"):format(dims)](2, { return_indices = true }),
         nn[("MaxUnpool%dd"):format(dims)](2)
-      local shape = { 2, table.unpack({ 3, 2, 2 }, 1, dims) }
+      local shape = { 2, unpack({ 3, 2, 2 }, 1, dims) }
       wick.testing.check(function(x)
         local values, indices = pool(x)
         return unpool(values, indices, { output_size = shape }), unpool(values, indices)
       end, {
         inputs = { { wick.rand(shape) } },
         reference = function(x)
-          local peaks = x
-            * x:eq(x:narrow(2, 1, 2):amax({ table.unpack({ 2, 3, 4 }, 1, dims) }, true))
+          local peaks = x * x:eq(x:narrow(2, 1, 2):amax({ unpack({ 2, 3, 4 }, 1, dims) }, true))
           return peaks, peaks:narrow(2, 1, 2)
         end,
         grad = 1,
@@ -143,8 +140,8 @@ end)
 describe("windows", function()
   it("must not be empty, nor have two paddings #window_validation", function()
     for dims = 1, 3 do
-      local x = ones { 1, 1, table.unpack({ 4, 4, 4 }, 1, dims) }
-      local function filter(size) return ones { 1, 1, table.unpack({ size, 1, 1 }, 1, dims) } end
+      local x = ones { 1, 1, unpack({ 4, 4, 4 }, 1, dims) }
+      local function filter(size) return ones { 1, 1, unpack({ size, 1, 1 }, 1, dims) } end
       for name, window in pairs {
         max_pool = tonumber,
         avg_pool = tonumber,

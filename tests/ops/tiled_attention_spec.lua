@@ -2,6 +2,8 @@
 local close = require("wick.testing").assert_close
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local attend = wick.nn.scaled_dot_product_attention
 local NEAR = { rtol = 2e-5, atol = 2e-5 }
 
@@ -52,7 +54,7 @@ describe("attention in tiles", function()
       { 49, 131, 14, 40 },
       { 150, 140, 8, 7 },
     } do
-      local queries, keys, size, value_size = table.unpack(sizes)
+      local queries, keys, size, value_size = unpack(sizes)
       local operands =
         { wick.randn(2, queries, size), wick.randn(2, keys, size), wick.randn(2, keys, value_size) }
       check(operands, nil, false)

@@ -1,6 +1,8 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local nn, static, assert_close = wick.nn, wick.static, wick.testing.assert_close
 
 local function ops_of(nodes)
@@ -121,7 +123,7 @@ describe("a program built by hand", function()
     expect.error(function() program:input("z", { 3 }, "float3") end, "input:", "float3")
     expect.error(function() program.input("z", { 3 }) end, "with a colon")
     expect.error(function() return x + y end, "another trace")
-    expect.error(function() return x:matmul(wick.ones(3)) end, "building_spec.lua", "matmul")
+    expect.error(function() x:matmul(wick.ones(3)) end, "building_spec.lua", "matmul")
     expect.error(function() return x:item() end, "no data")
     expect.error(function() program:record(other.record, other, print) end, "another program")
     expect.error(function() program:record(error, "stop") end, "stop")
@@ -161,7 +163,7 @@ describe("a program shows", function()
 
   it("its ops and values, and makes any an output #program_inspection", function()
     local program, layer = example()
-    local linear, softmax, scale, sum = table.unpack(program.nodes)
+    local linear, softmax, scale, sum = unpack(program.nodes)
     assert(softmax.position == 2 and softmax.place:find "building_spec.lua:%d+$")
     assert(softmax.arguments.dim == -1 and scale.arguments.other == 0.5)
     expect.equal({ sum.arguments.dim, sum.arguments.keepdim }, { { 1 }, true })

@@ -1,6 +1,8 @@
 -- Layers whose inputs are slices and reshapes, alone and in chains of two.
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local nn = wick.nn
 
 local VIEWS = {
@@ -14,7 +16,7 @@ local function check_chain(net, views)
     for i, view in ipairs(views) do
       y = net[i](isolate and view(y):clone { memory_format = "contiguous" } or view(y))
     end
-    return y, wick.grad(y:sin():sum(), { x, table.unpack(net:parameters()) })
+    return y, wick.grad(y:sin():sum(), { x, unpack(net:parameters()) })
   end
   local x = wick.randn(4, 2, 9, 8, { requires_grad = true })
   local expected = { run(x, true) }

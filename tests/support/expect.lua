@@ -23,6 +23,14 @@ function expect.equal(actual, expected)
   if problem then error(problem, 2) end
 end
 
+--- Stops LuaJIT's compiler for the running test: it allocates, and its code calls no hooks.
+function expect.interpreted()
+  if not jit then return end
+  jit.off()
+  jit.flush()
+  finally(function() jit.on() end)
+end
+
 --- Fails each allocation of `fn` in turn. Raises on any other error, a leak or a mode left on, and
 --- returns how many there were.
 function expect.survives_failures(fn)
@@ -35,7 +43,8 @@ function expect.survives_failures(fn)
     local fired = core.fail_allocation(0) == 0
     assert(ok or message:find "out of memory", message)
   until not fired
-  assert(modes.settled_bytes() == before, "memory leaked")
+  local after = modes.settled_bytes()
+  assert(after == before, "memory leaked")
   assert(core.is_grad_enabled() and not core.is_tracing(), "a mode was left on")
   return nth - 1
 end

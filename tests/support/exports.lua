@@ -1,6 +1,8 @@
 -- Programs to export to ONNX. Each scene gives a function or a module, its specs, and lists of inputs.
 -- tests/reference/onnx_export/check.py runs them in ONNX Runtime, and confirms the frozen ones.
 local wick = require "wick"
+
+local unpack = table.unpack or unpack
 local nn, spec = wick.nn, wick.spec
 
 local scenes = {}
@@ -23,7 +25,7 @@ local function settled(net)
       local is_scale = name:find "running_var$" or (name:find "weight$" and tensor.ndim == 1)
       local fan = tensor.ndim > 1 and math.ceil(math.sqrt(tensor:numel() / #tensor) / 2) or 4
       if tensor:is_floating_point() then
-        tensor:copy_(fixed(table.unpack(tensor.shape)) / fan + (is_scale and 1 or 0))
+        tensor:copy_(fixed(unpack(tensor.shape)) / fan + (is_scale and 1 or 0))
       end
     end
   end)

@@ -7,7 +7,8 @@ local wick = require "wick"
 
 local samples = {}
 
-local WORDS = { nan = 0 / 0, inf = math.huge, wick = wick, table = table, ipairs = ipairs }
+local WORDS = { nan = 0 / 0, inf = math.huge, wick = wick, ipairs = ipairs }
+WORDS.table = setmetatable({ unpack = table.unpack or unpack }, { __index = table })
 
 function WORDS.T(dtype, shape, elements, divisor)
   for i = 1, divisor and #elements or 0 do
@@ -91,13 +92,29 @@ function samples.get(family, places, name, i)
   return sample, text
 end
 
+--- Whether a sample, or an input that it names, has an integer that LuaJIT's numbers may not hold.
+local function needs_integers(family, places, text)
+  for digits in text:gmatch "[{,=]%-?(%d+)%f[,}]" do
+    if tonumber(digits) >= 2 ^ 53 then return true end
+  end
+  for input in text:gmatch "%f[%w]x%x+" do
+    local definition = places[input] and select(2, read(family, places, places[input][1]))
+    if definition and needs_integers(family, places, definition) then return true end
+  end
+  return false
+end
+
 local function run(family, places, name)
   for i = 1, #places[name], 2 do
     local sample, text = samples.get(family, places, name, i)
-    local ok, problem = pcall(checks.run, sample, i == 1)
-    if not ok then
-      local place = ("%s.txt:%d: %s "):format(family, places[name][i + 1], name)
-      error(place .. text:match "args=(.-),results=" .. ": " .. tostring(problem), 0)
+    local place = ("%s.txt:%d: %s "):format(family, places[name][i + 1], name)
+    if jit and needs_integers(family, places, text) then
+      print(place .. "is left out, for its large integers")
+    else
+      local ok, problem = pcall(checks.run, sample, i == 1)
+      if not ok then
+        error(place .. text:match "args=(.-),results=" .. ": " .. tostring(problem), 0)
+      end
     end
   end
 end

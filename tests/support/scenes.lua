@@ -26,7 +26,8 @@ local function expect_nothing_held(fn, args)
   local before = scenes.held_bytes()
   fast(values.unpack(copies(args)))
   fast(values.unpack(copies(args)))
-  assert(scenes.held_bytes() == before, "a run left something behind")
+  local after = scenes.held_bytes() -- inside a call, LuaJIT would still see the last results
+  assert(after == before, "a run left something behind")
   assert(fast:stats().traces == 1)
 end
 

@@ -3,6 +3,8 @@ local expect = require "tests.support.expect"
 local testing = require "wick.testing"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local settled_bytes = require("wick.testing.modes").settled_bytes
 
 local equal, raises, nn = expect.equal, expect.error, wick.nn
@@ -204,7 +206,7 @@ for _, mode in ipairs { "eager", "compiled" } do
       end
       assert(not wick.equal(calls[1][3], calls[2][3]))
       for _, i in ipairs { 2, 4, 1, 3 } do
-        local ones, image, dropped, pooled = table.unpack(calls[i])
+        local ones, image, dropped, pooled = unpack(calls[i])
         equal(wick.grad(dropped:sum() + pooled:sum(), { ones, image }), { dropped, image })
       end
     end)

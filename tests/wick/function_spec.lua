@@ -2,6 +2,8 @@ local expect = require "tests.support.expect"
 local testing = require "wick.testing"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local settled_bytes = require("wick.testing.modes").settled_bytes
 
 local equal, raises = expect.equal, expect.error
@@ -26,7 +28,7 @@ function Mixed.forward(ctx, a, k, b)
 end
 
 function Mixed.backward(ctx, product_grad, label_grad, grown_grad, signs_grad)
-  local a, hole, b, grown = table.unpack(ctx.saved_tensors)
+  local a, hole, b, grown = unpack(ctx.saved_tensors)
   assert(label_grad == nil and hole == false and signs_grad.ndim == b.ndim)
   local for_b = ctx.needs_input_grad[3] and product_grad * a * ctx.k or nil
   return product_grad * b * ctx.k + grown_grad * grown, nil, for_b

@@ -1,6 +1,8 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local settled_bytes = require("wick.testing.modes").settled_bytes
 
 local equal, raises = expect.equal, expect.error
@@ -53,7 +55,7 @@ describe("a hook", function()
   end)
 
   it("belongs to one result, and to the value before a write", function()
-    local first, second = table.unpack(x:mul(1):chunk(2))
+    local first, second = unpack(x:mul(1):chunk(2))
     second:register_hook(tenfold)
     local inner = first + second
     inner:register_hook(note)

@@ -4,6 +4,8 @@ local exports = require "tests.support.exports"
 local shell = require "tests.support.shell"
 local testing = require "wick.testing"
 local wick = require "wick"
+
+local unpack = table.unpack or unpack
 local fixed, nn, spec, trace = exports.fixed, wick.nn, wick.spec, wick.static.trace
 local values = require "wick.testing.values"
 
@@ -18,7 +20,7 @@ describe("onnx.save", function()
     wick.onnx.save(path(), program, options)
     local loaded = wick.load(path())
     local function results(p, inputs)
-      local flat = values.collect({ p(table.unpack(inputs)) }, function() return true end)
+      local flat = values.collect({ p(unpack(inputs)) }, function() return true end)
       for i, result in ipairs(flat) do
         flat[i] = wick.tensor(result, { dtype = p.outputs[i].dtype })
       end
@@ -211,7 +213,7 @@ describe("onnx.save", function()
   it("checks its arguments", function()
     local program = trace(wick.neg, { spec("x", { 1 }) })
     local function save(message, ...)
-      local given = table.pack(...)
+      local given = { n = select("#", ...), ... }
       expect.error(function() wick.onnx.save(values.unpack(given)) end, "onnx.save: ", message)
     end
     save("the path comes first", program, path())

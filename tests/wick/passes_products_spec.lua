@@ -212,7 +212,7 @@ describe("an optimizer's updates", function()
     wick.manual_seed(3)
     local net = nn.Sequential { nn.Linear(200, 200), nn.Tanh() }
     for _ = 1, 4 do
-      net:append(nn.Linear(#net == 2 and 200 or 110, 110))
+      net:append(nn.Linear(net:len() == 2 and 200 or 110, 110))
     end
     local opt = wick.optim[case[2]](net:parameters(), case[3])
     return function(x)

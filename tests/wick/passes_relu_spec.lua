@@ -2,6 +2,8 @@ local expect = require "tests.support.expect"
 local fusion = require "tests.support.fusion"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local nn, randn = wick.nn, wick.randn
 
 -- Trains what `build` gives both eagerly and compiled, compares the losses and the states bit for
@@ -14,7 +16,7 @@ local function train(build, x)
     local optimizer = wick.optim.SGD(net:parameters(), { lr = 0.05 })
     return function(input)
       optimizer:zero_grad()
-      local loss = (forward(input, table.unpack(layers)) - 1):square():mean()
+      local loss = (forward(input, unpack(layers)) - 1):square():mean()
       loss:backward()
       optimizer:step()
       return loss
@@ -95,7 +97,7 @@ describe("in training, a relu", function()
 
   it("follows max pooling, where it has less to do", function()
     for _, window in ipairs { { 2, 2, 0 }, { 3, 2, 1 } } do
-      local function forward(x, conv) return nn.max_pool2d(conv(x):relu(), table.unpack(window)) end
+      local function forward(x, conv) return nn.max_pool2d(conv(x):relu(), unpack(window)) end
       local kernels = train(
         function() return { nn.Conv2d(2, 5, 3) }, forward end,
         randn(3, 2, 11, 12)

@@ -254,6 +254,7 @@ describe("a trace", function()
   end)
 
   it("loses no event to an error in the middle of a write", function()
+    expect.interpreted()
     local path = folder.path .. "/live.json"
     profiles.of(function()
       profiler.export_chrome_trace(path, { continuous = true, period = 1000 })

@@ -68,11 +68,13 @@ describe("an error says what to do for", function()
   end)
 
   it("comparing a free size", function()
+    if jit then pending "LuaJIT cannot compare a tensor with a number" end
     local function branch(x) return x:size(1) > 4 and x or -x end
     raises(function() traced(branch) end, "compare: < or > cannot compare a traced value")
   end)
 
   it("ipairs over a tensor", function()
+    if jit then pending "LuaJIT's ipairs takes only tables" end
     local x = wick.ones(2)
     raises(function()
       for _, row in ipairs(x) do

@@ -99,7 +99,7 @@ describe("static.print", function()
       local function step(total, item)
         return total + static.print(item, { phase = "both" }):square()
       end
-      wick.scan(step, 0.0, x):backward()
+      wick.scan(step, jit and wick.tensor(0) or 0.0, x):backward()
     end
     for _, fn in ipairs { body, wick.compile(body) } do
       expect_printed({

@@ -112,7 +112,8 @@ describe("scan", function()
 
   it("has second derivatives, eagerly and from inside", function()
     local function curvature(x)
-      local product = scan(function(p, item) return p * item:square() end, 1.0, x)
+      local one = jit and wick.tensor(1) or 1.0
+      local product = scan(function(p, item) return p * item:square() end, one, x)
       return wick.grad(wick.grad(product, x, { create_graph = true })[1], x)
     end
     for _, fn in ipairs { curvature, wick.compile(curvature) } do

@@ -124,6 +124,7 @@ describe("plain values", function()
   end)
 
   it("move without allocating", function()
+    expect.interpreted()
     local rows = x:totable()
     local function frame()
       x:set(1, 2, x:get(2, 2) + 1)

@@ -18,7 +18,9 @@ describe("assert_close", function()
     raises(
       function() close(wick.tensor { { 1, 2.5 }, { 7, 4 } }, { { 1, 2 }, { 3, 4 } }, { msg = "h" }) end,
       "testing_spec.lua:",
-      "h: 2 of 4 elements differ; the worst is at [2, 1]: got 7.0, expected 3 (off by 4,"
+      ("h: 2 of 4 elements differ; the worst is at [2, 1]: got %s, expected 3 (off by 4,"):format(
+        jit and "7" or "7.0"
+      )
     )
   end)
 

@@ -2,6 +2,8 @@ local expect = require "tests.support.expect"
 local testing = require "wick.testing"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local settled_bytes = require("wick.testing.modes").settled_bytes
 
 local equal, raises, nn, to_program = expect.equal, expect.error, wick.nn, wick.autograd.to_program
@@ -51,7 +53,7 @@ describe("to_program", function()
     equal(names_of(program), "images targets input3 input4 input5 input6")
     assert(leaves[1] == images and leaves[3] == net:parameters()[2])
     leaves[1], leaves[2] = batch()
-    testing.assert_close(program(table.unpack(leaves)), nn.mse_loss(net(leaves[1]), leaves[2]))
+    testing.assert_close(program(unpack(leaves)), nn.mse_loss(net(leaves[1]), leaves[2]))
   end)
 
   it("makes an input of a saved tensor that needs no gradient", function()

@@ -35,6 +35,7 @@ end
 --- The bytes that wick holds once all garbage is gone.
 ---@return integer
 function modes.settled_bytes()
+  if jit then jit.flush() end -- compiled code keeps the functions that it has seen
   local bytes
   repeat
     local before = bytes

@@ -1,6 +1,8 @@
 local expect = require "tests.support.expect"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
+
 local nn = wick.nn
 
 local tags = { ConvBlock = "#conv_block" }
@@ -59,7 +61,7 @@ describe("convolution and pooling layers", function()
       ["activation must be a class"] = { nn.ConvBlock, 1, 2, 2, { activation = nn.ReLU() } },
       ["pool_type must be"] = { nn.ConvBlock, 1, 2, 2, { pool_type = "sum" } },
     } do
-      expect.error(function() call[1](table.unpack(call, 2)) end, text)
+      expect.error(function() call[1](unpack(call, 2)) end, text)
     end
   end)
 end)

@@ -110,7 +110,7 @@ end
 function Saved:fill(module, key, arrange)
   local value, like = self:tensor(key, module[key] and module[key]:numel()), module[key]
   local place = ("%s %s %s %s"):format(
-    tostring(value:data_ptr()),
+    ("%d"):format(value:data_ptr()),
     table.concat(value:stride(), " "),
     table.concat((like or value).shape, " "),
     arrange and "arranged" or ""
