@@ -62,22 +62,19 @@ static void clear_anchor(lua_State *L, const wk_lua_state *state, int tensor) {
   }
 }
 
-/* core.note_hook(function, tensor) */
+/* HOOKED's __newindex. The anchor is made now, as making it later could run a finaliser. */
 static int note_hook(lua_State *L) {
-  wk_lua_state *state = wk_lua_state_of(L);
-  luaL_checktype(L, 1, LUA_TFUNCTION);
-  wk_lua_check_tensor(L, state, "register_hook", 2);
-  int hooked = push_table(L, state, HOOKED);
-#if LUA_VERSION_NUM == 501
-  if (get(L, hooked, 2) == LUA_TNIL) {
+  enum { HOOKED_AT = 1, FUNCTION_AT, TENSOR_AT };
+  luaL_checktype(L, HOOKED_AT, LUA_TTABLE);
+  wk_lua_check_tensor(L, wk_lua_state_of(L), "register_hook", TENSOR_AT);
+  if (get(L, HOOKED_AT, TENSOR_AT) == LUA_TNIL) {
     lua_newtable(L);
     lua_pushvalue(L, -1);
-    lua_setfenv(L, 2);
-    set(L, hooked, 2);
+    lua_setuservalue(L, TENSOR_AT);
+    set(L, HOOKED_AT, TENSOR_AT);
   }
-#endif
-  lua_pushvalue(L, 2);
-  set(L, hooked, 1);
+  lua_pushvalue(L, TENSOR_AT);
+  set(L, HOOKED_AT, FUNCTION_AT);
   return 0;
 }
 
@@ -224,10 +221,14 @@ void wk_open_callbacks(lua_State *L, wk_lua_state *state) {
   lua_setmetatable(L, -2);
   state->callbacks_ref = luaL_ref(L, LUA_REGISTRYINDEX);
   state->ctx->call_host = wk_lua_call_host;
+  push_table(L, state, HOOKED);
+  if (NEEDS_ANCHORS && lua_getmetatable(L, -1)) {
+    wk_lua_set_functions(L, state, (const luaL_Reg[]){{"__newindex", note_hook}, {NULL, NULL}});
+    lua_pop(L, 1);
+  }
+  lua_setfield(L, -2, "hooked_tensors");
   push_table(L, state, CUSTOM_OPS);
   lua_setfield(L, -2, "custom_ops");
   wk_lua_set_functions(L, state,
-                       (const luaL_Reg[]){{"number_operand", number_operand},
-                                          {"note_hook", note_hook},
-                                          {NULL, NULL}});
+                       (const luaL_Reg[]){{"number_operand", number_operand}, {NULL, NULL}});
 }

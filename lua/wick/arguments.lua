@@ -132,7 +132,7 @@ end
 ---@return boolean
 function arguments.is_integer(number)
   if math.type then return math.type(number) == "integer" end
-  return number % 1 == 0
+  return number % 1 == 0 and number >= -2 ^ 63 and number < 2 ^ 63
 end
 
 --- Whether a value is a table of data. One with a metatable, such as a module, is an object.

@@ -46,6 +46,6 @@ function Tensor:register_hook(fn)
   local hook = { fn = fn }
   local function callback(...) return call(hook, ...) end
   core.internal.register_hook(self, callback)
-  core.note_hook(callback, self)
+  core.hooked_tensors[callback] = self
   return setmetatable({ _hook = hook, _callback = callback }, metatable)
 end

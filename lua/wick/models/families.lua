@@ -171,7 +171,7 @@ local RESNET_FIELDS = {
 local function torchvision_name(key)
   local function in_block(stage, block) return ("layer%d.%s."):format(stage + 1, block) end
   local function numbered(prefix)
-    return function(index) return prefix .. index + 1 end
+    return function(index) return prefix .. tonumber(index) + 1 end
   end
   return (
     key
