@@ -56,6 +56,9 @@ void wk_lua_defer_release(lua_State *L, wk_lua_state *state) {
 
 static int pass(lua_State *L) {
   wk_lua_state *state = wk_lua_state_of(L);
+  /* What a finaliser makes while the state closes would never be released. */
+  if (lua_gc(L, LUA_GCISRUNNING) < 0)
+    wk_lua_fail(L, NULL, "the sandbox leaves out calls in finalisers");
   if (state->open_gates == 0) wk_lua_pace_collector(L, state); /* while that can free something */
   lua_pushvalue(L, lua_upvalueindex(GUARDED));
   lua_insert(L, 1);
@@ -118,7 +121,7 @@ static const rule CORE_RULES[] = {
      "forget_events fresh_seed from_bytes from_dlpack from_table get_num_threads get_rng_state "
      "heap_bytes identity inflate initial_seed is_computed is_current is_grad_enabled is_laid_out "
      "is_size is_tensor is_tracing is_utf8 leave_attributes list_ops listen_at manual_seed "
-     "memory_stats new_profile node_effects number_operand observe_values op_schema profile_events "
+     "memory_stats new_profile node_effects number_operand op_schema profile_events "
      "profile_sites program_capture program_counts program_difference program_node program_options "
      "program_ports program_stats program_value random_place record_into recorded_call "
      "recorded_tensor root_trace_id run_is_ready run_program set_listener set_memory_limit "
@@ -126,7 +129,9 @@ static const rule CORE_RULES[] = {
      "start_program symbol_of synchronize takes_as_given "
      "to_dlpack trace trace_block trace_id "
      "traced_with_grad unknown_option wait_for_run "},
-    {NULL, NULL, " untraced "}, /* it holds nothing, and lazy layers call set_ in it */
+    /* These hold nothing. Lazy layers call set_ in the one, and a finaliser ends a monitor with the
+       other. */
+    {NULL, NULL, " untraced observe_values "},
     {pass_and_gate_result, NULL, " program_caller "},
     {release_when_safe, NULL, " drop_run "},
     {give_nothing, NULL, " map_source path_kind real_path terminal_size "},

@@ -161,6 +161,11 @@ describe("in the sandbox, a script", function()
       assert(outcomes[false])]]
   end)
 
+  it("can make nothing in a finaliser, which might run as the state closes", function()
+    local out = run "LAST = setmetatable({}, {__gc = function() print(pcall(wick.ones, 1)) end})"
+    assert(out:find "^false.*leaves out calls in finalisers", out)
+  end)
+
   it("cannot stride outside a tensor's memory, or see what the host has freed", function()
     run [[
       assert(not wick.as_strided and not wick.ones(1).as_strided)
