@@ -53,6 +53,7 @@ core_sources = files(
   'io/idx.c',
   'io/image_rows.c',
   'io/json.c',
+  'io/json_parse.c',
   'io/mapping.c',
   'io/messages.c',
   'io/program_load.c',

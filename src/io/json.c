@@ -1,17 +1,15 @@
 #include "io/json.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
-#include "io/messages.h"
+#include "io/characters.h"
 #include "io/source.h"
 
 static const char HEX_DIGITS[] = "0123456789abcdef";
 
-static wk_status out_of_memory(void) { return wk_fail(WK_ERR_MEMORY, "out of memory"); }
-
-/* Looks at the text before the parser does, whose tree is up to eighty times as large. */
-static wk_status check_limits(const char *text, size_t size, const char *what) {
+wk_status wk_json_check_limits(const char *text, size_t size, const char *what) {
   WK_EXPECT(size <= WK_JSON_MOST_BYTES, "%s takes %zu bytes; the limit is %d", what, size,
             WK_JSON_MOST_BYTES);
   int values = 0, level = 0;
@@ -34,17 +32,6 @@ static wk_status check_limits(const char *text, size_t size, const char *what) {
   return WK_OK;
 }
 
-wk_status wk_json_parse(const char *text, size_t size, const char *what, json_t **json) {
-  *json = NULL;
-  WK_TRY(check_limits(text, size, what));
-  json_error_t error;
-  *json = json_loadb(text, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-  if (*json) return WK_OK;
-  if (!error.text[0] || json_error_code(&error) == json_error_out_of_memory) return out_of_memory();
-  return wk_fail(WK_ERR_FORMAT, "%s is damaged at byte %d: %s", what, error.position,
-                 WK_SHOWN(error.text));
-}
-
 wk_status wk_json_format(wk_heap *heap, const json_t *json, const char *what, char **text,
                          size_t *size) {
   const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS;
@@ -52,7 +39,7 @@ wk_status wk_json_format(wk_heap *heap, const json_t *json, const char *what, ch
   *text = wk_alloc(heap, *size);
   if (!*text) return WK_ERR_MEMORY;
   bool whole = *size > 0 && json_dumpb(json, *text, *size, flags) == *size;
-  wk_status status = whole ? check_limits(*text, *size, what) : out_of_memory();
+  wk_status status = whole ? wk_json_check_limits(*text, *size, what) : wk_json_out_of_memory();
   if (status == WK_OK) return WK_OK;
   wk_free(*text);
   *text = NULL;
@@ -63,20 +50,23 @@ wk_status wk_json_unpack(json_t *json, const char *format, ...) {
   json_error_t error;
   va_list targets;
   va_start(targets, format);
+  errno = 0;
   int result = json_vunpack_ex(json, &error, JSON_STRICT, format, targets);
   va_end(targets);
   if (result == 0) return WK_OK;
+  /* Jansson takes a key that it had no memory to note for one that is not known. */
+  if (errno == ENOMEM) return wk_json_out_of_memory();
   const char *unknown = strstr(error.text, "left unpacked: ");
   WK_EXPECT(!unknown, "wick %s does not know the field%s", wk_version(), strchr(unknown, ':') + 1);
   return wk_fail(WK_ERR_FORMAT, "%s", error.text);
 }
 
 wk_status wk_json_set(json_t *object, const char *key, json_t *value) {
-  return json_object_set_new(object, key, value) == 0 ? WK_OK : out_of_memory();
+  return json_object_set_new(object, key, value) == 0 ? WK_OK : wk_json_out_of_memory();
 }
 
 wk_status wk_json_append(json_t *array, json_t *value) {
-  return json_array_append_new(array, value) == 0 ? WK_OK : out_of_memory();
+  return json_array_append_new(array, value) == 0 ? WK_OK : wk_json_out_of_memory();
 }
 
 json_t *wk_json_tag(const char *tag, json_t *value) {
@@ -106,15 +96,14 @@ bool wk_json_to_float(const json_t *json, double *number) {
 }
 
 bool wk_is_utf8(const char *bytes, size_t size) {
-  json_t *text = json_stringn(bytes, size);
-  bool is_valid = text != NULL;
-  json_decref(text);
-  return is_valid;
+  bool is_whole = true;
+  for (size_t at = 0; is_whole && at < size;)
+    at += wk_utf8_measure((const uint8_t *)bytes + at, (int64_t)(size - at), &is_whole);
+  return is_whole;
 }
 
 json_t *wk_json_of_bytes(const char *bytes, size_t size) {
-  json_t *text = json_stringn(bytes, size);
-  if (text) return text;
+  if (wk_is_utf8(bytes, size)) return json_stringn_nocheck(bytes, size);
   json_malloc_t allocate;
   json_free_t release;
   json_get_alloc_funcs(&allocate, &release);
@@ -124,7 +113,7 @@ json_t *wk_json_of_bytes(const char *bytes, size_t size) {
     digits[2 * i] = HEX_DIGITS[(unsigned char)bytes[i] >> 4];
     digits[2 * i + 1] = HEX_DIGITS[bytes[i] & 15];
   }
-  text = json_stringn(digits, 2 * size);
+  json_t *text = json_stringn(digits, 2 * size);
   release(digits);
   return wk_json_tag("bytes", text);
 }

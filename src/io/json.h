@@ -13,6 +13,13 @@ enum {
   WK_JSON_MOST_LEVELS = 256,
 };
 
+static inline wk_status wk_json_out_of_memory(void) {
+  return wk_fail(WK_ERR_MEMORY, "out of memory");
+}
+
+/* Looks at a text before the parser does, whose tree is up to eighty times as large. */
+wk_status wk_json_check_limits(const char *text, size_t size, const char *what);
+
 /* `what` names the text in messages. Whatever wk_json_format gives, wk_json_parse accepts. */
 wk_status wk_json_parse(const char *text, size_t size, const char *what, json_t **json);
 wk_status wk_json_format(wk_heap *heap, const json_t *json, const char *what, char **text,

@@ -4,25 +4,10 @@
 
 enum { REPLACEMENT_CHARACTER = 0xfffd, SOFT_HYPHEN = 0xad };
 
-/* The bytes at `at` that could begin one character: at least one, even if it could not. */
-static int measure(wk_span text, int at, bool *is_whole) {
-  uint8_t lead = text.bytes[at];
-  *is_whole = lead < 0x80;
-  if (lead < 0xc2 || lead > 0xf4) return 1;
-  /* These ranges leave out overlong forms, surrogates and what is past U+10FFFF. */
-  uint8_t least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-  uint8_t most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-  int width = wk_utf8_width(lead), size = 1;
-  for (; size < width && at + size < text.size; size++, least = 0x80, most = 0xbf)
-    if (text.bytes[at + size] < least || text.bytes[at + size] > most) break;
-  *is_whole = size == width;
-  return size;
-}
-
 int wk_utf8_valid_size(wk_span text) {
   for (int at = 0; at < text.size;) {
     bool is_whole;
-    int size = measure(text, at, &is_whole);
+    int size = wk_utf8_measure(text.bytes + at, text.size - at, &is_whole);
     if (!is_whole) return at;
     at += size;
   }
@@ -45,12 +30,8 @@ wk_status wk_text_append(wk_text_buffer *buffer, wk_span text) {
 }
 
 wk_status wk_text_append_point(wk_text_buffer *buffer, int32_t point) {
-  int width = 1 + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  WK_TRY(make_room(buffer, width));
-  uint8_t *to = buffer->bytes.items + buffer->bytes.count;
-  for (int i = width - 1; i > 0; i--, point >>= 6) to[i] = 0x80 | (point & 0x3f);
-  to[0] = width == 1 ? point : (0xf00 >> width & 0xff) | point;
-  buffer->bytes.count += width;
+  WK_TRY(make_room(buffer, wk_utf8_width_of_point(point)));
+  buffer->bytes.count += wk_utf8_put(buffer->bytes.items + buffer->bytes.count, point);
   return WK_OK;
 }
 
@@ -61,7 +42,8 @@ wk_status wk_utf8_repair(wk_span bytes, wk_text_buffer *to) {
     if (valid == bytes.size) return WK_OK;
     WK_TRY(wk_text_append_point(to, REPLACEMENT_CHARACTER));
     bool is_whole;
-    bytes = wk_span_part(bytes, valid + measure(bytes, valid, &is_whole), bytes.size);
+    int broken = wk_utf8_measure(bytes.bytes + valid, bytes.size - valid, &is_whole);
+    bytes = wk_span_part(bytes, valid + broken, bytes.size);
   }
 }
 

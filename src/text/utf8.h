@@ -3,6 +3,7 @@
 #define WK_TEXT_UTF8_H
 
 #include "base/heap.h"
+#include "io/characters.h"
 
 typedef struct wk_span {
   const uint8_t *bytes;
@@ -14,11 +15,6 @@ static inline wk_span wk_span_part(wk_span text, int start, int stop) {
 }
 
 static inline bool wk_utf8_continues(uint8_t byte) { return (byte & 0xc0) == 0x80; }
-
-/* The size of the character that starts with this byte. */
-static inline int wk_utf8_width(uint8_t lead) {
-  return 1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
-}
 
 /* Reads the character at `*at`, and moves past it. */
 static inline int32_t wk_utf8_next(wk_span text, int *at) {
