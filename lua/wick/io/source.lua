@@ -76,6 +76,14 @@ function sources.cause(problem)
   return message:sub(1, #place) == place and message:sub(#place + 1) or message
 end
 
+--- Whether an error says that wick's memory or Lua's ran out, and so nothing about the file.
+---@param problem any
+---@return boolean
+function sources.is_out_of_memory(problem)
+  local message = tostring(problem)
+  return (message:find "out of memory" or message:find "not enough memory") ~= nil
+end
+
 ---@param source wick.Source
 ---@param what string
 ---@param ok boolean

@@ -1,5 +1,6 @@
 --- The shapes of a symbol's inputs. MXNet learns them only when it runs, so most files have none.
 local attributes = require "wick.io.mxnet.attributes"
+local sources = require "wick.io.source"
 local specs = require "wick.static.spec"
 
 local inputs = {}
@@ -56,6 +57,7 @@ function inputs.suggested(nodes, params)
       local weight = second and second.node.op == "null" and params[second.node.name] or nil
       -- Converting the node reports any fault in it.
       local ok, shape = pcall(TELLS[node.op], node, attributes.new(node.texts), weight)
+      if not ok and sources.is_out_of_memory(shape) then error(shape, 0) end
       local dtype = weight and node.op ~= "Embedding" and weight.dtype or nil
       hint = ok and shape and { shape = shape, dtype = dtype }
     elseif hint and node.op == "Cast" then

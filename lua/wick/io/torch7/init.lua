@@ -232,10 +232,10 @@ local function read_binary(source)
   local wide, narrow = cursors.binary(source, 8), cursors.binary(source, 4)
   local ok, result = pcall(read_whole, wide)
   if ok then return result end
-  if wide.met_long and not tostring(result):find "out of memory" then
+  if wide.met_long and not sources.is_out_of_memory(result) then
     local fits, other = pcall(read_whole, narrow)
     if fits then return other end
-    if narrow.at > wide.at then result = other end
+    if narrow.at > wide.at or sources.is_out_of_memory(other) then result = other end
   end
   error(result, 0)
 end
