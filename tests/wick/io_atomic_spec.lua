@@ -1,6 +1,25 @@
+local core = require "wick.core"
 local files = require "tests.support.files"
 local shell = require "tests.support.shell"
 local wick = require "wick"
+
+describe("what was loaded", function()
+  local folder = shell.scratch_folder()
+
+  it("outlives another process's emptying of the file", function()
+    for name in
+      ([[value_v1.wick python.safetensors program_v1.wick weights/version1.npy weights/zip64.npz
+      weights/module.pt weights/module_legacy.pt mxnet_arrays.params photo.png
+      onnx/exporters/dynamo/model.onnx]]):gmatch "%S+"
+    do
+      folder:write("file", shell.read(files.fixtures .. name))
+      local loaded = wick.load(folder.path .. "/file")
+      local before = wick.io.dumps(loaded)
+      shell.output(": > file", folder.path)
+      assert(wick.io.dumps(loaded) == before, name)
+    end
+  end)
+end)
 
 describe("saving", function()
   local folder = shell.scratch_folder()
@@ -26,6 +45,39 @@ describe("saving", function()
       assert(ok, message)
     end)
     assert(output "ls -A" == "file\n")
+  end)
+
+  it("clears away the temporary file of a killed writer, but not of a live one", function()
+    local live = core.open_partial(folder.path .. "/live")
+    core.write_partial(live, "bytes")
+    folder:write(
+      "killed.lua",
+      'held = require("wick.core").open_partial "killed" os.execute "kill -9 $PPID"'
+    )
+    assert(output "wick killed.lua; rm killed.lua; ls -A | wc -l" == "2\n")
+    wick.save(folder.path .. "/file", 1)
+    core.keep_partial(live, "live")
+    assert(output "ls -A" == "file\nlive\n" and folder:read "live" == "bytes")
+  end)
+
+  it("by several processes at once leaves the whole file of one", function()
+    local writer = [[for _ = 1, 10 do wick.save("file", wick.full({ 10000 }, $n)) end]]
+    local run = folder:run(("for n in 1 2 3; do wick -e %q & done; wait; ls -A"):format(writer))
+    shell.expect(run, { out = "file\n", err = "" })
+    local saved = wick.load(folder.path .. "/file")
+    assert(saved:amin():item() == saved:amax():item())
+  end)
+
+  it("does not disturb tensors that map the old file, or a reader of it", function()
+    local path, old = folder.path .. "/file", wick.arange(100000)
+    for _, write in ipairs { wick.save, wick.io.write_npy } do
+      write(path, old)
+      local bytes, mapped = folder:read "file", wick.load(path, { mmap = true })
+      local reader = assert(io.open(path, "rb"))
+      write(path, mapped[{ { 1, 2 } }])
+      files.same({ mapped, reader:read "*a", wick.load(path) }, { old, bytes, wick.arange(2) })
+      reader:close()
+    end
   end)
 
   it("keeps a file's permissions, and gives a new one the usual ones", function()
