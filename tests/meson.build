@@ -25,6 +25,8 @@ if lua_abi != '5.4'
   subdir_done()
 endif
 
+subdir('faults')
+
 # These host Lua. Lua tests run those for overlaps and states, so these are always built.
 sanitized = get_option('b_sanitize') == 'none' ? [] : ['-DWK_SANITIZED']
 hosts = meson.get_compiler('c').has_header('dlpack/dlpack.h') ? ['dlpack'] : []
