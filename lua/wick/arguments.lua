@@ -56,15 +56,23 @@ function arguments.deprecated(name, instead)
   warned_places[key] = true -- last, so that a handler which raises does so each time
 end
 
+--- A number by a format, or else as `tostring` gives it, with a point whatever the host's locale.
+---@param number number
+---@param format string?
+---@return string
+function arguments.number_text(number, format)
+  local text = format and format:format(number) or tostring(number)
+  return (text:gsub("(%d)[^%de+-]+(%d)", "%1.%2"))
+end
+
 --- What to call a value in a message.
 ---@param value any
 ---@return string
 function arguments.describe(value)
   if core.is_tensor(value) then return "a tensor (" .. (core.describe(value) or "freed") .. ")" end
   if type(value) == "string" then return '"' .. value .. '"' end
-  if type(value) == "number" or type(value) == "boolean" or value == nil then
-    return tostring(value)
-  end
+  if type(value) == "number" then return arguments.number_text(value) end
+  if type(value) == "boolean" or value == nil then return tostring(value) end
   return "a " .. type(value)
 end
 

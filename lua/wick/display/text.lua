@@ -1,4 +1,5 @@
 --- Names, amounts and tables as text for a terminal. A name may come out of a stranger's file.
+local arguments = require "wick.arguments"
 local escape = require "wick.display.escape"
 
 local text = {}
@@ -45,7 +46,7 @@ local function in_units(amount, step, units)
     amount, unit = amount / step, unit + 1
   end
   local decimals = (unit == 1 or amount >= 99.95) and 0 or amount >= 9.995 and 1 or 2
-  return ("%." .. decimals .. "f %s"):format(amount, units[unit])
+  return arguments.number_text(amount, "%." .. decimals .. "f ") .. units[unit]
 end
 
 ---@param bytes number

@@ -94,7 +94,8 @@ function npz.write(name, path, tensors, options)
   if #members > zip.MOST_MEMBERS then
     arguments.fail(name, "a file holds at most %d tensors", zip.MOST_MEMBERS)
   end
-  table.sort(members, function(a, b) return a.name < b.name end)
+  local comes_before = require("wick.nn.tree").comes_before
+  table.sort(members, function(a, b) return comes_before(a.name, b.name) end)
   core.write_file(name, path, zip.pack(name, members, compress))
 end
 

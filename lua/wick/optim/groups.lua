@@ -80,14 +80,17 @@ function metatable.__tostring(group)
     usual[option[1]] = option[3]
   end
   for key, value in pairs(group[OPTIONS]) do
-    local text = key == "betas" and "{" .. table.concat(plain(key, value), ", ") .. "}"
-      or arguments.describe(plain(key, value))
+    local shown = plain(key, value)
+    local text = key == "betas"
+        and ("{%s, %s}"):format(arguments.describe(shown[1]), arguments.describe(shown[2]))
+      or arguments.describe(shown)
     if key ~= "params" and value ~= usual[key] then
       parts[#parts + 1] = tostring(key) .. " = " .. text
     end
   end
   table.sort(parts)
-  table.insert(parts, 1, "lr = " .. tostring(core.untraced(metatable.__index, group, "lr")))
+  local lr = core.untraced(metatable.__index, group, "lr")
+  table.insert(parts, 1, "lr = " .. arguments.number_text(lr))
   return ("%d parameters, %s"):format(#group.params, table.concat(parts, ", "))
 end
 

@@ -131,7 +131,9 @@ function Monitor:print()
   for _, record in ipairs(self.records) do
     local row = { text.name(record.name), text.type_of(record) }
     for i, figure in ipairs(FIGURES) do
-      row[i + 2] = record[figure] and (i > 4 and "%d" or "%.4g"):format(record[figure]) or "-"
+      row[i + 2] = record[figure]
+          and arguments.number_text(record[figure], i > 4 and "%d" or "%.4g")
+        or "-"
     end
     row[#row + 1], rows[#rows + 1] = text.name(record.place or ""), row
   end

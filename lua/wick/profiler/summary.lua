@@ -1,4 +1,5 @@
 --- A profile's totals as a table.
+local arguments = require "wick.arguments"
 local core = require "wick.core"
 local text = require "wick.display.text"
 
@@ -95,7 +96,10 @@ local function format_rows(rows, headings, figures, limit)
     cells[i + 1] = { text.name(row.name, 60), headings[2] and text.name(row[headings[2]], 60) }
     for _, figure in ipairs(figures) do
       local cell = figure == "calls" and text.count(row.calls)
-        or figure == "share" and ("%.1f%%"):format(whole > 0 and 100 * row.self / whole or 0)
+        or figure == "share" and arguments.number_text(
+          whole > 0 and 100 * row.self / whole or 0,
+          "%.1f%%"
+        )
         or text.time(row[figure])
       table.insert(cells[i + 1], cell)
     end

@@ -10,6 +10,7 @@ local block_text
 ---@param value any
 ---@return string
 local function literal_text(value)
+  if type(value) == "number" then return arguments.number_text(value) end
   if type(value) ~= "string" then return tostring(value) end
   return (("%q"):format(value):gsub("\n", "n"))
 end
@@ -19,7 +20,7 @@ end
 local function argument_text(value)
   if type(value) ~= "table" then return literal_text(value) end
   if graph.is_value(value) then
-    return value.kind == "number" and tostring(value.number) or value.name
+    return value.kind == "number" and literal_text(value.number) or value.name
   end
   if value.nodes then return (block_text(value, "block"):gsub("\n", "\n  ")) end
   local items = {}

@@ -7,6 +7,7 @@
 --- A bundle is an object that is taken apart like a table, and whose field `__bundle` names its kind.
 local arguments = require "wick.arguments"
 local core = require "wick.core"
+local members = require "wick.nn.tree"
 local watch = require "wick.watch"
 
 local unpack = table.unpack or unpack
@@ -34,7 +35,7 @@ tree.has_parts = has_parts
 ---@return boolean
 local function comes_before(a, b)
   if type(a) ~= type(b) then return type(a) < type(b) end
-  if type(a) == "number" or type(a) == "string" then return a < b end
+  if type(a) == "number" or type(a) == "string" then return members.comes_before(a, b) end
   return tostring(a) < tostring(b)
 end
 

@@ -30,7 +30,7 @@ local function sorted_names(attributes)
   for name in pairs(attributes) do
     names[#names + 1] = name
   end
-  table.sort(names)
+  table.sort(names, require("wick.nn.tree").comes_before)
   return names
 end
 
