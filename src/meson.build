@@ -7,6 +7,7 @@ core_sources = files(
   'base/context.c',
   'base/counters.c',
   'base/crew.c',
+  'base/fork.c',
   'base/heap.c',
   'base/library.c',
   'base/pointer_map.c',

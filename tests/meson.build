@@ -36,3 +36,17 @@ foreach name : hosts + ['host', 'interrupt', 'malloc', 'overlap', 'states', 'str
 endforeach
 
 executable('sandbox_host', 'c/sandbox_host.c', link_with: binding, dependencies: [core, lua])
+
+# These run tests/support/workload.lua. The guest test loads the module, as a stock Lua does.
+places = [
+  '-DWK_TESTS="@0@"'.format(meson.current_source_dir()),
+  '-DWK_MODULE="@0@"'.format(wick_module.full_path()),
+]
+foreach name : ['crowd', 'float_mode', 'fork', 'limits']
+  program = executable(name + '_test', 'c/main.c', 'c/' + name + '_test.c', c_args: sanitized + places, link_with: binding, dependencies: [core, check, lua], build_by_default: false)
+  test(name, program, suite: 'c', timeout: 300)
+endforeach
+program = executable('guest_test', 'c/main.c', 'c/guest_test.c', c_args: sanitized + places, include_directories: core_includes, dependencies: [core_deps, check, lua])
+test('guest', program, suite: 'c', timeout: 300, depends: wick_module, env: ['GLIBC_TUNABLES=glibc.malloc.tcache_count=0'])
+
+executable('game', '../scripts/examples/game.c', link_with: binding, dependencies: [core, lua])

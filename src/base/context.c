@@ -37,8 +37,11 @@ void wk_context_limit_memory(wk_context *ctx, size_t bytes) {
 size_t wk_context_memory(const wk_context *ctx) { return wk_heap_measure(ctx->heap).taken_bytes; }
 
 void wk_context_limit_threads(wk_context *ctx, int count) {
+  /* A count at the old cap may have been cut down to it. One below it is a script's own choice. */
+  bool was_capped = ctx->threads == ctx->most_threads;
+  int wanted = was_capped ? (int)wk_max(ctx->threads, wk_default_threads()) : ctx->threads;
   ctx->most_threads = count;
-  ctx->threads = wk_allowed_threads(ctx, count > 0 ? ctx->threads : wk_default_threads());
+  ctx->threads = wk_allowed_threads(ctx, wanted);
 }
 
 void wk_context_set_printer(wk_context *ctx, wk_printer printer, void *data) {

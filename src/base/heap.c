@@ -124,6 +124,12 @@ static void shrink_cache(wk_heap *heap, int count, int64_t bytes) {
     give_back(take_cached(heap, 0));
 }
 
+/* It can be, once the ceiling has been lowered. */
+static bool is_over_ceiling(const wk_heap *heap) {
+  int64_t ceiling = LOAD(heap->ceiling);
+  return ceiling > 0 && LOAD(heap->taken_bytes) > ceiling;
+}
+
 /* Cached blocks count against the limit too, and never exceed what was once in use. */
 static int64_t cache_allowance(const wk_heap *heap) {
   int64_t allowance = wk_min(CACHE_BYTES, 2 * LOAD(heap->peak_bytes));
@@ -150,7 +156,7 @@ static block *reuse(wk_heap *heap, int64_t size) {
 static __attribute__((noinline)) bool keep(wk_heap *heap, block *freed) {
   if (!enter_cache(heap)) return false;
   int64_t room = cache_allowance(heap) - freed->size;
-  bool kept = !heap->closed && room >= 0;
+  bool kept = !heap->closed && room >= 0 && !is_over_ceiling(heap);
   if (kept) {
     shrink_cache(heap, CACHE_SLOTS - 1, room);
     heap->cached[heap->cached_count++] = freed;

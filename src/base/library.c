@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/fork.h"
+
 static wk_status load(wk_library *library) {
   void *handle = NULL;
   for (int i = 0; !handle && i < WK_LENGTH(library->files) && library->files[i]; i++)
@@ -27,8 +29,10 @@ static wk_status load(wk_library *library) {
 
 wk_status wk_library_load(wk_library *library) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  wk_delay_forks();
   pthread_mutex_lock(&lock);
   wk_status status = library->is_loaded ? WK_OK : load(library);
   pthread_mutex_unlock(&lock);
+  wk_allow_forks();
   return status;
 }

@@ -12,6 +12,9 @@
 
 enum { SPIN_NANOSECONDS = 100000, SPINS_PER_CHECK = 64 };
 
+/* The host may have made the default too small for a kernel. */
+enum { LEAST_STACK = 2 << 20 };
+
 static struct {
   atomic_flag in_use; /* guards the next six fields */
   int workers;
@@ -57,12 +60,29 @@ bool wk_spin_until(const _Atomic int64_t *value, int64_t at_least, int64_t most_
   return false;
 }
 
+/* A blocked fault would end the process without a word to the host's crash reporter. */
+static sigset_t all_but_faults(void) {
+  static const int FAULTS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+  sigset_t signals;
+  sigfillset(&signals);
+  for (int i = 0; i < WK_LENGTH(FAULTS); i++) sigdelset(&signals, FAULTS[i]);
+  return signals;
+}
+
 bool wk_start_joinable_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
-  sigset_t all, previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous); /* which the thread inherits */
-  bool started = pthread_create(thread, NULL, run, argument) == 0;
+  pthread_attr_t attributes;
+  size_t stack = 0;
+  if (pthread_attr_init(&attributes) != 0) return false;
+  pthread_attr_getstacksize(&attributes, &stack);
+  if (stack < LEAST_STACK) pthread_attr_setstacksize(&attributes, LEAST_STACK);
+  sigset_t blocked = all_but_faults(), previous;
+  pthread_sigmask(SIG_SETMASK, &blocked, &previous); /* which the thread inherits */
+  bool started = pthread_create(thread, &attributes, run, argument) == 0;
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  pthread_attr_destroy(&attributes);
+#ifdef __linux__
+  if (started) pthread_setname_np(*thread, "wick");
+#endif
   return started;
 }
 

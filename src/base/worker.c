@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/fork.h"
 #include "base/threads.h"
 
 enum { WAIT_NANOSECONDS = 20 * 1000 * 1000, SECOND = 1000 * 1000 * 1000 };
@@ -92,6 +93,7 @@ static void after_fork_in_child(void) {
 static bool is_process_watched;
 
 static void watch_process(void) {
+  wk_watch_for_fork(); /* first, since the jobs that a fork waits for take locks */
   is_process_watched =
       pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0 && atexit(before_exit) == 0;
 }

@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <stdio.h>
 
+#include "base/fork.h"
+
 #ifdef __APPLE__
 #define LIBRARY "libopenblas.0.dylib"
 #else
@@ -55,7 +57,9 @@ static void load(void) {
 
 wk_status wk_openblas_load(const wk_openblas **blas) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
+  wk_delay_forks();
   pthread_once(&once, load);
+  wk_allow_forks();
   if (failure[0])
     return wk_fail(WK_ERR_UNSUPPORTED,
                    "this needs OpenBLAS: install the package libopenblas0 or openblas (%s)",

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/heap.h"
+#include "base/library.h"
 #include "base/threads.h"
 #include "suite.h"
 
@@ -69,7 +70,23 @@ START_TEST(the_pool_runs_every_part_once_also_after_fork) {
   ck_assert_int_eq(status, 0);
 }
 
+START_TEST(a_library_that_is_missing_or_too_old_names_its_package) {
+  const char *(*table[1])(void);
+  wk_symbol symbol = {"noSuchFunction", 0};
+  wk_library library = {"zlib", "zlib1g", {"libno-such.so.1"}, &symbol, 1, table, false};
+  ck_assert_int_eq(wk_library_load(&library), WK_ERR_UNSUPPORTED);
+  ck_assert_str_eq(wk_last_error(),
+                   "this needs zlib (libno-such.so.1): install the package zlib1g");
+  library.files[1] = "libz.so.1";
+  ck_assert_int_eq(wk_library_load(&library), WK_ERR_UNSUPPORTED);
+  ck_assert_ptr_nonnull(strstr(wk_last_error(), "noSuchFunction: update the package zlib1g"));
+  symbol.name = "zlibVersion";
+  ASSERT_OK(wk_library_load(&library));
+  ck_assert_int_eq(table[0]()[0], '1');
+}
+
 void add_tests(TCase *tests) {
+  tcase_add_test(tests, a_library_that_is_missing_or_too_old_names_its_package);
   tcase_add_test(tests, data_is_aligned_counted_and_capped);
   tcase_add_test(tests, large_blocks_are_reused_and_outlive_the_owner);
   tcase_add_test(tests, one_chosen_request_fails);
