@@ -95,14 +95,18 @@ describe("the examples", function()
     expect_output(script, shell.expect(folder:run "wick page.lua", { status = 0 }).out)
   end
 
-  local function run_c(code)
+  local function run_c(page, code)
+    if code:find "wk_program_load" then run_lua(page) end -- which saves the program
     local sanitized = shell.output("ldd libwick.so", shell.build):find "libasan"
     local build = shell.quote(shell.build)
     folder:write("example.c", code)
-    local line = ("cc -Wall -Werror %s example.c -I%s -L%s -lwick -Wl,-rpath,%s && ./a.out"):format(
+    local libraries = code:find "wick_lua%.h"
+        and build .. "/wick.so $(pkg-config --cflags --libs lua5.4)"
+      or "-L" .. build .. " -lwick"
+    local line = ("cc -Wall -Werror %s example.c -I%s %s -Wl,-rpath,%s && ./a.out"):format(
       sanitized and "-fsanitize=address,undefined" or "",
       shell.quote(root .. "/src/include"),
-      build,
+      libraries,
       build
     )
     expect_output(code, shell.expect(folder:run(line), { status = 0 }).out)
@@ -114,7 +118,7 @@ describe("the examples", function()
     end
     for _, block in ipairs(blocks(read(page), "c")) do
       if block.code:find "int main%(" then
-        it(("in C at %s:%d run"):format(page, block.line), function() run_c(block.code) end)
+        it(("in C at %s:%d run"):format(page, block.line), function() run_c(page, block.code) end)
       end
     end
   end
