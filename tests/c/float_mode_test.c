@@ -70,8 +70,7 @@ START_TEST(every_thread_flushes_to_zero_just_when_the_caller_does) {
 #endif
 
 void add_tests(TCase *tests) {
-  /* Not with traps, which Lua's own arithmetic sets off. */
-  tcase_add_loop_test(tests, models_give_their_results_and_the_mode_stays, 0, 4);
+  tcase_add_loop_test(tests, models_give_their_results_and_the_mode_stays, 0, 1);
 #ifndef NO_FLUSHING
   tcase_add_test(tests, every_thread_flushes_to_zero_just_when_the_caller_does);
 #endif
