@@ -2,6 +2,7 @@
 #include <fenv.h>
 #include <math.h>
 
+#include "base/threads.h"
 #include "hosting.h"
 #include "wick_lua.h"
 
@@ -47,6 +48,26 @@ START_TEST(models_give_their_results_and_the_mode_stays) {
 }
 
 #ifndef NO_FLUSHING
+static pthread_barrier_t meeting;
+
+/* They meet, so that the caller cannot take both parts. */
+static void note_control_bits(void *seen, int part, int parts) {
+  (void)parts;
+  ((uint64_t *)seen)[part] = control_bits();
+  pthread_barrier_wait(&meeting);
+}
+
+START_TEST(the_pool_takes_on_the_callers_mode) {
+  pthread_barrier_init(&meeting, NULL, 2);
+  for (int round = 0; round < 3; round++) {
+    uint64_t seen[2];
+    fesetenv(FE_DFL_ENV);
+    if (round == 1) flush_to_zero();
+    wk_parallel(2, note_control_bits, seen);
+    ck_assert(seen[0] == control_bits() && seen[1] == control_bits());
+  }
+}
+
 /* The workers exist before the mode changes, so they cannot have inherited it. */
 START_TEST(every_thread_flushes_to_zero_just_when_the_caller_does) {
   lua_State *L = new_state(luaopen_wick);
@@ -72,6 +93,7 @@ START_TEST(every_thread_flushes_to_zero_just_when_the_caller_does) {
 void add_tests(TCase *tests) {
   tcase_add_loop_test(tests, models_give_their_results_and_the_mode_stays, 0, 1);
 #ifndef NO_FLUSHING
+  tcase_add_test(tests, the_pool_takes_on_the_callers_mode);
   tcase_add_test(tests, every_thread_flushes_to_zero_just_when_the_caller_does);
 #endif
 }

@@ -166,7 +166,7 @@ START_TEST(a_copy_of_openblas_that_the_host_loaded_keeps_its_threads) {
 static void use_states(int count) {
   for (int i = 0; i < count; i++) {
     lua_State *L = new_state(NULL);
-    run(L, LOAD_WORK);
+    run(L, LOAD_WORK "wick.set_num_threads(3)");
     run(L, i % 10 == 0 ? "work.all()" : "work.streams()");
     lua_close(L);
   }
