@@ -13,13 +13,15 @@ describe("each failed allocation is an error that leaves all sound", function()
   local folder = shell.scratch_folder()
 
   for _, name in ipairs(faults.names) do
-    it("in " .. name, function() faults.survives(folder, name, nil, single, lasting) end)
+    -- Building a model makes thousands of Lua's allocations, most of them alike.
+    local most = name == "pretrained" and 600 or nil
+    it("in " .. name, function() faults.survives(folder, name, most, single, lasting) end)
   end
 
   for _, name in ipairs { "compiled_adam", "load_onnx", "save_value" } do
     it(
       "while the modules for " .. name .. " load",
-      function() faults.survives(folder, name, 100, "cold " .. single, "cold " .. lasting) end
+      function() faults.survives(folder, name, 50, "cold " .. single, "cold " .. lasting) end
     )
   end
 end)

@@ -3,31 +3,31 @@ local shell = require "tests.support.shell"
 
 local SCRIPT = shell.quote(shell.root .. "/tests/faults/resident.lua")
 local MODULE = shell.quote(shell.build .. "/?.so")
+local MODES = { "incremental", "generational" }
 
--- A leak of the smallest block, 16 bytes, in each of a million steps would be 14 times this.
+-- A leak of the smallest block, 16 bytes, in each of a million steps would be over ten times this.
 local MOST_GROWTH_KIB = 1024
 
-describe("resident memory in stock lua5.4", function()
-  for _, mode in ipairs { "incremental", "generational" } do
-    for _, case in ipairs {
-      { "calls", 1e7, "ten million calls of a program" },
-      { "reusing", 1e7, "ten million calls with reuse_outputs" },
-      { "training", 1e6, "a million eager training steps" },
-    } do
-      it(("is flat over %s, with the %s collector"):format(case[3], mode), function()
-        local line = ("LUA_CPATH=%s lua5.4 %s %s %s %d"):format(
-          MODULE,
-          SCRIPT,
-          mode,
-          case[1],
-          case[2]
-        )
-        local output, sizes = shell.output(line), {}
+describe("resident memory in stock lua5.4, in both collector modes, is flat over", function()
+  for _, case in ipairs {
+    { "calls 1e7", "ten million calls of a program" },
+    { "reusing 1e7", "ten million calls with reuse_outputs" },
+    { "training 1e6", "a million eager training steps" },
+  } do
+    it(case[2], function()
+      local runs = {}
+      for i, mode in ipairs(MODES) do
+        runs[i] = io.popen(("LUA_CPATH=%s lua5.4 %s %s %s"):format(MODULE, SCRIPT, mode, case[1]))
+      end
+      for i, run in ipairs(runs) do
+        local output, sizes = run:read "*a", {}
         for size in output:gmatch "%d+" do
           sizes[#sizes + 1] = tonumber(size)
         end
-        assert(#sizes == 10 and math.max(table.unpack(sizes)) - sizes[1] < MOST_GROWTH_KIB, output)
-      end)
-    end
+        assert(run:close() and #sizes == 10, output)
+        local growth = math.max(table.unpack(sizes)) - sizes[1]
+        assert(growth < MOST_GROWTH_KIB, MODES[i] .. ":\n" .. output)
+      end
+    end)
   end
 end)
