@@ -145,6 +145,11 @@ local function small_program()
   return static.trace(nn.Sequential { nn.Linear(3, 2), nn.ReLU() }, { wick.spec("x", { "n", 3 }) })
 end
 
+--- ONNX lacks its second op, which is exported through its expansion.
+local function expanded_program()
+  return static.trace(nn.Sequential { nn.Linear(3, 2), nn.Tanhshrink() }, { wick.ones(1, 3) })
+end
+
 local function tensors() return { first = waves(20, 10):t(), ["sécond"] = wick.arange(3) } end
 local function pixels() return (waves(3, 16, 16) * 100 + 100):to "uint8" end
 local function nested() return { tensors(), text = "some words that are long", [true] = "\255" } end
@@ -158,7 +163,7 @@ for name, writer in pairs {
   safetensors = { "file", wick.io.write_safetensors, tensors, { note = "text" } },
   npy = { "file", wick.io.write_npy, function() return waves(20, 10) end },
   npz = { "file", wick.io.write_npz, tensors, { compress = true } },
-  onnx = { "file", wick.onnx.save, small_program },
+  onnx = { "file", wick.onnx.save, expanded_program },
   png = { "file.png", wick.image.write, pixels },
   jpeg = { "file.jpg", wick.image.write, pixels },
 } do
