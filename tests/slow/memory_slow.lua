@@ -5,8 +5,9 @@ local SCRIPT = shell.quote(shell.root .. "/tests/faults/resident.lua")
 local MODULE = shell.quote(shell.build .. "/?.so")
 local MODES = { "incremental", "generational" }
 
--- A leak of the smallest block, 16 bytes, in each of a million steps would be over ten times this.
-local MOST_GROWTH_KIB = 1024
+-- Old garbage may double Lua's heap of 1.5 MiB before a generational collector looks at it. A leak of
+-- the smallest block, 16 bytes, in each of a million steps would be seven times this.
+local MOST_GROWTH_KIB = 2048
 
 describe("resident memory in stock lua5.4, in both collector modes, is flat over", function()
   for _, case in ipairs {
