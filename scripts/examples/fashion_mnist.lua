@@ -15,7 +15,8 @@ for i = 1, #arg, 2 do
   end
   options[name] = arg[i + 1]
 end
-local epochs = math.tointeger(tonumber(options.epochs)) or error("--epochs needs a whole number", 0)
+local epochs = tonumber(options.epochs)
+if not epochs or epochs % 1 ~= 0 then error("--epochs needs a whole number", 0) end
 
 -- A dataset has uint8 images in `data`, and their classes, from 1 to 10, in `targets`.
 local test_set = wick.data.FashionMNIST(options.data or nil, { train = false })
