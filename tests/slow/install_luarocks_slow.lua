@@ -50,7 +50,7 @@ describe("a rock", function()
   end)
 
   it("installs from a git URL", function()
-    site:build(([[
+    site:output(([[
       sed "s|git+file:///path/to/wick|git+file://$top/wick|" wick/%s >%s
       %s build %s CC="$CC"
     ]]):format(ROCKSPEC, ROCKSPEC, luarocks "5.4", ROCKSPEC))
@@ -63,7 +63,7 @@ describe("a rock", function()
       ln -s /usr/bin/* bin
       rm bin/meson
       export PATH=$top/bin PKG_CONFIG_LIBDIR=$top/nothing
-    ]] .. make "5.4")
+    ]] .. make("5.4", "LUA_INCDIR=/usr/include/lua5.4"))
     shell.expect(run, { status = 1 })
     shell.holds(run.err, "wick: install these Debian packages", " meson ", " libjansson-dev ")
   end)
