@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <math.h>
 
+#include "base/fork.h"
 #include "base/threads.h"
 #include "cpu/gemm_methods.h"
 
@@ -92,6 +93,14 @@ typedef struct job {
   int64_t failed[WK_MAX_THREADS]; /* each part's first item that failed, counted from 1 */
 } job;
 
+/* OpenBLAS has a lock around its work buffers. */
+static wk_status run_item(wk_item *item) {
+  wk_delay_forks();
+  wk_status status = item->batch->run(item);
+  wk_allow_forks();
+  return status;
+}
+
 static void run_part(void *argument, int part, int parts) {
   job *work = argument;
   const wk_batch *batch = work->call->state;
@@ -99,7 +108,7 @@ static void run_part(void *argument, int part, int parts) {
   work->failed[part] = 0;
   for (int64_t i = share.begin, unpolled = 0; i < share.end && !work->failed[part]; i++) {
     wk_item item = item_at(work->call, i, part);
-    if (batch->run(&item) != WK_OK) work->failed[part] = i + 1;
+    if (run_item(&item) != WK_OK) work->failed[part] = i + 1;
     if (wk_stops_after(&unpolled, ITEM_COST * (batch->floats + 1))) return;
   }
 }
@@ -113,7 +122,7 @@ wk_status wk_batch_kernel(const wk_call *call) {
     if (!work.failed[part]) continue;
     /* A message belongs to its thread, so the item fails once more on this one. */
     wk_item item = item_at(call, work.failed[part] - 1, part);
-    wk_status status = batch->run(&item);
+    wk_status status = run_item(&item);
     for (int d = 0; d < batch->ndim; d++) item.index[d]++;
     if (batch->ndim > 0)
       wk_prefix_error("batch item %s: ", wk_format_shape(batch->ndim, item.index).text);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "autograd/recorded.h"
+#include "base/fork.h"
 #include "generated/ops.h"
 
 typedef struct wk_hook {
@@ -13,7 +14,17 @@ typedef struct wk_hook {
 } wk_hook;
 
 /* Guards every node's list, since a run on another thread looks for hooks on its parameters. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lists = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock(void) {
+  wk_delay_forks();
+  pthread_mutex_lock(&lists);
+}
+
+static void unlock(void) {
+  pthread_mutex_unlock(&lists);
+  wk_allow_forks();
+}
 
 static bool is_removed(const wk_hook *hook) {
   return hook->callback && hook->callback->removals != hook->removals;
@@ -28,7 +39,7 @@ static void unlink_hook(wk_hook *_Atomic *link) {
 
 /* Takes the lock and drops the removed hooks. Gives the end of the list. */
 static wk_hook *_Atomic *lock_hooks(wk_tape_node *node) {
-  pthread_mutex_lock(&lock);
+  lock();
   wk_hook *_Atomic *link = &node->hooks;
   for (wk_hook *hook = *link; hook; hook = *link) {
     if (is_removed(hook))
@@ -69,7 +80,7 @@ wk_status wk_add_hook(wk_context *ctx, wk_tensor *tensor, wk_callback *callback)
                     .removals = callback ? callback->removals : 0,
                     .output = edge.output};
   *lock_hooks(edge.node) = hook;
-  pthread_mutex_unlock(&lock);
+  unlock();
   return WK_OK;
 }
 
@@ -77,7 +88,7 @@ bool wk_find_hook(wk_tape_node *node, const wk_callback *callback) {
   lock_hooks(node);
   const wk_hook *hook = node->hooks;
   while (hook && callback && hook->callback != callback) hook = hook->next;
-  pthread_mutex_unlock(&lock);
+  unlock();
   return hook != NULL;
 }
 
@@ -118,7 +129,7 @@ wk_status wk_run_hooks(wk_context *ctx, wk_tape_node *node, wk_tensor **grads) {
     status = WK_PUSH(ctx->heap, due, *hook);
     if (status == WK_OK) wk_callback_retain(hook->callback);
   }
-  pthread_mutex_unlock(&lock);
+  unlock();
   for (int i = 0; i < due.count; i++) {
     if (status == WK_OK) status = run_hook(ctx, node, &due.items[i], grads);
     wk_callback_release(due.items[i].callback);
@@ -132,9 +143,9 @@ wk_status wk_adopt_with_hooks(wk_context *ctx, wk_tensor *tensor, const wk_tenso
   wk_tape_node *old = (wk_tape_node *)tensor->history, *renewed = NULL;
   if (wk_is_hooked(old) && old->history.leaf == tensor) {
     WK_TRY(wk_tape_node_new(ctx, old->class, old->name, sizeof *old, 0, NULL, 1, &renewed));
-    pthread_mutex_lock(&lock);
+    lock();
     renewed->hooks = atomic_exchange(&old->hooks, NULL);
-    pthread_mutex_unlock(&lock);
+    unlock();
     renewed->history.leaf = tensor;
   }
   wk_tensor_adopt(tensor, source);

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/heap.h"
 #include "base/threads.h"
 #include "cpu/gemm_methods.h"
@@ -116,6 +117,7 @@ static void add_matrix_vector(const wk_gemm_plan *plan, blasint rows, blasint k,
 static void add_product(const wk_gemm_plan *plan, blasint m, blasint n, blasint k, double alpha,
                         operand a, operand b, void *c) {
   blasint c_lead = m == 1 ? n : (blasint)plan->shape.c_row;
+  wk_delay_forks(); /* OpenBLAS has a lock around its work buffers */
   if (m == 1) {
     b.transposed = !b.transposed;
     add_matrix_vector(plan, n, k, alpha, b, a.data, a.transposed ? a.lead : 1, c, 1);
@@ -128,6 +130,7 @@ static void add_product(const wk_gemm_plan *plan, blasint m, blasint n, blasint 
     plan->blas->dgemm(CblasRowMajor, order_of(a), order_of(b), m, n, k, alpha, a.data, a.lead,
                       b.data, b.lead, 1, c, c_lead);
   }
+  wk_allow_forks();
 }
 
 static operand moved(operand matrix, int64_t item, int64_t down, int64_t across) {

@@ -158,7 +158,10 @@ static void settle_finished(wk_background *b) {
 }
 
 static wk_status advance(wk_background *b) {
-  if (!wk_worker_wait(&b->worker, &b->oldest->job)) return b->keep_waiting(b->caller);
+  if (!wk_worker_wait(&b->worker, &b->oldest->job)) {
+    WK_TRY(b->keep_waiting(b->caller));
+    return wk_check_interrupt(b->caller);
+  }
   settle_finished(b);
   return WK_OK;
 }

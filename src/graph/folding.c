@@ -23,6 +23,7 @@ typedef struct stamp {
 
 struct wk_fold_store {
   pthread_mutex_t lock; /* held while values are computed, so that threads do not repeat it */
+  wk_fork_guard fork_guard;
   uint64_t now;
   folded *buckets[BUCKETS];
   stamp stamps[]; /* for each slot */
@@ -37,12 +38,12 @@ typedef struct wk_shared_folds {
 
 wk_fold_store *wk_fold_store_new(wk_heap *heap, int slots) {
   wk_fold_store *store = wk_alloc_zeroed(heap, sizeof *store + slots * sizeof(stamp), 1);
-  if (store) pthread_mutex_init(&store->lock, NULL);
+  if (store) wk_guarded_lock_open(&store->fork_guard, &store->lock);
   return store;
 }
 
 void wk_fold_store_free(wk_fold_store *store) {
-  if (store) pthread_mutex_destroy(&store->lock);
+  if (store) wk_guarded_lock_close(&store->fork_guard);
   wk_free(store);
 }
 

@@ -16,7 +16,7 @@ wk_status wk_program_new(wk_heap *heap, wk_program **program) {
   atomic_init(&(*program)->pins, 1);
   (*program)->heap = heap;
   (*program)->options = WK_DEFAULT_OPTIONS;
-  pthread_mutex_init(&(*program)->lock, NULL);
+  wk_guarded_lock_open(&(*program)->fork_guard, &(*program)->lock);
   return WK_OK;
 }
 
@@ -64,7 +64,7 @@ void wk_program_unpin(wk_program *p) {
   void *arrays[] = {p->symbols.items, p->nodes.items,    p->inputs.items,
                     p->outputs.items, p->captures.items, p->free_dims.items};
   for (int i = 0; i < WK_LENGTH(arrays); i++) wk_free(arrays[i]);
-  pthread_mutex_destroy(&p->lock);
+  wk_guarded_lock_close(&p->fork_guard);
   wk_free(p);
 }
 

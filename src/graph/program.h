@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "base/fork.h"
 #include "graph/attributes.h"
 #include "op/op.h"
 
@@ -95,6 +96,7 @@ struct wk_program {
 
   /* Guards what runs share: the plan caches, spare run states and these. */
   pthread_mutex_t lock;
+  wk_fork_guard fork_guard;
   struct wk_arena_pool *arenas;
   wk_program_stats stats;
 };

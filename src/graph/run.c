@@ -1,6 +1,7 @@
 /* Running a program: checking the inputs, and finding a plan for each segment. */
 #include <stdio.h>
 
+#include "base/float_mode.h"
 #include "graph/effects.h"
 #include "graph/execute.h"
 #include "op/observer.h"
@@ -247,6 +248,8 @@ wk_status wk_run_program(wk_context *ctx, wk_program *program, wk_tensor *const 
 
 wk_status wk_run_program_over(wk_context *ctx, wk_program *program, wk_tensor *const *inputs,
                               wk_tensor *const *captures, wk_tensors *results) {
+  if (__builtin_expect(!wk_float_mode_is_plain(), 0))
+    return WK_IN_PLAIN_MODE(wk_run_program_over(ctx, program, inputs, captures, results));
   const wk_schedule *schedule = program->schedule;
   WK_TRY(check_inputs(program, inputs, is_symbolic(ctx)));
   if (!is_symbolic(ctx)) WK_TRY(check_grads(program, inputs, captures));

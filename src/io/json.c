@@ -1,9 +1,12 @@
 #include "io/json.h"
 
 #include <errno.h>
+#include <langinfo.h>
+#include <locale.h>
 #include <math.h>
 #include <string.h>
 
+#include "base/float_mode.h"
 #include "io/characters.h"
 #include "io/source.h"
 
@@ -32,13 +35,24 @@ wk_status wk_json_check_limits(const char *text, size_t size, const char *what) 
   return WK_OK;
 }
 
+/* Jansson mends a decimal mark of one byte, but not a longer one, as Pashto's. Only then is the
+ * locale put aside, since jansson asks localeconv, whose answer all threads share. */
+static size_t dump(const json_t *json, char *text, size_t room) {
+  const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS;
+  locale_t plain = strlen(nl_langinfo(RADIXCHAR)) > 1 ? newlocale(LC_ALL_MASK, "C", NULL) : NULL;
+  locale_t hosts = uselocale(plain);
+  size_t size = WK_IN_PLAIN_MODE(json_dumpb(json, text, room, flags));
+  uselocale(hosts);
+  if (plain) freelocale(plain);
+  return size;
+}
+
 wk_status wk_json_format(wk_heap *heap, const json_t *json, const char *what, char **text,
                          size_t *size) {
-  const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS;
-  *size = json_dumpb(json, NULL, 0, flags);
+  *size = dump(json, NULL, 0);
   *text = wk_alloc(heap, *size);
   if (!*text) return WK_ERR_MEMORY;
-  bool whole = *size > 0 && json_dumpb(json, *text, *size, flags) == *size;
+  bool whole = *size > 0 && dump(json, *text, *size) == *size;
   wk_status status = whole ? wk_json_check_limits(*text, *size, what) : wk_json_out_of_memory();
   if (status == WK_OK) return WK_OK;
   wk_free(*text);

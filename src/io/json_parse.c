@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/float_mode.h"
 #include "io/characters.h"
 #include "io/json.h"
 #include "io/messages.h"
@@ -198,7 +199,8 @@ wk_status wk_json_parse(const char *text, size_t size, const char *what, json_t 
   const uint8_t *start = (const uint8_t *)text;
   char *spare = malloc(size + 1);
   parser p = {what, start, start, start + size, spare, newlocale(LC_ALL_MASK, "C", (locale_t)0)};
-  wk_status status = spare && p.plain_locale ? read_whole(&p, json) : wk_json_out_of_memory();
+  wk_status status =
+      spare && p.plain_locale ? WK_IN_PLAIN_MODE(read_whole(&p, json)) : wk_json_out_of_memory();
   if (p.plain_locale) freelocale(p.plain_locale);
   free(spare);
   return status;

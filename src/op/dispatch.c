@@ -1,5 +1,6 @@
 #include "op/dispatch.h"
 
+#include "base/float_mode.h"
 #include "generated/ops.h"
 #include "op/launch.h"
 #include "op/observer.h"
@@ -266,6 +267,8 @@ static __attribute__((noinline)) wk_status dispatch_fully(wk_context *ctx, const
 
 wk_status wk_dispatch(wk_context *ctx, const wk_op *op, int count, const wk_value *args,
                       wk_tensor *dest, wk_tensors *results) {
+  if (__builtin_expect(!wk_float_mode_is_plain(), 0))
+    return WK_IN_PLAIN_MODE(wk_dispatch(ctx, op, count, args, dest, results));
   if (ctx->tracer) return ctx->tracer->record(ctx, op, count, args, dest, results);
   wk_tracer *draft = ctx->drafts ? draft_of(ctx, count, args, dest) : NULL;
   if (draft) {

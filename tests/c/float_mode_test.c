@@ -90,10 +90,61 @@ START_TEST(every_thread_flushes_to_zero_just_when_the_caller_does) {
 }
 #endif
 
+/* Every result as bytes, eagerly and compiled. They include infinities and NaNs. */
+static const char RESULTS[] = LOAD_WORK
+    "wick.set_num_threads(3)\n"
+    "local x = wick.cat{wick.linspace(-100, 100, 2^16 + 1), wick.tensor{0.5, 2.5, 1e38}}\n"
+    "local ops = {wick.round, wick.exp, wick.log, wick.sin, wick.tanh, wick.erf, wick.sqrt,\n"
+    "  wick.reciprocal, wick.sum, function(t) return t:half() end,\n"
+    "  function(t) return t:softmax(1) end,\n"
+    "  function(t) wick.manual_seed(1) return wick.no_grad(wick.randn_like, t) end,\n"
+    "  function(t) t = t:detach():requires_grad_() return wick.grad(t:log():sum(), t) end}\n"
+    "function results()\n"
+    "  local all = {}\n"
+    "  for i, op in ipairs(ops) do\n"
+    "    all[i] = op(x):tobytes() .. op(x:double()):tobytes()\n"
+    "    if i < 12 then all[i] = all[i] .. wick.compile(op)(x):tobytes() end\n"
+    "  end\n"
+    "  return all\n"
+    "end\n"
+    "usual, numbers = results(), {0.1, 1 / 3, 2 / 3, 1e-300, 123.456}";
+
+START_TEST(rounding_and_traps_change_no_bit) {
+  lua_State *L = new_state(luaopen_wick);
+  run(L, RESULTS);
+  MODES[_i]();
+  run_and_keep_mode(
+      L, "for i, bytes in ipairs(results()) do assert(bytes == usual[i], 'op ' .. i) end\n"
+         "assert(table.concat(wick.round{0.5, 1.5, -2.75}:long():totable()) == '02-3')\n"
+         "for i, number in ipairs(wick.io.loads(wick.io.dumps(numbers))) do\n"
+         "  assert(number == numbers[i], 'number ' .. i)\n"
+         "end");
+  lua_close(L);
+}
+
+START_TEST(a_host_that_traps_gets_an_infinity_from_c) {
+  float data[] = {0, -1};
+  wk_context *ctx;
+  wk_tensor *x, *y;
+  ASSERT_OK(wk_context_new(&ctx));
+  ASSERT_OK(wk_tensor_borrow(ctx, WK_FLOAT32, 1, (int64_t[]){2}, data, NULL, NULL, &x));
+  trap();
+  ASSERT_OK(wk_run_op(ctx, "log", &(wk_value){.kind = WK_TENSOR, .tensor = x}, 1, &y, &(int){1}));
+  fesetenv(FE_DFL_ENV);
+  const float *logs = wk_tensor_data(y);
+  ck_assert(logs[0] == -INFINITY && isnan(logs[1]));
+  wk_tensor_release(y);
+  wk_tensor_release(x);
+  wk_context_free(ctx);
+}
+
 void add_tests(TCase *tests) {
-  tcase_add_loop_test(tests, models_give_their_results_and_the_mode_stays, 0, 1);
+  /* Not with traps, which Lua's own arithmetic sets off. */
+  tcase_add_loop_test(tests, models_give_their_results_and_the_mode_stays, 0, 4);
 #ifndef NO_FLUSHING
   tcase_add_test(tests, the_pool_takes_on_the_callers_mode);
   tcase_add_test(tests, every_thread_flushes_to_zero_just_when_the_caller_does);
 #endif
+  tcase_add_loop_test(tests, rounding_and_traps_change_no_bit, 1, 5);
+  tcase_add_test(tests, a_host_that_traps_gets_an_infinity_from_c);
 }

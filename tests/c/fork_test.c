@@ -87,6 +87,17 @@ START_TEST(a_fork_waits_for_a_guarded_lock_and_for_a_delay) {
 static const char *const STEPS[] = {
     /* the loader's */
     "step = work.libraries",
+    /* OpenBLAS's own */
+    "local x = wick.ones(1, 2, 300, {dtype = 'float64'}):expand{512, 2, 300}\n"
+    "local y = wick.ones(512, 300, 1, {dtype = 'float64'})\n"
+    "wick.set_num_threads(1)\n"
+    "function step() assert(x:matmul(y):sum():item() == 1024 * 300) end",
+    "local x = wick.eye(2):expand{64, 2, 2}\n"
+    "function step() assert(wick.linalg.inv(x):sum():item() == 128) end",
+    /* the hooks' */
+    "local x = wick.ones(1, {requires_grad = true})\n"
+    "for _ = 1, 2000 do x:register_hook(print) end\n"
+    "function step() x:register_hook(print):remove() end",
 };
 
 static atomic_bool should_end;
@@ -125,8 +136,45 @@ START_TEST(a_child_works_though_another_thread_was_inside) {
   for (int i = 0; i < 2; i++) lua_close(states[i]);
 }
 
+/* Gives a new size each time, so that plans are made and weights are folded again and again. */
+static bool runs_the_program(void *program) {
+  static float zeros[1024];
+  wk_context *ctx;
+  wk_tensor *x = NULL, *y = NULL;
+  bool ran = wk_context_new(&ctx) == WK_OK &&
+             wk_tensor_borrow(ctx, WK_FLOAT32, 1, (int64_t[]){1 + steps % 1024}, zeros, NULL, NULL,
+                              &x) == WK_OK &&
+             wk_program_run(ctx, program, &x, 1, &y, 1) == WK_OK &&
+             *(float *)wk_tensor_data(y) == 2 << 16;
+  wk_tensor_release(y);
+  wk_tensor_release(x);
+  wk_context_free(ctx);
+  return ran;
+}
+
+static void *keep_running(void *program) {
+  for (; !should_end; steps++)
+    if (!runs_the_program(program)) ck_abort_msg("%s", wk_last_error());
+  return NULL;
+}
+
+START_TEST(a_child_can_run_the_program_that_another_thread_was_running) {
+  lua_State *L = new_state(luaopen_wick);
+  run(L, LOAD_WORK "local weight = wick.ones(2^16)\n"
+                   "local function net(x) return x + (weight + x:size(1) * 0 + 1):sum() end\n"
+                   "return wick.static.trace(net, {wick.spec('x', {'n'})})._handle");
+  wk_program *program = wk_lua_check_program(L, -1);
+  pthread_t thread;
+  ck_assert_int_eq(pthread_create(&thread, NULL, keep_running, program), 0);
+  for (int i = 0; i < FORKS; i++) in_child(runs_the_program, program);
+  should_end = true;
+  pthread_join(thread, NULL);
+  lua_close(L);
+}
+
 void add_tests(TCase *tests) {
   tcase_add_test(tests, a_child_and_a_grandchild_start_threads_of_their_own);
   tcase_add_loop_test(tests, a_fork_waits_for_a_guarded_lock_and_for_a_delay, 0, 2);
   tcase_add_loop_test(tests, a_child_works_though_another_thread_was_inside, 0, WK_LENGTH(STEPS));
+  tcase_add_test(tests, a_child_can_run_the_program_that_another_thread_was_running);
 }

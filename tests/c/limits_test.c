@@ -211,6 +211,8 @@ static const char *const ENDLESS[] = {
     "begin() coroutine.wrap(wick.sum)(x)",
     "wick.profiler.start() begin() x:sum()",
     "local f = trace(function(t) return wick.Stream('s'):run(wick.sum, t) + t[1] end) begin() f(x)",
+    "local f = trace(wick.sum) begin() f:start(x):wait()",
+    "local f = trace(wick.sum) begin() f:start(x) wick.synchronize()",
     "begin() wick.while_loop(function(t) return t:gt(0) end, wick.abs, {x[1]})",
 };
 

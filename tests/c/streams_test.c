@@ -100,13 +100,14 @@ START_TEST(streams_run_at_once_on_polite_threads_that_are_reused) {
     float result;
     fesetround(MODES[run]);
     ASSERT_OK(run_on(ctx, program, 1, &result));
+    ck_assert_int_eq(fegetround(), MODES[run]);
     for (int i = 0; i < SPIES; i++) {
       bool is_default = i == SPIES - 1;
       if (run == 0) first[i] = seen[i].thread;
       ck_assert(pthread_equal(seen[i].thread, first[i]));
       ck_assert(is_default == !!pthread_equal(seen[i].thread, pthread_self()));
       ck_assert(is_default == !sigismember(&seen[i].blocked, SIGINT));
-      ck_assert_int_eq(seen[i].rounding, MODES[run]);
+      ck_assert_int_eq(seen[i].rounding, FE_TONEAREST);
     }
   }
   wk_program_release(program);

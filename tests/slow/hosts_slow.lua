@@ -188,6 +188,16 @@ describe("a host's locale", function()
       function() locales.expect_no_difference(folder, definition) end
     )
   end
+
+  it("may have a decimal mark of several bytes while JSON is read and written", function()
+    folder:write(
+      "pashto.lua",
+      [[assert(os.setlocale("xx_XX", "numeric") and #("%.1f"):format(1) == 4)
+        print(wick.io.loads(wick.io.dumps { 1 / 4 })[1] == 1 / 4)]]
+    )
+    local run = folder:run "localedef -c -i ps_AF -f UTF-8 ./xx_XX; LOCPATH=$PWD wick pashto.lua"
+    shell.expect(run, { status = 0, out = "true\n" })
+  end)
 end)
 
 describe("a thousand states", function()
