@@ -106,6 +106,9 @@ binding_sources = files(
 binding_core = core.partial_dependency(compile_args: true, includes: true, sources: true)
 binding_args = cc.get_supported_arguments('-fno-plt')
 
+# First, since the linter takes the last command that compiles a file.
+subdir('variants')
+
 # It takes Lua's symbols from its host, so only the headers are used here.
 binding = static_library(
   'binding',
@@ -120,8 +123,6 @@ binding = static_library(
   c_args: binding_args,
   pic: true,
 )
-
-subdir('variants')
 
 if has_command
   # The command carries its own Lua if it can, as the stock interpreter does: calls into it are faster.

@@ -1,4 +1,7 @@
-subdir('fuzz')
+# The programs that host Lua are written for 5.4.
+if lua_abi == '5.4'
+  subdir('fuzz')
+endif
 
 check = dependency('check', required: false)
 if not check.found()
@@ -50,3 +53,7 @@ program = executable('guest_test', 'c/main.c', 'c/guest_test.c', c_args: sanitiz
 test('guest', program, suite: 'c', timeout: 300, depends: wick_module, env: ['GLIBC_TUNABLES=glibc.malloc.tcache_count=0'])
 
 executable('game', '../scripts/examples/game.c', link_with: binding, dependencies: [core, lua])
+
+foreach name, host : variant_hosts
+  executable('sandbox_host-' + name, 'c/sandbox_host.c', dependencies: [host, core], build_by_default: false)
+endforeach

@@ -122,11 +122,31 @@ static bool is_finalising(lua_State *L) {
 
 #elif LUA_VERSION_NUM == 503
 
-/* A finaliser stops the collector, as the host may too. The frame that it interrupted is marked,
- * but from a coroutine that frame may be out of sight. */
+static int do_nothing(lua_State *L) {
+  (void)L;
+  return 0;
+}
+
+static void unhook(lua_State *L, lua_Debug *event) {
+  (void)event;
+  lua_sethook(L, NULL, 0, 0);
+}
+
+static bool are_hooks_ignored(lua_State *L) {
+  lua_sethook(L, unhook, LUA_MASKCALL, 0);
+  lua_pushcfunction(L, do_nothing);
+  if (lua_pcall(L, 0, 0, 0) != LUA_OK) lua_pop(L, 1);
+  if (lua_gethook(L) != unhook) return false;
+  unhook(L, NULL);
+  return true;
+}
+
+/* A finaliser stops the collector, as the host may too. It also ignores hooks, and marks the frame
+ * that it interrupted, if there is one. A coroutine that it resumes shows neither. */
 static bool is_finalising(lua_State *L) {
   if ((lua_gc)(L, LUA_GCISRUNNING, 0)) return false;
   if (!lua_checkstack(L, 1) || L != wk_lua_main_thread(L)) return true;
+  if (!lua_gethook(L)) return are_hooks_ignored(L); /* replacing a hook would restart its count */
   lua_Debug frame;
   for (int level = 0; lua_getstack(L, level, &frame); level++) {
     lua_getinfo(L, "n", &frame);

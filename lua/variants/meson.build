@@ -1,5 +1,6 @@
 # The module for the other Luas, from the same core, so that testing them takes no second build.
 # `ninja -C build lua5.3` makes build/lua5.3/wick.so, and `ninja -C build luajit` build/luajit/wick.so.
+variant_hosts = {}
 if meson.is_subproject()
   subdir_done()
 endif
@@ -9,8 +10,8 @@ foreach name, folder : {'5.3': 'lua5.3', 'jit': 'luajit'}
   if not headers.found()
     continue
   endif
-  variant = shared_module(
-    'wick-' + name,
+  variant_binding = static_library(
+    'binding-' + name,
     binding_sources,
     custom_target(
       input: lua_modules,
@@ -18,10 +19,17 @@ foreach name, folder : {'5.3': 'lua5.3', 'jit': 'luajit'}
       command: [python, embed_lua, lua_compilers[name], '@OUTPUT@', 'wk_library_modules', '@INPUT@'],
       depend_files: embed_lua,
     ),
-    name_prefix: '',
-    link_whole: libwick.get_static_lib(),
-    dependencies: [binding_core, core_deps, headers.partial_dependency(compile_args: true, includes: true)],
+    dependencies: [binding_core, headers.partial_dependency(compile_args: true, includes: true)],
     c_args: binding_args,
+    pic: true,
+    build_by_default: false,
+  )
+  variant_hosts += {folder: declare_dependency(link_with: variant_binding, dependencies: headers)}
+  variant = shared_module(
+    'wick-' + name,
+    name_prefix: '',
+    link_whole: [variant_binding, libwick.get_static_lib()],
+    dependencies: core_deps,
     link_args: stay_loaded,
     build_by_default: false,
   )

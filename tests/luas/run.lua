@@ -2,10 +2,14 @@
 ---
 ---     ninja -C build luajit && build/wick tests/luas/run.lua luajit [OPTION...] PATH...
 local journals = require "wick.cli.test.journals"
+local system = require "wick.cli.system"
 local worker = require "wick.cli.test.worker"
 
 local here, lua = arg[0]:match "^(.*)/" or ".", arg[1]
 if lua ~= "luajit" and lua ~= "lua5.3" then error("the first argument is luajit or lua5.3", 0) end
+
+system.setenv("WICK_OTHER_LUA", lua)
+system.setenv("WICK_STAND_IN", assert(system.resolve(here .. "/bin")))
 
 --- The other Lua writes its journal to a pipe, from which it is copied to the real one.
 function worker.run(path, first, options, journal)

@@ -11,8 +11,8 @@ local LUAS = {
 
 setup(function()
   -- The targets exist only if their packages were there when the build was configured.
-  local line = "ninja luajit lua5.3 || (ninja reconfigure && ninja luajit lua5.3)"
-  shell.output(line, shell.build)
+  local build = "ninja luajit lua5.3 tests/sandbox_host-luajit tests/sandbox_host-lua5.3"
+  shell.output(("%s || (ninja reconfigure && %s)"):format(build, build), shell.build)
 end)
 
 for _, built in ipairs(LUAS) do
@@ -36,7 +36,7 @@ for _, built in ipairs(LUAS) do
       local line = "%s tests/luas/run.lua %s --timeout 300 --slowest 0 %s 2>&1"
       local run = shell.run(line:format(shell.wick, built.command, FOLDERS), shell.root)
       local totals = run.out:match "([^\n]*)\n$"
-      local _, left_out = run.out:gsub("is left out, for its large integers", "")
+      local _, left_out = run.out:gsub("is left out: it needs Lua's integers", "")
       print(("%s: %s; %d samples left out"):format(built.name, totals, left_out))
       assert(run.status == 0, (run.out:gsub("%f[^\n%z]ok [^\n]*\n", "")))
       assert(tonumber(totals:match "^%d+") > 3000, "too few tests ran")

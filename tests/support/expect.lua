@@ -44,7 +44,8 @@ function expect.survives_failures(fn)
     assert(ok or message:find "out of memory", message)
   until not fired
   local after = modes.settled_bytes()
-  assert(after == before, "memory leaked")
+  -- LuaJIT may let go of an earlier test's garbage only now.
+  assert(after == before or jit and after < before, "memory leaked")
   assert(core.is_grad_enabled() and not core.is_tracing(), "a mode was left on")
   return nth - 1
 end

@@ -102,7 +102,8 @@ function files.survives_failed_allocations(fn)
     raised = raised + (ok and 0 or 1)
   end
   assert(raised > 0, "no failure was reported")
-  assert(settled_bytes() == before, "memory leaked")
+  local after = settled_bytes() -- as in expect.survives_failures
+  assert(after == before or jit and after < before, "memory leaked")
 end
 
 return files

@@ -12,7 +12,7 @@ function locales.expect_no_difference(folder, definition)
   then
     pending "localedef could not build a locale"
   end
-  for locale, half in pairs { C = "0.5", xx_XX = "0,5" } do
+  for locale, half in pairs { C = "0.5", xx_XX = jit and "0.5" or "0,5" } do -- LuaJIT formats by itself
     local line =
       "export LOCPATH=$PWD; mkdir in_%s && cd in_%s && wick %s/support/every_format.lua %s %s"
     local run =

@@ -92,9 +92,11 @@ function samples.get(family, places, name, i)
   return sample, text
 end
 
---- Whether a sample, or an input that it names, has an integer that LuaJIT's numbers may not hold.
+--- Whether a sample, or an input that it names, has an integer that LuaJIT's numbers may not hold,
+--- or tells 1.0 from 1.
 local function needs_integers(family, places, text)
-  for digits in text:gmatch "[{,=]%-?(%d+)%f[,}]" do
+  if text:find "^ {args={1%.0,4}" then return true end
+  for digits in text:gmatch "[{,=]%-?(%d[%dx]*)%f[,}]" do
     if tonumber(digits) >= 2 ^ 53 then return true end
   end
   for input in text:gmatch "%f[%w]x%x+" do
@@ -109,7 +111,7 @@ local function run(family, places, name)
     local sample, text = samples.get(family, places, name, i)
     local place = ("%s.txt:%d: %s "):format(family, places[name][i + 1], name)
     if jit and needs_integers(family, places, text) then
-      print(place .. "is left out, for its large integers")
+      print(place .. "is left out: it needs Lua's integers")
     else
       local ok, problem = pcall(checks.run, sample, i == 1)
       if not ok then

@@ -2,6 +2,7 @@
 -- finalisers, metamethods and callbacks free, rearrange and swap those things. SEED and CALLS come first.
 -- luacheck: read globals SEED CALLS
 local unpack = table.unpack or unpack
+if jit then jit.off() end -- as a host does that limits a script's time
 math.randomseed(SEED)
 wick.manual_seed(SEED)
 wick.set_num_threads(2)
@@ -20,10 +21,21 @@ local function sorted_keys(t)
 end
 
 local functions = {}
-for _, module in ipairs { wick, wick.nn, wick.linalg, wick.fft, wick.autograd, wick.static, wick.io, wick.image } do
+for _, module in ipairs {
+  wick,
+  wick.nn,
+  wick.linalg,
+  wick.fft,
+  wick.autograd,
+  wick.static,
+  wick.io,
+  wick.image,
+} do
   for _, name in ipairs(sorted_keys(module)) do
     local is_setting = name:find "^set_" or name == "help" or name == "seed"
-    if type(module[name]) == "function" and not is_setting then table.insert(functions, module[name]) end
+    if type(module[name]) == "function" and not is_setting then
+      table.insert(functions, module[name])
+    end
   end
 end
 
@@ -53,7 +65,8 @@ local MAKERS = {
   function() return wick.io.dumps(traced()) end,
   function() return wick.to_dlpack(wick.ones(2, 3)) end,
 }
-local PLAIN = { 1, 1, 2, 2, 3, -1, 0, 0.5, true, false, "float64", "bool", "int64", { 2, 3 }, { 1 } }
+local PLAIN =
+  { 1, 1, 2, 2, 3, -1, 0, 0.5, true, false, "float64", "bool", "int64", { 2, 3 }, { 1 } }
 local pool, lists, depth = {}, { {} }, 0
 for i = 1, 40 do
   pool[i] = pick(MAKERS)()
@@ -96,12 +109,11 @@ end
 -- Its tensor comes back to life while its own finaliser is still to run.
 local function leave_finaliser()
   local held = pick(MAKERS)()
-  setmetatable({}, {
-    __gc = function()
-      pool[math.random(#pool)] = held
-      meddle()
-    end,
-  })
+  local function revive()
+    pool[math.random(#pool)] = held
+    meddle()
+  end
+  getmetatable(newproxy and newproxy(true) or setmetatable({}, { __gc = revive })).__gc = revive
 end
 
 local turns = 0
@@ -124,7 +136,9 @@ local function argument()
 end
 
 local METHODS = {}
-for name in ("size stride get set copy_ totable tobytes item backward register_hook set_ wait start stats"):gmatch "%S+" do
+for name in
+  ("size stride get set copy_ totable tobytes item backward register_hook set_ wait start stats"):gmatch "%S+"
+do
   METHODS[#METHODS + 1] = function(self, ...) return self[name](self, ...) end
 end
 METHODS[#METHODS + 1] = function(self, ...) return self(...) end
@@ -156,4 +170,5 @@ for turn = 1, CALLS do
   pcall(call_something)
   pcall(MISCHIEF[5])
 end
+if _VERSION == "Lua 5.3" then depth = math.huge end -- it hangs if it collects while it closes
 report(succeeded)

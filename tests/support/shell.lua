@@ -4,8 +4,11 @@ local shell = {}
 function shell.quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
 
 local command = assert(os.getenv "WICK_COMMAND", "run this through `wick test`")
-shell.wick = shell.quote(command)
 shell.build = command:match "^(.*)/"
+shell.other_lua = os.getenv "WICK_OTHER_LUA"
+local stand_in = os.getenv "WICK_STAND_IN" -- a folder with another `wick`; see tests/luas
+shell.wick = shell.quote(stand_in and stand_in .. "/wick" or command)
+local first_on_path = stand_in and stand_in .. ":" .. shell.build or shell.build
 shell.root = debug.getinfo(1, "S").source:match "^@(.*)/support/shell%.lua$" .. "/.."
 
 function shell.read(path)
@@ -75,7 +78,7 @@ function Folder:read(name) return shell.read(self.path .. "/" .. name) end
 
 --- Runs a line of shell in the folder, where `wick` is the command under test.
 function Folder:run(line)
-  return shell.run(("PATH=%s:$PATH\n%s"):format(shell.quote(shell.build), line), self.path)
+  return shell.run(("PATH=%s:$PATH\n%s"):format(shell.quote(first_on_path), line), self.path)
 end
 
 --- Runs `wick test` in the folder, and raises unless it ends with this line and status.

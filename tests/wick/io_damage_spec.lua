@@ -99,6 +99,7 @@ describe("loading a bad file", function()
   end)
 
   it("ends the command with one line and status 1", function()
+    if shell.other_lua then pending "this is about the command" end
     folder:write("bad", "")
     local run = shell.expect(folder:run [[wick -e 'wick.load "bad"']], { status = 1 })
     assert(run.err:find "^[^\n]*load: bad: it is empty\n$", run.err)

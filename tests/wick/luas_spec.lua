@@ -28,6 +28,9 @@ describe("in any Lua,", function()
     end
     finalise(meddle)
     finalise(coroutine.wrap(meddle))
+    debug.sethook(function() end, "", 1e6)
+    finally(function() debug.sethook() end)
+    finalise(meddle)
     equal(x, { 1, 1 })
   end)
 

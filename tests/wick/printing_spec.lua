@@ -71,7 +71,8 @@ describe("under a locale with a decimal comma", function()
     if run.status == 0 and run.out == "" then pending "localedef could not build a locale" end
     expect.equal(
       run.out,
-      "0,5\ttensor({1.5000, 2.0000}, float32 [2])\ttensor(2.5000e-07, float32 [])\n"
+      (jit and "0.5" or "0,5") -- LuaJIT itself ignores the locale
+        .. "\ttensor({1.5000, 2.0000}, float32 [2])\ttensor(2.5000e-07, float32 [])\n"
     )
   end)
 end)

@@ -5,6 +5,11 @@ local FIXTURES = shell.output("pwd", shell.root):match "[^\n]+" .. "/tests/fixtu
 
 local PRELUDE = [[
 local nn = wick.nn
+local function finalised_by(fn)
+  local holder = newproxy and newproxy(true) or setmetatable({}, {__gc = fn})
+  getmetatable(holder).__gc = fn
+  return holder
+end
 local function refused(text, fn, ...)
   local ok, problem = pcall(fn, ...)
   assert(not ok and tostring(problem):find(text, 1, true), tostring(problem))
@@ -17,12 +22,18 @@ describe("in the sandbox, a script", function()
   --- Its output. The host has taken io, os, debug, package and load away, and capped memory at 256 MiB.
   local function run(code, files)
     folder:write("script.lua", PRELUDE .. code)
-    local host = shell.quote(shell.build .. "/tests/sandbox_host")
-    return shell.expect(folder:run(host .. " script.lua " .. (files or "")), { status = 0, err = "" }).out
+    local variant = shell.other_lua and "-" .. shell.other_lua or ""
+    local host = shell.quote(shell.build .. "/tests/sandbox_host" .. variant)
+    return shell.expect(
+      folder:run(host .. " script.lua " .. (files or "")),
+      { status = 0, err = "" }
+    ).out
   end
 
-  it("trains, compiles and saves to a string", function()
-    run [[
+  it(
+    "trains, compiles and saves to a string",
+    function()
+      run [[
       local x, labels = wick.tensor{{0, 0}, {0, 1}, {1, 0}, {1, 1}}, wick.tensor({1, 2, 2, 1}, {dtype = "int64"})
       wick.manual_seed(1)
       local net = nn.Sequential{nn.LazyLinear(16), nn.Tanh(), nn.Linear(16, 2)}
@@ -37,10 +48,14 @@ describe("in the sandbox, a script", function()
       local program = wick.io.loads(wick.io.dumps(wick.static.trace(net, {wick.spec("x", {"n", 2})})))
       assert(program(x):argmax(2):equal(labels) and program:start(x):wait():equal(program(x)))
       assert(x.sum == wick.sum)]]
-  end)
+    end
+  )
 
   it("runs an ONNX model and an image that the host hands it as strings", function()
-    local program = wick.static.trace(function(x) return x:relu() * 2 end, { wick.spec("x", { "n" }) })
+    local program = wick.static.trace(
+      function(x) return x:relu() * 2 end,
+      { wick.spec("x", { "n" }) }
+    )
     wick.onnx.save(folder.path .. "/m.onnx", program)
     local out = run(
       [[local model, photo = ...
@@ -84,8 +99,10 @@ describe("in the sandbox, a script", function()
     run("assert(not pcall(wick.io.loads, (...)))", "model.onnx")
   end)
 
-  it("does not get the core by replacing what wick calls", function()
-    run [[
+  it(
+    "does not get the core by replacing what wick calls",
+    function()
+      run [[
       local called = {}
       local function spy(owner, name)
         local original = owner[name]
@@ -113,10 +130,13 @@ describe("in the sandbox, a script", function()
       for name in ("autograd data distributions fft help image io linalg metrics models onnx optim plot "
         .. "profiler random static testing text vision"):gmatch "%S+" do walk(wick[name]) end
       walk{wick, wick.static.trace(nn.Linear(1, 1), {wick.ones(1)}), wick.compile(wick.exp)}]]
-  end)
+    end
+  )
 
-  it("cannot swap a metatable or pass off one handle as another", function()
-    run [[
+  it(
+    "cannot swap a metatable or pass off one handle as another",
+    function()
+      run [[
       local x = wick.ones(2)
       local program = wick.static.trace(wick.exp, {x})
       assert(getmetatable(x) == "wick.Tensor" and getmetatable(program._handle) == "wick.program")
@@ -126,10 +146,13 @@ describe("in the sandbox, a script", function()
         program._handle = fake
         refused("wick.program expected", program, x)
       end]]
-  end)
+    end
+  )
 
-  it("cannot free or reshape a tensor under a call that is using it", function()
-    run [[
+  it(
+    "cannot free or reshape a tensor under a call that is using it",
+    function()
+      run [[
       local x, at = wick.arange(6):view(2, 3), {wick.tensor({2}, {dtype = "int64"}), 1}
       local seen
       local monitor = wick.profiler.Monitor(function()
@@ -141,16 +164,19 @@ describe("in the sandbox, a script", function()
       assert(monitor:run(function() return x[at] end):item() == 3)
       assert(seen:find "leaves out set_ in the middle of another call")
       refused("was freed", x.sum, x)]]
-  end)
+    end
+  )
 
-  it("cannot use a tensor that a finaliser has brought back", function()
-    run [[
-      collectgarbage "incremental"
+  it(
+    "cannot use a tensor that a finaliser has brought back",
+    function()
+      run [[
+      if _VERSION == "Lua 5.4" then collectgarbage "incremental" end
       local revived, outcomes = {}, {}
       for round = 1, 300 do
         for i = 1, 30 do
           local held = wick.full({4}, i)
-          setmetatable({}, {__gc = function() revived[i] = held end})
+          finalised_by(function() revived[i] = held end)
         end
         for i, x in pairs(revived) do
           local ok, result = pcall(wick.stack, {x, x, {1, 2, 3, 4}, x})
@@ -159,30 +185,37 @@ describe("in the sandbox, a script", function()
         end
       end
       assert(outcomes[false])]]
-  end)
+    end
+  )
 
   it("can make nothing in a finaliser, which might run as the state closes", function()
-    local out = run "LAST = setmetatable({}, {__gc = function() print(pcall(wick.ones, 1)) end})"
+    local out = run "LAST = finalised_by(function() print(pcall(wick.ones, 1)) end)"
     assert(out:find "^false.*leaves out calls in finalisers", out)
   end)
 
-  it("cannot stride outside a tensor's memory, or see what the host has freed", function()
-    run [[
+  it(
+    "cannot stride outside a tensor's memory, or see what the host has freed",
+    function()
+      run [[
       assert(not wick.as_strided and not wick.ones(1).as_strided)
       refused("must not be negative", wick.empty_strided, {2}, {-1})
       refused("out of range", wick.empty_strided, {3, 3}, {2 ^ 62, 2 ^ 62})
       refused("too many elements", wick.empty_strided, {2 ^ 30}, {2 ^ 40})
       assert(wick.empty_strided({3, 3}, {1000, 7}):fill_(2):sum():item() == 18)
       assert(wick.empty(1000, 1000, {dtype = "uint8"}):amax():item() == 0)]]
-  end)
+    end
+  )
 
-  it("stays under the host's cap, and flat in a loop", function()
-    run [[
+  it(
+    "stays under the host's cap, and flat in a loop",
+    function()
+      run [[
       wick.set_memory_limit(nil)
       refused("the host's limit of 268435456", wick.zeros, 100e6)
       for _ = 1, 400 do assert(wick.empty(1e6)) end
       assert(wick.memory_stats().peak_bytes < 40e6)]]
-  end)
+    end
+  )
 
   it("has its warnings and progress go through print", function()
     local out = run "nn.upsample(wick.ones(1, 1, 1), 2) for _ in wick.progress(2) do end"
