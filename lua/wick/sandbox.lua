@@ -3,6 +3,9 @@
 local NEEDED = "assert collectgarbage error getmetatable ipairs next pairs pcall rawequal rawget rawset "
   .. "select setmetatable tonumber tostring type"
 
+-- Anywhere else, this would take away the program's own `io` and `os`.
+if package.preload then error("wick.sandbox is opened from C, with wk_lua_open_sandboxed", 0) end
+
 local globals = _G
 
 --- A stand-in for a standard stream, whose lines go to `print`.
