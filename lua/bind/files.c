@@ -33,13 +33,12 @@ static int end_job(lua_State *L) {
 }
 
 static job *begin_job(lua_State *L) {
-  static const luaL_Reg METAMETHODS[] = {{"__gc", end_job}, {"__close", end_job}, {NULL, NULL}};
   wk_lua_state *state = wk_lua_enter(L);
   lua_settop(L, EXTRA_AT);
   const char *function = luaL_checkstring(L, NAME_AT), *path = luaL_optstring(L, PATH_AT, NULL);
   job *j = lua_newuserdatauv(L, sizeof *j, 0);
   *j = (job){.state = state, .function = function, .path = path};
-  if (luaL_newmetatable(L, JOB_TYPE)) luaL_setfuncs(L, METAMETHODS, 0);
+  lua_getfield(L, LUA_REGISTRYINDEX, JOB_TYPE);
   lua_setmetatable(L, -2);
   lua_toclose(L, -1);
   return j;
@@ -271,6 +270,10 @@ void wk_open_files(lua_State *L, wk_lua_state *state) {
       {"path_kind", path_kind},
       {NULL, NULL},
   };
+  static const luaL_Reg METAMETHODS[] = {{"__gc", end_job}, {"__close", end_job}, {NULL, NULL}};
+  luaL_newmetatable(L, JOB_TYPE);
+  luaL_setfuncs(L, METAMETHODS, 0);
+  lua_pop(L, 1);
   wk_lua_set_functions(L, state, FUNCTIONS);
   wk_lua_allow_closing(L, FUNCTIONS);
 }

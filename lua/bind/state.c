@@ -83,18 +83,29 @@ void wk_lua_set_functions(lua_State *L, wk_lua_state *state, const luaL_Reg *fun
   luaL_setfuncs(L, functions, 1);
 }
 
-void *wk_lua_push_owner(lua_State *L, const char *type, lua_CFunction release) {
-  void **box = lua_newuserdatauv(L, sizeof *box, 0);
-  *box = NULL;
-  if (luaL_newmetatable(L, type)) {
+void wk_lua_set_finaliser(lua_State *L, const char *type, lua_CFunction release) {
+  if (lua_getfield(L, LUA_REGISTRYINDEX, type) == LUA_TNIL) {
+    /* Registered last: one that a memory error left unfinished would never release anything. */
     wk_lua_state *state = wk_lua_open_state(L);
+    lua_pop(L, 1);
+    lua_newtable(L);
     lua_pushcfunction(L, release);
     if (state->is_sandboxed) wk_lua_defer_release(L, state);
     lua_setfield(L, -2, "__gc");
     lua_pushstring(L, type);
+    lua_setfield(L, -2, "__name");
+    lua_pushstring(L, type);
     lua_setfield(L, -2, "__metatable");
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, type);
   }
   lua_setmetatable(L, -2);
+}
+
+void *wk_lua_push_owner(lua_State *L, const char *type, lua_CFunction release) {
+  void **box = lua_newuserdatauv(L, sizeof *box, 0);
+  *box = NULL;
+  wk_lua_set_finaliser(L, type, release);
   return box;
 }
 

@@ -51,6 +51,9 @@ static inline bool wk_lua_interrupts_a_call(lua_State *L) {
 /* Pushes a table with this __mode, which may be NULL. */
 void wk_lua_push_weak_table(lua_State *L, const char *mode);
 
+/* Gives the userdata on top the metatable of its type, which the first call makes. */
+void wk_lua_set_finaliser(lua_State *L, const char *type, lua_CFunction release);
+
 /* Pushes a userdata that holds one pointer, NULL for now, and gives that pointer's address. */
 void *wk_lua_push_owner(lua_State *L, const char *type, lua_CFunction release);
 

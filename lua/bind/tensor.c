@@ -85,11 +85,7 @@ static int release_holder(lua_State *L) {
 wk_tensors *wk_lua_push_holder(lua_State *L) {
   wk_tensors *holder = lua_newuserdatauv(L, sizeof *holder, 0);
   wk_tensors_init(holder);
-  if (luaL_newmetatable(L, HOLDER_TYPE)) {
-    lua_pushcfunction(L, release_holder);
-    lua_setfield(L, -2, "__gc");
-  }
-  lua_setmetatable(L, -2);
+  wk_lua_set_finaliser(L, HOLDER_TYPE, release_holder);
   return holder;
 }
 

@@ -23,7 +23,8 @@ end
 ---@return any ...
 local function with_grad_mode(name, enabled, fn, ...)
   arguments.expect(arguments.is_callable(fn), name, "the first argument", "a function", fn)
-  return leave(core.shift_grad_mode(enabled, 1), pcall(fn, ...))
+  -- With the arguments, the stack grows for pcall before the mode is entered, as that can fail.
+  return leave(core.shift_grad_mode(enabled, 1, ...), pcall(fn, ...))
 end
 
 --- Calls `fn(...)` without recording gradients in this coroutine, and returns what it returns.

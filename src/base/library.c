@@ -1,6 +1,7 @@
 #include "base/library.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -8,8 +9,11 @@
 
 static wk_status load(wk_library *library) {
   void *handle = NULL;
+  errno = 0;
   for (int i = 0; !handle && i < WK_LENGTH(library->files) && library->files[i]; i++)
     handle = dlopen(library->files[i], RTLD_LAZY | RTLD_LOCAL);
+  if (!handle && errno == ENOMEM)
+    return wk_fail(WK_ERR_MEMORY, "out of memory while loading %s", library->title);
   if (!handle)
     return wk_fail(WK_ERR_UNSUPPORTED, "this needs %s (%s): install the package %s", library->title,
                    library->files[0], library->packages);

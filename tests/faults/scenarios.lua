@@ -81,6 +81,29 @@ function scenarios.trace_control_flow()
   return function() return static.trace(halve, { wick.spec("x", { "n" }) })(x) end
 end
 
+--- Lua's stack grows at another call for each count of arguments, and that too can fail.
+function scenarios.modes()
+  local function enter(...) wick.no_grad(type, ...) end
+  local function attempt(...)
+    local ok, problem = pcall(enter, ...)
+    coroutine.yield(ok, problem)
+    return wick.is_grad_enabled() or "left on"
+  end
+  local zeros, threads = wick.zeros(24):totable(), {}
+  local function work()
+    for count = 1, #zeros do
+      threads[count] = coroutine.create(attempt)
+      assert(select(2, assert(coroutine.resume(threads[count], table.unpack(zeros, 1, count)))))
+    end
+  end
+  return work,
+    function()
+      for _, thread in ipairs(threads) do
+        assert(select(2, coroutine.resume(thread)) ~= "left on", "a mode was left on")
+      end
+    end
+end
+
 function scenarios.hooks()
   local Double = wick.autograd.Function:extend "Double"
   function Double.forward(_, x) return x * 2 end

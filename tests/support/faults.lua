@@ -4,7 +4,7 @@ local shell = require "tests.support.shell"
 
 local faults = { names = scenarios.names, writes = scenarios.writes }
 
-faults.MEMORY = { "heap", "allocator+" }
+faults.MEMORY = { "heap", "allocator+", "malloc", "malloc+", "lua", "lua+" }
 
 local HOST = shell.quote(shell.build .. "/tests/faults/fault_host")
 local SWEEP = shell.quote(shell.root .. "/tests/faults/sweep.lua")

@@ -16,6 +16,10 @@ describe("running out of memory", function()
     end)
   end
 
+  it("at the first use of a type leaves it able to release what it holds", function()
+    faults.survives(folder, "load_idx", nil, "lua lua+")
+  end)
+
   -- The header is all that these parse or write, and a wrong character in it would be silent.
   for _, name in ipairs { "load_safetensors", "save_safetensors" } do
     it("in malloc never changes a name in " .. name, function()

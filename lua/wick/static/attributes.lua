@@ -65,7 +65,8 @@ local function within(name, given, fn, ...)
   local merged = attributes.merge(name, core.attributes_in_force(), given)
   arguments.expect(arguments.is_callable(fn), name, "fn", "a function", fn)
   if merged.name then arguments.fail(name, "nodes cannot share a name; use name_scope") end
-  return leave(core.enter_attributes(name, merged), pcall(fn, ...))
+  -- The arguments make room on the stack, as in wick.no_grad.
+  return leave(core.enter_attributes(name, merged, ...), pcall(fn, ...))
 end
 
 --- Calls `fn(...)`, and gives the nodes that it records these attributes, as `node:set` would.

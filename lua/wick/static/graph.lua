@@ -80,6 +80,7 @@ end
 ---@field names wick.Names
 ---@field named {nodes: wick.static.Node[], values: wick.static.Value[]} those of blocks too
 ---@field derived table what was made from it, and holds until it changes
+---@field is_unfinished? boolean an error, as when memory ran out, cut its last update short
 ---@field heirs? {nodes: table, values: table} objects to use again, by position and by id
 
 ---@param source userdata
@@ -226,11 +227,16 @@ end
 function graph.of(program)
   if not rawget(program, "_graph") then graph.renew(program) end
   local g = program._graph
+  if g.is_unfinished then
+    graph.renew(program, g.heirs or { nodes = g.nodes, values = g.values })
+    return program._graph
+  end
   local nodes, values, _, _, outputs = core.program_counts(g.source)
   if nodes > #g.nodes or values > #g.values or outputs > #g.outputs then
     local new = { nodes = {}, values = {} }
+    g.is_unfinished = true
     add_names(catch_up(g, new), new)
-    g.derived = {}
+    g.derived, g.is_unfinished = {}, false
   end
   return g
 end

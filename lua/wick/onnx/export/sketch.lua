@@ -126,6 +126,7 @@ function sketch.try(call, opens, choose)
   if ok then return outcome end
   local is_misfit = type(outcome) == "string"
     and not outcome:find "out of memory"
+    and not outcome:find "not enough memory"
     and not outcome:find "interrupted!?$"
   return not is_misfit and error(outcome, 0) or nil
 end
