@@ -27,12 +27,66 @@ static int takes_as_given(lua_State *L) {
   return 1;
 }
 
-static int push_outputs(lua_State *L, wk_lua_state *state, wk_program *program,
+/* Under reuse_outputs a program has a shelf: for each output the userdata that it last gave, and
+ * after those an empty one for each, in case a run gives another tensor. So no call makes garbage.
+ */
+static const char SHELVES_KEY = 0;
+
+static int push_shelf(lua_State *L, int handle, int count) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &SHELVES_KEY);
+  lua_pushvalue(L, handle);
+  if (lua_rawget(L, -2) == LUA_TNIL) {
+    lua_createtable(L, 2 * count, 0);
+    lua_pushvalue(L, handle);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -5);
+  }
+  return lua_gettop(L);
+}
+
+/* It leaves the shelf, since a callback may call the program again. */
+static void push_empty_box(lua_State *L, wk_lua_state *state, int shelf, int place) {
+  if (lua_rawgeti(L, shelf, place) == LUA_TUSERDATA) {
+    lua_pushboolean(L, false);
+    lua_rawseti(L, shelf, place);
+  } else {
+    lua_pop(L, 1);
+    wk_lua_push_box(L, state);
+  }
+}
+
+/* Puts the last userdata in place of the one at `index`, if both have the same tensor. */
+static void prefer_last(lua_State *L, wk_lua_state *state, int shelf, int output, int count,
+                        int index) {
+  wk_tensor **box = lua_touserdata(L, index);
+  if (!box) return;
+  lua_rawgeti(L, shelf, output);
+  wk_tensor **last = wk_lua_to_box(L, state, -1);
+  lua_pushvalue(L, index);
+  if (last && *last == *box) {
+    wk_tensor_release(*box);
+    *box = NULL;
+    lua_rawseti(L, shelf, count + output);
+    lua_replace(L, index);
+    return;
+  }
+  /* A tensor with a history is new each time, and would keep all that its gradient needs. */
+  if (!(*box)->history && !(*box)->trace) lua_rawseti(L, shelf, output);
+  lua_settop(L, index + count - output);
+}
+
+static int push_outputs(lua_State *L, wk_lua_state *state, int handle, wk_program *program,
                         wk_tensor *const *inputs) {
   int count = program->outputs.count;
   luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
+  int shelf = program->options.reuse_outputs ? push_shelf(L, handle, count) : 0;
   int first = lua_gettop(L) + 1;
-  for (int i = 0; i < count; i++) wk_lua_push_box(L, state);
+  for (int i = 0; i < count; i++) {
+    if (shelf)
+      push_empty_box(L, state, shelf, count + i + 1);
+    else
+      wk_lua_push_box(L, state);
+  }
 
   wk_tensors results;
   wk_tensors_init(&results);
@@ -62,6 +116,7 @@ static int push_outputs(lua_State *L, wk_lua_state *state, wk_program *program,
   }
   wk_tensors_clear(&results);
   wk_lua_try(L, NULL, status);
+  for (int i = 0; shelf && i < count; i++) prefer_last(L, state, shelf, i + 1, count, first + i);
   return count;
 }
 
@@ -71,7 +126,7 @@ static int run_program(lua_State *L) {
   wk_program *program = wk_lua_check_program(L, 1);
   wk_tensor *few[FEW_INPUTS], **inputs = read_inputs(L, state, program, few);
   if (!inputs) wk_lua_fail(L, "program", "takes %d tensors", program->inputs.count);
-  return push_outputs(L, state, program, inputs);
+  return push_outputs(L, state, 1, program, inputs);
 }
 
 /* The upvalues of call_program, after the state. */
@@ -102,7 +157,8 @@ static int call_program(lua_State *L) {
   bool is_plain = !state->ctx->tracer && count <= FEW_INPUTS &&
                   wk_lua_to_tensors(L, state, 2, count, inputs) && !any_is_traced(count, inputs);
   wk_program *program = is_plain ? flat_program(L, state) : NULL;
-  if (program && program->inputs.count == count) return push_outputs(L, state, program, inputs);
+  if (program && program->inputs.count == count)
+    return push_outputs(L, state, lua_gettop(L) - 1, program, inputs);
   lua_settop(L, count + 1);
   lua_pushvalue(L, lua_upvalueindex(GENERAL_CALL));
   lua_insert(L, 1);
@@ -139,6 +195,8 @@ void wk_open_program_call(lua_State *L, wk_lua_state *state) {
       {NULL, NULL},
   };
   wk_lua_set_functions(L, state, FUNCTIONS);
+  wk_lua_push_weak_table(L, "k");
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &SHELVES_KEY);
   wk_lua_push_program_box(L);
   lua_getmetatable(L, -1);
   state->program_metatable = lua_topointer(L, -1);
