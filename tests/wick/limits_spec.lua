@@ -102,3 +102,26 @@ describe("endless nesting", function()
     assert(wick.is_grad_enabled() and (x + 1):item() == 2)
   end)
 end)
+
+describe("modules and the tables in them", function()
+  local function layers(depth)
+    local module = wick.nn.Linear(1, 1)
+    for _ = 1, depth do
+      module = wick.nn.Sequential { module }
+    end
+    return module
+  end
+
+  local function tables(depth)
+    local module = wick.nn.Identity()
+    module.held = nested(depth, wick.nn.Parameter(wick.ones(1)))
+    return module
+  end
+
+  it("nest 1,000 deep", function()
+    for make, count in pairs { [layers] = 2, [tables] = 1 } do
+      assert(#make(1000):parameters() == count)
+      raises(function() make(1001):parameters() end, "nested over 1000 deep")
+    end
+  end)
+end)

@@ -80,14 +80,23 @@ end
 ---@field value any
 ---@field is_unsaved? boolean
 
-local NONE = {}
+local NONE, MOST_LEVELS = {}, 1000
+
+--- A name grows with its depth, so without a limit a deep chain would fill the memory.
+---@param level integer
+local function expect_shallow(level)
+  if level <= MOST_LEVELS then return end
+  arguments.fail("Module", "modules or their tables are nested over %d deep", MOST_LEVELS)
+end
 
 --- Plain tables are looked into, so that a Lua list of layers works like a ModuleList.
 ---@param members wick.nn.Member[]
 ---@param fields table
 ---@param prefix string
 ---@param entered table<table, boolean>
-local function add_members(members, fields, prefix, entered)
+---@param level integer
+local function add_members(members, fields, prefix, entered, level)
+  expect_shallow(level)
   local keys, labels, unsaved = {}, fields[tree.LABELS] or NONE, fields[tree.UNSAVED] or NONE
   for key, value in pairs(fields) do
     if tree.kind_of(fields, key, value) then keys[#keys + 1] = key end
@@ -102,7 +111,7 @@ local function add_members(members, fields, prefix, entered)
     elseif not entered[value] then
       entered[value] = true
       local before = #members
-      add_members(members, value, name .. ".", entered)
+      add_members(members, value, name .. ".", entered, level + 1)
       if #members > before then watch.get(fields, key) end
       entered[value] = nil
     end
@@ -115,7 +124,7 @@ end
 function tree.members(module)
   local members = {}
   watch.get(module[FIELDS], REVISION)
-  add_members(members, module[FIELDS], "", {})
+  add_members(members, module[FIELDS], "", {}, 0)
   return members
 end
 
@@ -123,7 +132,9 @@ end
 ---@param module wick.nn.Module
 ---@param prefix string
 ---@param above table<table, boolean>
-local function add_descendants(found, module, prefix, above)
+---@param level integer
+local function add_descendants(found, module, prefix, above, level)
+  expect_shallow(level)
   above[module] = true
   for _, member in ipairs(tree.members(module)) do
     member.name = prefix .. member.name
@@ -133,7 +144,7 @@ local function add_descendants(found, module, prefix, above)
       arguments.fail(class.name_of(member.value), hint, member.name)
     end
     if member.kind == "module" then
-      add_descendants(found, member.value, member.name .. ".", above)
+      add_descendants(found, member.value, member.name .. ".", above, level + 1)
     end
   end
   above[module] = nil
@@ -144,7 +155,7 @@ end
 ---@return wick.nn.Member[]
 function tree.descendants(module)
   local found = {}
-  add_descendants(found, module, "", {})
+  add_descendants(found, module, "", {}, 0)
   return found
 end
 
