@@ -38,7 +38,7 @@ static wk_background *background_of(lua_State *L, wk_lua_state *state) {
 }
 
 void wk_lua_close_background(wk_lua_state *state) {
-  if (state->background && wk_background_free(state->background) != WK_OK)
+  if (state->background && wk_background_free(state->background) != WK_OK && !state->is_sandboxed)
     fprintf(stderr, "warning: start: nothing waited for this error: %s\n", wk_last_error());
   state->background = NULL;
 }

@@ -10,22 +10,27 @@ static bool is_key(lua_State *L) {
   return lua_isinteger(L, -1) || lua_isboolean(L, -1) || lua_type(L, -1) == LUA_TSTRING;
 }
 
-/* Takes the template off the top. Its plain values hold no tensors, so they need no archive. */
-static wk_status encode(lua_State *L, wk_lua_state *state, json_t *into) {
+/* Takes the template off the top. Its plain values hold no tensors, so they need no archive. A
+ * script can reach it, so nothing about it is taken on trust. */
+static wk_status encode(lua_State *L, wk_lua_state *state, int depth, int *parts, json_t *into) {
   int template = lua_gettop(L), keys = template + 2, items = template + 3;
   WK_TRY(check_room(L));
+  WK_REQUIRE(depth <= WK_MOST_NESTING, "tables are nested deeper than the limit of %d",
+             WK_MOST_NESTING);
+  WK_REQUIRE(++*parts <= WK_JSON_MOST_VALUES, "there are more than %d parts", WK_JSON_MOST_VALUES);
   if (lua_getfield(L, template, "tensor") != LUA_TNIL) {
     WK_TRY(wk_json_append(into, wk_json_tag("output", json_integer(lua_tointeger(L, -1)))));
   } else if (lua_getfield(L, template, "keys") != LUA_TNIL) {
     json_t *pairs = json_array();
     WK_TRY(wk_json_append(into, wk_json_tag("table", pairs)));
     lua_getfield(L, template, "items");
+    WK_REQUIRE(lua_istable(L, keys) && lua_istable(L, items), "its description is damaged");
     for (int i = 1; lua_rawgeti(L, keys, i) != LUA_TNIL; i++) {
       WK_REQUIRE(is_key(L), "a key is not a string, an integer or a boolean");
       WK_TRY(wk_lua_encode(L, state, -1, NULL, pairs));
       lua_pop(L, 1);
       lua_rawgeti(L, items, i);
-      WK_TRY(encode(L, state, pairs));
+      WK_TRY(encode(L, state, depth + 1, parts, pairs));
     }
   } else if (lua_getfield(L, template, "value") != LUA_TNIL) {
     WK_TRY(wk_lua_encode(L, state, -1, NULL, into));
@@ -37,11 +42,11 @@ static wk_status encode(lua_State *L, wk_lua_state *state, json_t *into) {
 }
 
 wk_status wk_lua_encode_results(lua_State *L, wk_lua_state *state, int index, json_t *into) {
-  int count = (int)lua_rawlen(L, index);
+  int count = (int)lua_rawlen(L, index), parts = 0;
   WK_REQUIRE(count <= MOST_RESULTS, "the program has more than %d results", MOST_RESULTS);
   for (int i = 1; i <= count; i++) {
     lua_rawgeti(L, index, i);
-    wk_status status = encode(L, state, into);
+    wk_status status = encode(L, state, 0, &parts, into);
     if (status != WK_OK)
       return wk_fail(status, "in result %d of the program, %s", i, wk_last_error());
   }

@@ -30,7 +30,7 @@ foreach name, folder : {'5.3': 'lua5.3', 'jit': 'luajit'}
     name_prefix: '',
     link_whole: [variant_binding, libwick.get_static_lib()],
     dependencies: core_deps,
-    link_args: stay_loaded,
+    link_args: [stay_loaded, own_calls],
     build_by_default: false,
   )
   # Meson puts a target only in the folder that mirrors its source, so this is a link to it.

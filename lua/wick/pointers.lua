@@ -57,6 +57,13 @@ function pointers.from(pointer, options)
 
   local room = (rest:find "^%[" or rest:find "^%(&%)%[") and ffi.sizeof(pointer) or nil
   if not (given.shape or room) then arguments.fail(name, "shape must be given for %s", c_type) end
+  if rest:find "^%(&%)" and given.owner == nil then
+    arguments.fail(
+      name,
+      "%s is a member that keeps nothing alive; give its struct as owner",
+      c_type
+    )
+  end
   local address, owner = ffi.cast("void *", pointer), { pointer, given.owner }
   return core.from_pointer(address, room, dtype, given.shape, given.strides, owner)
 end

@@ -6,6 +6,7 @@ local NEEDED = "assert collectgarbage error getmetatable ipairs next pairs pcall
 -- Anywhere else, this would take away the program's own `io` and `os`.
 if package.preload then error("wick.sandbox is opened from C, with wk_lua_open_sandboxed", 0) end
 
+---@type table<string, any>
 local globals = _G
 
 --- A stand-in for a standard stream, whose lines go to `print`.

@@ -143,7 +143,7 @@ static int64_t cache_allowance(const wk_heap *heap) {
 static block *reuse(wk_heap *heap, int64_t size) {
   if (!enter_cache(heap)) return NULL;
   int best = -1;
-  int64_t too_large = 2 * size;
+  int64_t too_large = LOAD(heap->ceiling) ? size + 1 : 2 * size; /* all of it would count */
   for (int i = heap->cached_count - 1; i >= 0 && too_large > size; i--)
     if (heap->cached[i]->size >= size && heap->cached[i]->size < too_large)
       too_large = heap->cached[best = i]->size;

@@ -25,6 +25,7 @@ static const char START[] = "local open, script = ...\n"
                             "assert(io.open(path, 'rb')):read '*a' end\n"
                             "io.stdout:setvbuf 'no'\n"
                             "io, os, debug, package, require, load, loadfile, dofile = nil\n"
+                            "loadstring, getfenv, setfenv = nil\n"
                             "wick = open()\n"
                             "assert(open() == wick)\n"
                             "chunk((table.unpack or unpack)(contents))";

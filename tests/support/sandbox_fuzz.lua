@@ -96,6 +96,14 @@ local MISCHIEF = {
     local other, other_key = some_field(pick(pool))
     rawset(object, key, rawget(other, math.random(2) == 1 and key or other_key))
   end,
+  function()
+    local object, key = some_field(pick(pool))
+    rawset(
+      object,
+      math.random(2) == 1 and key or pick { "keys", "items" },
+      pick { pick(PLAIN), object }
+    )
+  end,
   function() call_something() end,
 }
 

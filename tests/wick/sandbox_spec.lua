@@ -213,7 +213,31 @@ describe("in the sandbox, a script", function()
       wick.set_memory_limit(nil)
       refused("the host's limit of 268435456", wick.zeros, 100e6)
       for _ = 1, 400 do assert(wick.empty(1e6)) end
-      assert(wick.memory_stats().peak_bytes < 40e6)]]
+      assert(wick.memory_stats().peak_bytes < 40e6)
+      wick.empty(47e6):free()
+      assert(wick.empty(25e6) ~= wick.empty(25e6))]]
+    end
+  )
+
+  it(
+    "cannot have a program's own tables misread",
+    function()
+      run [[
+      local program, cycle = wick.static.trace(wick.exp, {wick.ones(1)}), {keys = {1}}
+      cycle.items = {cycle}
+      for template, text in pairs{[{keys = 7}] = "damaged", [{keys = {1}, items = 7}] = "damaged", [cycle] = "nested deeper"} do
+        program._results = {template}
+        refused(text, wick.io.dumps, program)
+      end]]
+    end
+  )
+
+  it(
+    "cannot write to the host's stderr",
+    function()
+      run [[wick.static.trace(function(x) wick.static.assert(x:lt(0), "text") return x end, {wick.ones(1)}):start(wick.ones(1))
+      wick.profiler.start()
+      wick.profiler.stop()]]
     end
   )
 

@@ -94,8 +94,8 @@ local FROZEN = "; a trace keeps the Lua values and the path that it met"
 --- The blame for a call that only one run makes, if either of these is one.
 ---@param node wick.SeenCall?
 ---@param call wick.SeenCall?
----@param nodes table<string, wick.SeenCall>
----@param eager table<string, wick.SeenCall>
+---@param nodes table<integer|string, wick.SeenCall>
+---@param eager table<integer|string, wick.SeenCall>
 ---@return wick.static.Difference?
 local function blame_lone(node, call, nodes, eager)
   if node and not eager[node.key] and node.op ~= "clone" and not core.internal[node.op] then
@@ -122,7 +122,7 @@ local function against_eager(trial, fn, replay, by_line, closeness)
     local call = node.op ~= "clone" and eager[node.key] -- loops make their own, and it changes nothing
     local detail = call and differs(node.outcome, call.outcome, closeness)
     for i, source in ipairs(detail and node.sources or {}) do
-      local twin = call.sources[i]
+      local twin = call and call.sources[i]
       local found = twin
         and compare(source.value, twin.value, closeness)
         and blame_lone(source.call, twin.call, nodes, eager)
