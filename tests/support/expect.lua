@@ -43,9 +43,7 @@ function expect.survives_failures(fn)
     local fired = core.fail_allocation(0) == 0
     assert(ok or message:find "out of memory", message)
   until not fired
-  local after = modes.settled_bytes()
-  -- LuaJIT may let go of an earlier test's garbage only now.
-  assert(after == before or jit and after < before, "memory leaked")
+  assert(modes.settled_bytes() == before, "memory leaked")
   assert(core.is_grad_enabled() and not core.is_tracing(), "a mode was left on")
   return nth - 1
 end

@@ -75,11 +75,7 @@ function files.same(actual, expected, place)
   end
 end
 
-local function settled_bytes()
-  collectgarbage()
-  collectgarbage()
-  return core.heap_bytes()
-end
+local settled_bytes = require("wick.testing.modes").settled_bytes
 
 --- What `fn` gives, and the bytes of tensor data that this holds.
 function files.measured(fn, ...)
@@ -102,8 +98,7 @@ function files.survives_failed_allocations(fn)
     raised = raised + (ok and 0 or 1)
   end
   assert(raised > 0, "no failure was reported")
-  local after = settled_bytes() -- as in expect.survives_failures
-  assert(after == before or jit and after < before, "memory leaked")
+  assert(settled_bytes() == before, "memory leaked")
 end
 
 return files

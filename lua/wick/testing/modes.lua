@@ -36,12 +36,14 @@ end
 ---@return integer
 function modes.settled_bytes()
   if jit then jit.flush() end -- compiled code keeps the functions that it has seen
-  local bytes
+  -- LuaJIT frees what a weak table holds one link at a time, and a link may have no tensor.
+  local bytes, quiet = nil, 0
   repeat
     local before = bytes
     collectgarbage()
     bytes = core.heap_bytes()
-  until bytes == before
+    quiet = bytes == before and quiet + 1 or 0
+  until quiet == (jit and 3 or 1)
   return bytes
 end
 
