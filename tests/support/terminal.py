@@ -25,8 +25,9 @@ class Terminal:
         self.child, self.master = pty.fork()
         if self.child == 0:
             self.resize(0, rows, columns)
-            for number in (signal.SIGINT, signal.SIGPIPE):
-                signal.signal(number, signal.SIG_DFL)
+            # A job in the background, or under nohup, inherits some of these ignored.
+            for name in ("HUP", "INT", "PIPE", "QUIT", "TERM", "TSTP"):
+                signal.signal(signal.Signals["SIG" + name], signal.SIG_DFL)
             os.execvp("sh", ["sh", "-c", command])
         os.set_blocking(self.master, False)
         self.unread = b""
